@@ -1,0 +1,24 @@
+"""Classic and learned solvers for TV regression and sparse-view CT."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that a program's --help does not wait for torch.
+_HOMES = {
+    "prox_tv": "ops.prox",
+    "prox_tv2d": "ops.prox2d",
+    "lam_max": "problems.tv",
+    "solve_tv": "solvers.exact",
+    "load": "solvers.saved",
+    "deconvolve": "fmri.deconvolve",
+    "reconstruct": "ct.reconstruct",
+    "InputError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'proxlab' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"proxlab.{_HOMES[name]}"), name)
+    return globals()[name]

@@ -1,0 +1,1 @@
+"""Run one job: time it, trace it, write its files, log it."""

@@ -1,0 +1,59 @@
+"""What the benchmark needs of every data set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+
+from proxlab.ops.record import Record, fingerprint
+from proxlab.problems.base import Problem
+
+Table = dict[str, list]
+
+
+@dataclass(frozen=True, eq=False)
+class Split(Record):
+    """Samples to solve, and their truth where it is known."""
+
+    problem: Problem
+    truth: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.problem)
+
+    def __getitem__(self, rows: slice | Tensor) -> "Split":
+        return Split(self.problem[rows], None if self.truth is None else self.truth[rows])
+
+
+class Splits(NamedTuple):
+    train: Split | None
+    """None where samples are streamed by `train_dataloader`."""
+    val: Split
+    test: Split
+
+
+class ProblemData(LightningDataModule):
+    """A constructor only checks its arguments; `load` does the work, once."""
+
+    poses: ClassVar[type[Problem]]
+    """The kind of problem, known before any work so that a solver can be refused."""
+
+    private: ClassVar[bool] = False
+    """Patient data: only aggregate metrics leave the run's folder."""
+
+    def load(self) -> Splits:
+        raise NotImplementedError
+
+    @cached_property
+    def splits(self) -> Splits:
+        return self.load()
+
+    def fingerprint(self) -> str:
+        """A hash of the content. A data set that streams adds what identifies its stream."""
+        return fingerprint(*self.splits)
+
+    def tables(self) -> dict[str, Table]:
+        """What to save as `tables/NAME.csv`, such as the scans that were used and skipped."""
+        return {}

@@ -1,0 +1,1 @@
+"""Compiled kernels, proximal maps and linear operators."""

@@ -1,0 +1,66 @@
+"""Linear operators. Each acts on a batch: the first axis counts signals."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from proxlab.ops.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Operator(Record, ABC):
+    """A, its adjoint and its norm."""
+
+    @abstractmethod
+    def __call__(self, u: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def adjoint(self, r: Tensor) -> Tensor: ...
+
+    @cached_property
+    @abstractmethod
+    def squared_norm(self) -> float:
+        """ρ = ‖A‖²."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Operator):
+    """A matrix of shape (m, k)."""
+
+    matrix: Tensor
+
+    def __call__(self, u: Tensor) -> Tensor:
+        return u @ self.matrix.T
+
+    def adjoint(self, r: Tensor) -> Tensor:
+        return r @ self.matrix
+
+    @cached_property
+    def squared_norm(self) -> float:
+        return float(torch.linalg.matrix_norm(self.matrix, 2)) ** 2
+
+    @cached_property
+    def pinv(self) -> "Dense":
+        return Dense(torch.linalg.pinv(self.matrix))
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Dense):
+    """The full convolution with `kernel`. At the lengths of fMRI, BLAS on its matrix beats an FFT."""
+
+    kernel: Tensor
+
+    @classmethod
+    def full(cls, kernel: Tensor, k: int) -> "Convolution":
+        """For signals of length k; the output has k + len(kernel) − 1 entries."""
+        return cls(toeplitz(kernel, k + len(kernel) - 1, k, 0), kernel)
+
+
+def toeplitz(kernel: Tensor, rows: int, columns: int, lead: int) -> Tensor:
+    """T[i, j] = kernel[i − j + lead], and 0 beyond the kernel. Differentiable in the kernel."""
+    before = columns - 1 - lead
+    diagonals = torch.nn.functional.pad(kernel, (before, rows + columns - 1 - before - len(kernel)))
+    return diagonals.unfold(0, columns, 1).flip(1)

@@ -1,0 +1,64 @@
+"""A solver is a module that yields iterates."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+from torch import Tensor, nn
+
+from proxlab.errors import require
+from proxlab.problems.base import Problem
+
+
+class Solver(nn.Module):
+    """Constructors take plain keyword values only, so that a checkpoint can rebuild the solver."""
+
+    serves: ClassVar[tuple[type[Problem], ...]]
+    """The kinds of problem that it solves."""
+
+    trained_options: ClassVar[tuple[str, ...]] = ()
+    """The options that trained weights depend on."""
+
+    options: dict[str, Any]
+    """The constructor's arguments."""
+
+    def __new__(cls, **options: Any) -> Self:
+        solver = super().__new__(cls)
+        solver.options = options
+        return solver
+
+    def __init__(self, *, depth: int) -> None:
+        super().__init__()
+        require(isinstance(depth, int) and depth >= 1, f"depth={depth} must be a whole number from 1")
+        self.depth = depth
+
+    def setup(self, problem: Any) -> None:
+        """Build coefficients or weights for this operator, or refuse it with an `InputError`.
+
+        Called once, before anything else. The problem may hold no samples.
+        """
+
+    def tune(self, problem: Any, truth: Tensor | None) -> dict[str, float]:
+        """Choose free settings on validation data, keep them in buffers, and return them by name."""
+        return {}
+
+    def iterates(self, problem: Any) -> Iterator[Tensor]:
+        """Yield the batch's estimate after each step, `depth` times at most."""
+        raise NotImplementedError
+
+    def rungs(self) -> Sequence["Solver"]:
+        """What the benchmark traces: a grown network has one solver for each depth it was trained for."""
+        return [self]
+
+    def require_trained_for(self, problem: Any, trained_on: Any) -> None:
+        """Refuse a problem that weights trained on `trained_on` cannot serve."""
+        require(problem.operator.equals(trained_on.operator), "the model was trained for another operator")
+
+    def require_same_options(self, saved: dict[str, Any]) -> None:
+        """Refuse weights that were trained with other values of `trained_options`."""
+        for key in self.trained_options:
+            then, now = saved.get(key), self.options.get(key)
+            require(then == now, f"the model was trained with solver.{key}={then}, not {now}")
+
+    def forward(self, problem: Any) -> Tensor:
+        return deque(self.iterates(problem), maxlen=1)[0]

@@ -1,0 +1,130 @@
+"""A solver inside a checkpoint: plain values and tensors only, so that nothing is unpickled."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from proxlab.errors import InputError, require
+from proxlab.ops.arrays import as_tensor, like
+from proxlab.ops.record import Record
+from proxlab.problems.base import Problem
+from proxlab.solvers.base import Solver
+
+FORMAT = 1
+KEY = "proxlab"
+PREFIX = "solver."
+
+
+def describe(solver: Solver, problem: Problem) -> dict[str, Any]:
+    """What a checkpoint holds under `KEY`, beside the weights: the solver's options and an empty problem."""
+    return {
+        "format": FORMAT,
+        "solver": {"class": _name(solver), "options": solver.options},
+        "problem": _flatten(problem[torch.arange(0)].to("cpu")),
+    }
+
+
+def checkpoint_of(solver: Solver, problem: Problem) -> dict[str, Any]:
+    """The least that `load` and `restore` need, laid out as in a Lightning checkpoint."""
+    return {KEY: describe(solver, problem), "state_dict": solver.state_dict(prefix=PREFIX)}
+
+
+class Model:
+    """A saved solver with its operator: `model(x)` takes and gives arrays or tensors in the user's units."""
+
+    def __init__(self, solver: Solver, template: Problem) -> None:
+        self.solver = solver
+        self.template = template
+
+    def __call__(self, x: Any, **settings: Any) -> Any:
+        samples = as_tensor(x, "x")
+        shape = self.template.x.shape[1:]
+        batch = samples.shape[: samples.ndim - len(shape)]
+        require(
+            samples.shape[len(batch) :] == shape,
+            f"x has shape {tuple(samples.shape)}, but the model takes samples of shape {tuple(shape)}",
+        )
+        require(samples.isfinite().all(), "x holds NaN or infinity")
+        self.template = self.template.to(samples.device)
+        flat = samples.reshape(-1, *shape).to(self.template.x.dtype)
+        problem = self.template.with_data(flat, **settings)
+        self.solver.require_trained_for(problem, self.template)
+        u = self.solver.to(samples.device)(problem)
+        return like(x, u.reshape(*batch, *u.shape[1:]).to(samples.dtype))
+
+
+def load(path: str | Path) -> Model:
+    """The solver that a run saved as `model.ckpt`."""
+    checkpoint = read(path)
+    require(KEY in checkpoint, f"{path} holds weights alone: evaluate it with `proxlab model=...`")
+    saved = checkpoint[KEY]
+    template = _rebuild(saved["problem"])
+    solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
+    solver.setup(template)
+    _load_weights(solver, checkpoint, path)
+    return Model(solver.eval().requires_grad_(False), template)
+
+
+def restore(solver: Solver, path: str | Path, problem: Problem) -> None:
+    """Give a solver that is set up for `problem` the weights of a checkpoint or a plain state dict."""
+    checkpoint = read(path)
+    if KEY in checkpoint:
+        saved = checkpoint[KEY]
+        kind = saved["solver"]["class"]
+        require(kind == _name(solver), f"{path} holds a {kind}, not a {_name(solver)}")
+        solver.require_trained_for(problem, _rebuild(saved["problem"]))
+        solver.require_same_options(saved["solver"]["options"])
+    _load_weights(solver, checkpoint, path)
+
+
+def read(path: str | Path) -> dict[str, Any]:
+    require(Path(path).is_file(), f"the model {path} does not exist")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises a different type for each kind of damage
+        raise InputError(f"{path} is damaged, or holds more than tensors and plain values") from error
+    require(isinstance(checkpoint, dict), f"{path} is neither a checkpoint nor a state dict")
+    version = checkpoint.get(KEY, {}).get("format", FORMAT)
+    require(version <= FORMAT, f"{path} has format {version}, which needs a newer proxlab")
+    return checkpoint
+
+
+def _load_weights(solver: Solver, checkpoint: dict[str, Any], path: str | Path) -> None:
+    weights = checkpoint
+    if KEY in checkpoint:
+        state = checkpoint["state_dict"]
+        weights = {name.removeprefix(PREFIX): state[name] for name in state if name.startswith(PREFIX)}
+    try:
+        solver.load_state_dict(weights)
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip()[:160]
+        raise InputError(f"the weights in {path} do not fit this solver: {cause}") from error
+
+
+def _name(instance: object) -> str:
+    return f"{type(instance).__module__}.{type(instance).__qualname__}"
+
+
+def _find(name: str, base: type) -> Any:
+    # A file must not choose code to run: a user's own class counts only once the user has imported it.
+    module, _, attribute = name.rpartition(".")
+    ours = module.startswith(("proxlab.ops.", "proxlab.problems.", "proxlab.solvers."))
+    require(ours or module in sys.modules, f"the model needs {name}: import {module} before loading it")
+    found = getattr(import_module(module), attribute, None)
+    require(isinstance(found, type) and issubclass(found, base), f"{name} is not a {base.__name__}")
+    return found
+
+
+def _flatten(value: Any) -> Any:
+    if not isinstance(value, Record):
+        return value
+    return {"class": _name(value), "fields": {name: _flatten(v) for name, v in value.contents().items()}}
+
+
+def _rebuild(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return _find(value["class"], Record)(**{name: _rebuild(v) for name, v in value["fields"].items()})
