@@ -9,8 +9,7 @@ PEERS := $(VENV)/.peers
 
 install: $(INSTALLED)
 
-# The installed package holds a copy of conf/, so a change there installs it again.
-$(INSTALLED): pyproject.toml constraints.txt $(shell find conf -name '*.yaml')
+$(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -1,0 +1,1 @@
+"""TV regression: P(u) = ½‖x − Au‖² + μ‖Du‖₁."""
