@@ -1,0 +1,131 @@
+"""A command line, and the configs that Hydra composes from it."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+import yaml
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
+from omegaconf.errors import OmegaConfBaseException as OmegaConfError
+
+from proxlab.cli.quoting import protect
+from proxlab.errors import InputError, require
+
+CONF = (Path(__file__).parents[1] / "conf").resolve()
+
+
+class Parser(argparse.ArgumentParser):
+    """Hydra's flags, where they apply."""
+
+    def __init__(self, usage: str, sweeps: bool = False) -> None:
+        super().__init__(
+            usage="%(prog)s [options] KEY=VALUE ...",
+            description=usage,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        self.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
+        self.set_defaults(multirun=False)
+        if sweeps:
+            self.add_argument("-m", "--multirun", action="store_true", help="sweep over values: KEY=A,B")
+        self.add_argument("-cd", "--config-dir", metavar="DIR", help="your own YAML and Python files")
+        self.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config and stop")
+        self.add_argument("--resolve", action="store_true", help="with --cfg: fill in the interpolations")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see --help")
+
+
+class Command:
+    """The arguments of one program, whose primary config is `conf/<name>.yaml`."""
+
+    def __init__(self, name: str, arguments: argparse.Namespace, paths: Collection[str]) -> None:
+        self.name = name
+        self.arguments = arguments
+        self.overrides = [protect(override, paths, arguments.multirun) for override in arguments.overrides]
+        search_path = create_config_search_path(f"file://{CONF}")
+        if arguments.config_dir:
+            search_path.prepend(
+                "command-line", f"file://{_adopt(Path(arguments.config_dir))}", SearchPathQuery("schema")
+            )
+        version.setbase("1.3")
+        GlobalHydra.instance().clear()
+        self.hydra = Hydra.create_main_hydra2("proxlab", search_path)
+
+    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
+        with _in_one_line():
+            config = self.hydra.compose_config(self.name, list(overrides), mode)
+        primary = yaml.safe_load((CONF / f"{self.name}.yaml").read_text(encoding="utf-8"))
+        known = {*primary, *config.hydra.runtime.choices, "hydra"}
+        for key in config:
+            require(key in known, unknown_key(str(key), known))
+        return config
+
+    def show(self) -> None:
+        with _in_one_line():
+            self.hydra.show_cfg(self.name, self.overrides, self.arguments.cfg, None, self.arguments.resolve)
+
+
+def resolve(config: DictConfig) -> dict[str, Any]:
+    """The program's own keys as plain values."""
+    HydraConfig.instance().set_config(config)
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    with _in_one_line():
+        return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    parent, dot, leaf = key.rpartition(".")
+    close = get_close_matches(leaf, list(known), n=1)
+    return f"unknown key {key}" + (f": did you mean {parent}{dot}{close[0]}?" if close else "")
+
+
+def _adopt(folder: Path) -> Path:
+    """Make the Python files of a user's config folder importable, here and in every worker."""
+    require(folder.is_dir(), f"--config-dir {folder} is not a folder")
+    for name in (shipped.relative_to(CONF) for shipped in CONF.rglob("*.yaml")):
+        shadowed = (folder / name).exists() and not (folder / name).samefile(CONF / name)
+        require(not shadowed, f"{folder / name} has the name of a file that proxlab ships: rename it")
+    folder = folder.resolve()
+    sys.path.append(str(folder))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
+    return folder
+
+
+@contextmanager
+def _in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfError, yaml.YAMLError) as error:
+        raise InputError(_explain(error)) from error
+
+
+def _explain(error: BaseException) -> str:
+    cause, first = error.__cause__, str(error).partition("\n")[0]
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key}= is required; see --help"
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
+        return f"{group}={option} is not one of {', '.join(error.options)}"
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError):
+        return unknown_key(str(cause.full_key), cast(DictConfig, cause.parent_node or {}).keys())
+    if sweep := re.match("(?:Ambiguous value for argument|Sweep parameters) '(.*)'", first):
+        return f"{sweep[1]} has several values: write a list as [A,B]; `proxlab -m` sweeps over them"
+    if isinstance(error, yaml.YAMLError):
+        return " ".join(str(error).split())
+    return ": ".join(filter(None, [first, cause and _explain(cause)]))
