@@ -1,5 +1,6 @@
 """The library's rule for input: tensor or array in, the same out."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,3 +30,26 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 def like(original: Any, result: Tensor) -> Any:
     return result if isinstance(original, Tensor) else result.detach().cpu().numpy()
+
+
+def one_a_signal(mu: Any, signals: Any) -> Any:
+    """mu as float64 of shape (n,), for `signals` of shape (..., k), and of their kind and device.
+
+    It may be a number, or broadcast to (...) or to (..., 1).
+    """
+    batch = tuple(signals.shape[:-1])
+    on_tensors = isinstance(signals, Tensor)
+    if isinstance(mu, float | int):
+        weights = np.full(math.prod(batch), float(mu))
+        return torch.from_numpy(weights).to(signals.device) if on_tensors else weights
+    values: Any = as_tensor(mu, "mu").to(signals.device, torch.float64) if on_tensors else as_array(mu, "mu")
+    shape = tuple(values.shape)
+    if len(shape) == len(batch) + 1 and shape[-1] == 1:
+        values = values[..., 0]
+    fits = values.ndim <= len(batch) and all(
+        ours in (1, theirs) for ours, theirs in zip(values.shape[::-1], batch[::-1], strict=False)
+    )
+    require(fits, f"mu must be a number or one for each signal, {batch}, but has shape {shape}")
+    if on_tensors:
+        return values.expand(batch).reshape(-1)
+    return np.broadcast_to(values, batch).astype(np.float64, order="C").reshape(-1)

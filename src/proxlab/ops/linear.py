@@ -43,8 +43,17 @@ class Dense(Operator):
         return float(torch.linalg.matrix_norm(self.matrix, 2)) ** 2
 
     @cached_property
+    def gram(self) -> Tensor:
+        return self.matrix.T @ self.matrix
+
+    @cached_property
     def pinv(self) -> "Dense":
         return Dense(torch.linalg.pinv(self.matrix))
+
+    @cached_property
+    def synthesis(self) -> "Dense":
+        """AL, with L the cumulative sum: the operator on z, for u = Lz."""
+        return Dense(self.matrix.flip(1).cumsum(1).flip(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,3 +73,8 @@ def toeplitz(kernel: Tensor, rows: int, columns: int, lead: int) -> Tensor:
     before = columns - 1 - lead
     diagonals = torch.nn.functional.pad(kernel, (before, rows + columns - 1 - before - len(kernel)))
     return diagonals.unfold(0, columns, 1).flip(1)
+
+
+def diff_adjoint(v: Tensor) -> Tensor:
+    """Dᵀv along the last axis, for D = `Tensor.diff`."""
+    return -torch.nn.functional.pad(v, (1, 1)).diff()
