@@ -1,1 +1,202 @@
 """TV regression: P(u) = ½‖x − Au‖² + μ‖Du‖₁."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from proxlab.errors import require, require_choice
+from proxlab.ops.arrays import as_tensor, like, one_a_signal
+from proxlab.ops.linear import Dense, Operator
+from proxlab.ops.prox import prox_tensor_rows
+from proxlab.problems.base import Problem
+
+EPS = torch.finfo(torch.float64).eps
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """The inner product of each pair of samples, (n,)."""
+    return torch.linalg.vecdot(a.flatten(1), b.flatten(1))
+
+
+def per_sample(values: Tensor, samples: Tensor) -> Tensor:
+    """(n,) values, shaped to broadcast against the samples."""
+    return values.view(-1, *[1] * (samples.ndim - 1))
+
+
+def require_lam(lam: Any) -> None:
+    number = isinstance(lam, int | float) and not isinstance(lam, bool)
+    require(number and 0 < lam < float("inf"), f"lam={lam} must be a number above 0: a fraction of λmax")
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Problem, ABC):
+    """Least squares plus mu times a total variation, in float64. Methods give one value a sample."""
+
+    mu: Tensor
+    lam: float | None = None
+    """mu as a fraction of λmax, where it was posed as one."""
+    scale: float | None = None
+    """The λmax that `lam` is a fraction of; None for each signal's own."""
+
+    per_sample: ClassVar[tuple[str, ...]] = ("x", "mu")
+    tolerance: ClassVar[float] = 1e-9
+    """The relative gap to which the benchmark certifies an optimum."""
+
+    @classmethod
+    def pose(cls, operator: Operator, x: Tensor, lam: float, scale: float | None = None) -> Self:
+        require_lam(lam)
+        problem = cls(operator, x, x.new_zeros(len(x)), float(lam), scale)
+        return replace(problem, mu=lam * problem.lam_scale())
+
+    def with_data(self, x: Tensor, lam: float | None = None) -> Self:
+        return self.pose(self.operator, x, self.lam if lam is None else lam, self.scale)  # type: ignore[arg-type]
+
+    def lam_scale(self) -> Tensor:
+        return self.lam_max() if self.scale is None else torch.full_like(self.mu, self.scale)
+
+    @cached_property
+    def fractions(self) -> Tensor:
+        """Each sample's lam."""
+        return (self.mu / self.lam_scale()).nan_to_num(1.0)
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one u."""
+
+    @abstractmethod
+    def variation(self, u: Tensor) -> Tensor:
+        """‖Du‖₁."""
+
+    @abstractmethod
+    def prox(self, y: Tensor, weight: Tensor) -> Tensor:
+        """The differentiable prox of `weight` (n,) times the variation."""
+
+    @abstractmethod
+    def lam_max(self) -> Tensor:
+        """A mu from which the solution is constant."""
+
+    @abstractmethod
+    def gap(self, u: Tensor) -> Tensor:
+        """The duality gap: an upper bound on P(u) − P*."""
+
+    @abstractmethod
+    def least_squares(self) -> Tensor:
+        """A†x."""
+
+    def start(self, kind: str) -> Tensor:
+        require_choice("solver.start", kind, ("pinv", "zero"))
+        return self.least_squares() if kind == "pinv" else self.x.new_zeros(len(self), *self.shape)
+
+    def objective(self, u: Tensor) -> Tensor:
+        residual = self.x - self.operator(u)
+        return 0.5 * dot(residual, residual) + self.mu * self.variation(u)
+
+    @cached_property
+    def flat_response(self) -> Tensor:
+        """a = A·1, as a batch of one; zero if that is all rounding error."""
+        ones = self.x.new_ones(1, *self.shape)
+        a = self.operator(ones)
+        return a * (a.norm() > EPS * ones.numel() * self.operator(ones.cumsum(-1).sin()).norm())
+
+    @cached_property
+    def level(self) -> Tensor:
+        """The best constant u: aᵀx / aᵀa."""
+        a = self.flat_response.flatten()
+        return self.x.flatten(1) @ (a / (a @ a).clamp_min(torch.finfo(a.dtype).tiny))
+
+    @cached_property
+    def _norms(self) -> tuple[Tensor, Tensor]:
+        """The rounding error of x, and the norm of what a constant u leaves of x."""
+        left = self.x - per_sample(self.level, self.x) * self.flat_response
+        entries = max(self.shape[-1], self.x.shape[-1])
+        return 8 * EPS * entries * self.x.flatten(1).norm(dim=1), left.flatten(1).norm(dim=1)
+
+    @cached_property
+    def flat(self) -> Tensor:
+        """Whether a constant u explains x to rounding error, so that λmax is 0."""
+        noise, left = self._norms
+        return left <= noise
+
+    def rounding(self) -> Tensor:
+        """The floor: differences of objectives below this are rounding error."""
+        noise, left = self._norms
+        return noise * (left + noise)
+
+
+@dataclass(frozen=True, eq=False)
+class TVRegression(Regression):
+    """Signals: A is (m, k), x is (n, m), and (Du)ᵢ = uᵢ₊₁ − uᵢ."""
+
+    operator: Dense
+
+    @classmethod
+    def of(cls, A: Any, x: Any, mu: Any) -> Self:
+        """From a user's arrays or tensors, checked. x is (..., m), and is flattened to (n, m)."""
+        signals = as_tensor(x, "x").detach().double()
+        matrix = as_tensor(A, "A").detach().to(signals)
+        require(matrix.ndim == 2 and matrix.numel(), f"A must be a matrix (m, k), not {tuple(matrix.shape)}")
+        require(
+            signals.shape[-1:] == matrix.shape[:1],
+            f"x has shape {tuple(signals.shape)}, but A {tuple(matrix.shape)} needs (n, {len(matrix)})",
+        )
+        weights = one_a_signal(mu, signals).detach()
+        require(matrix.sum().isfinite(), "A holds NaN or infinity")
+        require(signals.sum().isfinite(), "x holds NaN or infinity")
+        require(((weights >= 0) & (weights < torch.inf)).all(), "mu must be finite and zero or more")
+        return cls(Dense(matrix), signals.reshape(-1, len(matrix)), weights)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.operator.matrix.shape[1],)
+
+    def variation(self, u: Tensor) -> Tensor:
+        return u.diff().abs().sum(1)
+
+    def prox(self, y: Tensor, weight: Tensor) -> Tensor:
+        return prox_tensor_rows(y, weight)
+
+    def least_squares(self) -> Tensor:
+        return self.operator.pinv(self.x)
+
+    @cached_property
+    def jump_responses(self) -> Tensor:
+        """B, (m, k − 1): the response to a unit jump after each entry, less its component along a."""
+        steps = self.operator.synthesis.matrix[:, 1:]
+        a = self.flat_response[0]
+        return steps - torch.outer(a, a @ steps / (a @ a).clamp_min(torch.finfo(a.dtype).tiny))
+
+    def lam_max(self) -> Tensor:
+        """The smallest mu whose solution is constant: ‖Bᵀx‖∞."""
+        left = self.x - self.level[:, None] * self.flat_response  # or an offset would cost digits
+        return _peak(left @ self.jump_responses) * ~self.flat
+
+    def gap(self, u: Tensor) -> Tensor:
+        """P(u) − (θᵀx − ½‖θ‖²), for θ = s·r⊥: the residual less its part along a, shrunk until feasible.
+
+        Summed as ½‖r − θ‖² + mu‖Du‖₁ − θᵀAu, in which nothing large cancels.
+        """
+        r, jumps = self.x - self.operator(u), u.diff()
+        a = self.flat_response[0]
+        along = (r @ a).square() / (a @ a).clamp_min(torch.finfo(a.dtype).tiny)
+        pull = r @ self.jump_responses
+        peak = _peak(pull)
+        # With mu = 0 only Bᵀθ = 0 is feasible, which holds to rounding error at best.
+        noise = self._norms[0] * self.jump_responses.norm() / self.shape[0]
+        s = torch.where(peak <= torch.where(self.mu > 0, self.mu, noise), 1.0, self.mu / peak)
+        misfit = 0.5 * (along + (1 - s).square() * (dot(r, r) - along))
+        return (misfit + self.mu * jumps.abs().sum(1) - s * dot(pull, jumps)).clamp_min(0)
+
+
+def _peak(values: Tensor) -> Tensor:
+    return values.abs().amax(1) if values.shape[1] else values.new_zeros(len(values))
+
+
+def lam_max(A: Any, x: Any) -> Any:
+    """The smallest mu for which the solution is constant. A is (m, k); x is (n, m), and gives (n,)."""
+    signals = as_tensor(x, "x")
+    return like(x, TVRegression.of(A, signals, 0.0).lam_max().reshape(signals.shape[:-1]))

@@ -1,0 +1,5 @@
+_target_: proxlab.data.arrays.Arrays
+lam: ${lam}
+lam_scale: signal
+path: ??? # an .npz file with A (m, k), x (n, m) and, if known, u (n, k)
+n_train: null # the first rows, for training and validation; null is half

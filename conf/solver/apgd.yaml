@@ -1,0 +1,5 @@
+_target_: proxlab.solvers.pgd.ProximalGradient
+depth: ${depth}
+start: pinv # or zero
+momentum: true
+restart: false

@@ -1,0 +1,4 @@
+_target_: proxlab.solvers.dual_pgd.DualPGD
+depth: ${depth}
+momentum: true
+restart: false

@@ -1,0 +1,2 @@
+_target_: proxlab.solvers.exact.Exact
+depth: ${depth}

@@ -1,0 +1,5 @@
+_target_: proxlab.solvers.ista.ISTA
+depth: ${depth}
+start: pinv # or zero
+momentum: true
+restart: false

@@ -1,0 +1,3 @@
+_target_: proxlab.solvers.ista.ISTA
+depth: ${depth}
+start: pinv # or zero

@@ -1,0 +1,8 @@
+_target_: proxlab.solvers.dual_pgd.LPGDDual
+depth: ${depth}
+weights: auto # free, coupled or step
+lam_range: null # [low,high] trains one network for every lam between them
+training:
+  _target_: proxlab.training.layerwise.Layerwise
+  iterations: 200 # of L-BFGS, for each rung
+  max_signals: 4000

@@ -1,0 +1,3 @@
+_target_: proxlab.solvers.pgd.ProximalGradient
+depth: ${depth}
+start: pinv # or zero

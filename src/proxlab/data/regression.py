@@ -1,0 +1,42 @@
+"""What all data sets for TV regression share: the weight and the validation split."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from proxlab.data.base import ProblemData, Split, Splits
+from proxlab.errors import require, require_choice
+from proxlab.ops.linear import Operator
+from proxlab.problems.tv import Regression, TVRegression, require_lam
+
+VALIDATION_EVERY = 5
+
+
+class RegressionData(ProblemData):
+    """mu is `lam` times λmax: each signal's own (`signal`) or the training set's largest (`dataset`)."""
+
+    poses: ClassVar[type[Regression]] = TVRegression
+
+    def __init__(self, *, lam: float, lam_scale: str = "signal") -> None:
+        super().__init__()
+        require_lam(lam)
+        require_choice("data.lam_scale", lam_scale, ("signal", "dataset"))
+        self.lam = lam
+        self.lam_scale = lam_scale
+
+    def split(self, operator: Operator, x: Tensor, n_train: int, truth: Tensor | None = None) -> Splits:
+        """The first `n_train` rows train, with every fifth held out for validation; the rest test."""
+        require(
+            isinstance(n_train, int) and 0 <= n_train < len(x),
+            f"data.n_train={n_train} must be a whole number that leaves some of the {len(x)} samples to test",
+        )
+        x = x.double()
+        scale = None
+        if self.lam_scale == "dataset":
+            require(n_train > 0, "data.lam_scale=dataset needs training samples")
+            scale = float(self.poses.pose(operator, x[:n_train], 1.0).mu.max())
+        whole = Split(self.poses.pose(operator, x, self.lam, scale), truth)
+        rows = torch.arange(n_train)
+        held_out = rows % VALIDATION_EVERY == 0
+        return Splits(whole[rows[~held_out]], whole[rows[held_out]], whole[n_train:])

@@ -1,0 +1,200 @@
+"""An active-set method for the lasso, min ½zᵀGz − cᵀz + mu‖z‖₁, for many c and one Gram matrix G.
+
+The support's first `size` places hold its indices, signs and values, and `factor` holds R, upper
+triangular, with RᵀR = G on the support.
+"""
+
+import math
+
+import numpy as np
+from numba import njit, prange
+from numpy import ndarray
+
+SINGULAR = 1e-13
+"""A column is taken to depend on the support when this share of its squared norm is left."""
+BATCH = 0.25
+"""One pass enters each local peak that violates by this share of the worst."""
+CHUNKS_A_THREAD = 8
+
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+kernel = njit(**_OPTIONS)
+inlined = njit(**_OPTIONS, forceinline=True)
+
+
+@inlined
+def solve_lower(factor: ndarray, size: int, v: ndarray) -> None:
+    """v ← R⁻ᵀv."""
+    for i in range(size):
+        value = v[i] = v[i] / factor[i, i]
+        for j in range(np.uintp(i + 1), np.uintp(size)):
+            v[j] -= value * factor[i, j]
+
+
+@inlined
+def solve_upper(factor: ndarray, size: int, v: ndarray, out: ndarray) -> None:
+    """out ← R⁻¹v."""
+    for back in range(size):
+        i = np.uintp(size - 1 - back)
+        value = v[i]
+        for j in range(np.uintp(size - back), np.uintp(size)):
+            value -= factor[i, j] * out[j]
+        out[i] = value / factor[i, i]
+
+
+@inlined
+def project(gram: ndarray, factor: ndarray, index: ndarray, size: int, j: int, column: ndarray) -> float:
+    """Fill the column that j would add to R, and return the square of its diagonal entry."""
+    for i in range(size):
+        column[i] = gram[j, index[i]]
+    solve_lower(factor, size, column)
+    pivot = gram[j, j]
+    for i in range(size):
+        pivot -= column[i] * column[i]
+    return pivot if pivot > SINGULAR * gram[j, j] and size < len(factor) else 0.0
+
+
+@inlined
+def append(factor: ndarray, size: int, column: ndarray, pivot: float) -> None:
+    for i in range(size):
+        factor[i, size] = column[i]
+    factor[size, size] = math.sqrt(pivot)
+
+
+@kernel
+def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size: int, place: int) -> None:
+    """Drop one place of the support, and make R triangular again by Givens rotations."""
+    for i in range(place, size - 1):
+        index[i], sign[i], value[i] = index[i + 1], sign[i + 1], value[i + 1]
+    for i in range(size):
+        for j in range(np.uintp(max(place, i - 1)), np.uintp(size - 1)):
+            factor[i, j] = factor[i, j + np.uintp(1)]
+    for i in range(place, size - 1):
+        upper, lower = factor[i], factor[i + 1]
+        radius = math.sqrt(upper[i] ** 2 + lower[i] ** 2)
+        cos, sin = upper[i] / radius, lower[i] / radius
+        for j in range(np.uintp(i), np.uintp(size - 1)):
+            upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+
+
+@inlined
+def advance(sign: ndarray, value: ndarray, size: int, direction: ndarray, step: float) -> tuple[float, int]:
+    """Move by `step` along `direction`, or to the first sign change. Returns the step and that place."""
+    blocked = -1
+    for i in range(size):
+        rate = -sign[i] * direction[i]
+        if rate > 0.0 and sign[i] * value[i] < step * rate:
+            step, blocked = max(sign[i] * value[i] / rate, 0.0), i
+    if step < math.inf:
+        for i in range(size):
+            value[i] += step * direction[i]
+    return step, blocked
+
+
+@inlined
+def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size: int, j: int) -> float:
+    """(c − Gz)ⱼ."""
+    total = c[j]
+    for i in range(size):
+        total -= gram[j, index[i]] * value[i]
+    return total
+
+
+@kernel
+def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool) -> None:
+    """Solve for each row of c into z, starting from z if `warm`. `rank` bounds the support's size."""
+    k = len(gram)
+    factor, index = np.empty((rank, rank)), np.empty(rank, np.uintp)
+    sign, value, column, direction = np.empty(rank), np.empty(rank), np.empty(rank), np.empty(rank)
+    pull, peaks = np.zeros(k + 2), np.empty(k, np.intp)
+    for row in range(len(c)):
+        target, weight, size = c[row], mu[row], 0
+        if warm:
+            for j in range(k):
+                pivot = project(gram, factor, index, size, j, column) if z[row, j] != 0.0 else 0.0
+                if pivot > 0.0:
+                    append(factor, size, column, pivot)
+                    index[size], sign[size], value[size] = j, math.copysign(1.0, z[row, j]), z[row, j]
+                    size += 1
+        largest = 0.0
+        for j in range(k):
+            largest = max(largest, abs(target[j]))
+        limit = weight * (1 + 1e-12) + 1e-15 * largest
+
+        stationary = size == 0
+        for _ in range(4 * k + 50):  # rounding could cycle; the caller's certificate has the last word
+            while not stationary:  # Newton's step on the support, back to the first sign change
+                for i in range(size):
+                    column[i] = correlation(gram, target, index, value, size, index[i]) - weight * sign[i]
+                solve_lower(factor, size, column)
+                solve_upper(factor, size, column, direction)
+                blocked = advance(sign, value, size, direction, 1.0)[1]
+                stationary = blocked < 0
+                if not stationary:
+                    remove(factor, index, sign, value, size, blocked)
+                    size -= 1
+
+            for j in range(k):
+                pull[j + 1] = target[j]
+            for i in range(size):
+                amount, response = value[i], gram[index[i]]
+                for j in range(k):
+                    pull[j + 1] -= amount * response[j]
+            drift = 0.0
+            for i in range(size):
+                place = index[i] + np.uintp(1)
+                drift = max(drift, abs(pull[place] - weight * sign[i]))
+                pull[place] = 0.0
+            count, worst = 0, 0.0
+            for j in range(k):
+                here = abs(pull[j + 1])
+                if here > limit + drift and here >= abs(pull[j]) and here >= abs(pull[j + 2]):
+                    peaks[count] = j
+                    if here > worst:
+                        worst, peaks[0], peaks[count] = here, j, peaks[0]
+                    count += 1
+            if count == 0:
+                if drift <= limit - weight or largest == 0.0:
+                    break
+                stationary, largest = False, 0.0  # refine once
+                continue
+
+            for j in peaks[:count]:
+                violation = correlation(gram, target, index, value, size, j)
+                side, excess = math.copysign(1.0, violation), abs(violation) - weight
+                if excess < BATCH * (worst - weight):
+                    continue
+                # Raise z[j] with the support kept stationary. If column j depends on the support,
+                # the step is unbounded and a sign change must make room first.
+                entered = 0.0
+                while excess > 0.0:
+                    pivot = project(gram, factor, index, size, j, column)
+                    solve_upper(factor, size, column, direction)
+                    for i in range(size):
+                        direction[i] *= -side
+                    step, blocked = advance(sign, value, size, direction, excess / pivot)
+                    if blocked < 0:
+                        if pivot > 0.0:
+                            append(factor, size, column, pivot)
+                            index[size], sign[size], value[size] = j, side, side * (entered + step)
+                            size += 1
+                        break
+                    remove(factor, index, sign, value, size, blocked)
+                    size -= 1
+                    entered, excess = entered + step, max(excess - step * pivot, 1e-300)
+
+        for j in range(k):
+            z[row, j] = 0.0
+        for i in range(size):
+            z[row, index[i]] = value[i]
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def solve_threaded(
+    gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool, threads: int
+) -> None:
+    # Neighbouring rows cost alike, so each thread takes chunks from all over the batch.
+    chunks = threads * CHUNKS_A_THREAD
+    for thread in prange(threads):
+        for chunk in range(np.intp(thread), chunks, threads):
+            a, b = len(c) * chunk // chunks, len(c) * (chunk + 1) // chunks
+            solve_rows(gram, c[a:b], mu[a:b], z[a:b], rank, warm)

@@ -1,0 +1,131 @@
+"""Certified solutions: an active set where it applies, and restarted momentum for whatever is left."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from proxlab.errors import require
+from proxlab.ops import active_set
+from proxlab.ops.arrays import as_tensor, like
+from proxlab.ops.linear import Dense
+from proxlab.ops.threads import threads_for
+from proxlab.problems.tv import Regression, TVRegression
+from proxlab.solvers.base import Solver
+from proxlab.solvers.pgd import ProximalGradient
+from proxlab.solvers.saved import Model
+
+MAX_ACTIVE_SET_LENGTH = 8192
+"""Beyond this k the Gram matrix would pass 512 MB."""
+MAX_ITERATIONS = 20_000
+BLOCK_ENTRIES = 2**19
+"""Signals are solved in blocks of this many entries, which bounds memory and stays in cache."""
+
+
+class Solution(NamedTuple):
+    u: Any
+    gap: Any
+    """An upper bound on P(u) − P*: absolute, in float64."""
+    converged: Any
+    """Whether the gap is at most tol·P(u), plus rounding error."""
+
+
+def solve_tv(A: Any, x: Any, mu: Any, tol: float = 1e-9, warm_start: Any = None) -> Solution:
+    """argmin over u of ½‖x − Au‖² + mu‖Du‖₁ for each signal, with a certificate.
+
+    A: (m, k). x: (n, m), tensor or array; the results are the same kind, in float64. mu: a number or (n,).
+    warm_start: estimates (n, k), or a model from `load`. It changes the time, never the answer.
+    """
+    require(tol >= 0, f"tol={tol} must be zero or more")
+    signals = as_tensor(x, "x")
+    problem, batch = TVRegression.of(A, signals, mu), signals.shape[:-1]
+    start = None
+    if isinstance(warm_start, Model):
+        require(
+            problem.operator.equals(Dense(getattr(warm_start.template.operator, "matrix", torch.empty(0)))),
+            "the model was trained for another A",
+        )
+        posed = replace(warm_start.template.to(signals.device), x=problem.x, mu=problem.mu)
+        start = warm_start.solver.to(signals.device)(posed)
+    elif warm_start is not None:
+        start, shape = as_tensor(warm_start, "warm_start").detach().to(problem.x), (*batch, *problem.shape)
+        require(start.shape == shape, f"warm_start has shape {tuple(start.shape)}, not {shape}")
+        start = start.reshape(len(problem), *problem.shape)
+    u, gap, converged = optimum(problem, tol, start)
+    return Solution(
+        like(x, u.reshape(*batch, *problem.shape)), like(x, gap.view(batch)), like(x, converged.view(batch))
+    )
+
+
+@torch.no_grad()
+def optimum(problem: Regression, tol: float | None = None, start: Tensor | None = None) -> Solution:
+    tol = problem.tolerance if tol is None else tol
+    start = None if start is None else start.nan_to_num(0.0, 0.0, 0.0)
+    if isinstance(problem, TVRegression) and problem.shape[0] <= MAX_ACTIVE_SET_LENGTH:
+        solution = _certify(problem, _by_active_set(problem, start), tol)
+        if start is not None and not solution.converged.all():  # a wild start can cost digits
+            return _redo(solution, optimum(problem[~solution.converged], tol))
+    else:
+        solution = _certify(problem, problem.start("zero") if start is None else start.clone(), tol)
+    return solution if solution.converged.all() else _by_momentum(problem, solution, tol)
+
+
+def _certify(problem: Regression, u: Tensor, tol: float) -> Solution:
+    gap = problem.gap(u)
+    return Solution(u, gap, gap <= tol * problem.objective(u) + problem.rounding())
+
+
+def _redo(solution: Solution, rest: Solution) -> Solution:
+    """Put `rest` in the place of the unconverged signals, wherever its gap is smaller."""
+    rows = (~solution.converged).nonzero()[:, 0]
+    better = ~(rest.gap >= solution.gap[rows]) & rest.gap.isfinite()
+    for whole, part in zip(solution, rest, strict=True):
+        whole[rows[better]] = part[better]
+    return solution
+
+
+def _by_active_set(problem: TVRegression, start: Tensor | None) -> Tensor:
+    """With the first entry of u eliminated, its jumps solve a lasso on the jump responses B."""
+    b = problem.jump_responses
+    left = problem.x - problem.level[:, None] * problem.flat_response
+    gram, c = (b.T @ b).numpy(force=True), (left @ b).numpy(force=True)
+    z = np.empty_like(c) if start is None else start.diff().contiguous().numpy(force=True)
+    arguments = gram, c, problem.mu.contiguous().numpy(force=True), z, min(b.shape), start is not None
+    threads = threads_for(len(c), 30 * c.size)
+    if threads == 1:
+        active_set.solve_rows(*arguments)
+    else:
+        active_set.solve_threaded(*arguments, threads)
+    jumps = torch.from_numpy(z).to(b.device)
+    jumps[problem.flat] = 0
+    a = problem.flat_response[0]
+    shift = a @ problem.operator.synthesis.matrix[:, 1:] / (a @ a).clamp_min(torch.finfo(a.dtype).tiny)
+    return torch.cat([(problem.level - jumps @ shift)[:, None], jumps], 1).cumsum_(1)
+
+
+def _by_momentum(problem: Regression, solution: Solution, tol: float) -> Solution:
+    """Rounds of restarted `apgd`, each twice as long, on the signals that are still uncertified."""
+    solver = ProximalGradient(depth=25, momentum=True, restart=True)
+    solver.setup(problem)
+    u, left = solution.u.clone(), MAX_ITERATIONS
+    while left > 0 and not solution.converged.all():
+        rows = ~solution.converged
+        rest = problem[rows]
+        for estimate in solver.updates(rest, u[rows]):
+            u[rows] = estimate
+        solution = _redo(solution, _certify(rest, u[rows], tol))
+        left -= solver.depth
+        solver.depth = min(2 * solver.depth, 1600)
+    return solution
+
+
+class Exact(Solver):
+    """The certified optimum, in one step."""
+
+    serves: ClassVar[tuple[type[Regression], ...]] = (Regression,)
+
+    def iterates(self, problem: Regression) -> Iterator[Tensor]:
+        yield optimum(replace(problem)).u  # a copy, so that the clock sees what the problem has cached

@@ -1,0 +1,154 @@
+"""One gradient step on ½‖x − Bu‖², in each form that can be learned.
+
+Every parameter starts at zero, where the layer is the algorithm's step u − τBᵀ(Bu − x), and is
+relative to the operator's scale, so that training does not depend on units.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from proxlab.errors import require, require_choice
+from proxlab.ops.linear import Convolution, Dense, Operator, toeplitz
+from proxlab.problems.tv import per_sample
+
+MAX_FREE_WEIGHTS = 1000
+"""`auto` learns whole matrices only up to this many entries a layer; more overfit."""
+
+
+class Step(NamedTuple):
+    """A layer, bound to a batch."""
+
+    descend: Callable[[Tensor], Tensor]
+    gains: Tensor
+    """Positive multipliers, 1 in the algorithm, for whatever else the update rule learns: (count, 1 or n)."""
+
+
+def zeros(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.zeros(shape, dtype=torch.float64))
+
+
+class Layer(nn.Module):
+    def __init__(self, operator: Operator, tau: float, gains: int) -> None:
+        super().__init__()
+        self.tau = tau
+        self.log_gains = zeros(gains, 1)
+
+    def forward(self, operator: Operator, x: Tensor, position: Tensor | None = None) -> Step:
+        return Step(self.descent(operator, x), self.log_gains.exp())
+
+    def descent(self, operator: Operator, x: Tensor) -> Callable[[Tensor], Tensor]:
+        raise NotImplementedError
+
+
+class StepSize(Layer):
+    """Only the step size is learned."""
+
+    def __init__(self, operator: Operator, tau: float, gains: int) -> None:
+        super().__init__(operator, tau, gains)
+        self.log_step = zeros()
+
+    def descent(self, operator: Operator, x: Tensor) -> Callable[[Tensor], Tensor]:
+        step = self.tau * self.log_step.exp()
+        if isinstance(operator, Dense) and operator.matrix.shape[1] <= 2 * len(operator.matrix):
+            return affine(x, step * operator.matrix, -step * operator.gram)  # one product a step, not two
+        return lambda u: u - step * operator.adjoint(operator(u) - x)
+
+
+class Coupled(Layer):
+    """u − W(Bu − x)."""
+
+    def __init__(self, operator: Dense, tau: float, gains: int) -> None:
+        super().__init__(operator, tau, gains)
+        self.w = zeros(*operator.matrix.shape)
+
+    def descent(self, operator: Dense, x: Tensor) -> Callable[[Tensor], Tensor]:  # type: ignore[override]
+        w = self.tau * operator.matrix + math.sqrt(self.tau) * self.w
+        return lambda u: torch.addmm(u, x - operator(u), w)
+
+
+class Free(Layer):
+    """Wx x + Wu u."""
+
+    def __init__(self, operator: Dense, tau: float, gains: int) -> None:
+        super().__init__(operator, tau, gains)
+        m, k = operator.matrix.shape
+        self.wx, self.wu = zeros(m, k), zeros(k, k)
+
+    def changes(self, operator: Dense) -> tuple[Tensor, Tensor]:
+        return self.wx, self.wu
+
+    def descent(self, operator: Dense, x: Tensor) -> Callable[[Tensor], Tensor]:  # type: ignore[override]
+        wx, wu = self.changes(operator)
+        return affine(
+            x,
+            torch.add(self.tau * operator.matrix, wx, alpha=math.sqrt(self.tau)),
+            torch.add(wu, operator.gram, alpha=-self.tau),
+        )
+
+
+class Kernels(Free):
+    """Wx and Wu are convolutions, each reaching a kernel's length beyond the operator's."""
+
+    def __init__(self, operator: Convolution, tau: float, gains: int) -> None:
+        Layer.__init__(self, operator, tau, gains)
+        taps = len(operator.kernel)
+        self.wx, self.wu = zeros(3 * taps - 2), zeros(2 * taps - 1)
+
+    def changes(self, operator: Dense) -> tuple[Tensor, Tensor]:
+        (m, k), lead = operator.matrix.shape, len(self.wu) // 2
+        return toeplitz(self.wx, m, k, lead), toeplitz(self.wu, k, k, lead)
+
+
+def affine(x: Tensor, wx: Tensor, wu_less_identity: Tensor) -> Callable[[Tensor], Tensor]:
+    bias = x @ wx
+    wu = wu_less_identity + torch.eye(wx.shape[1], dtype=wx.dtype, device=wx.device)
+    return lambda u: torch.addmm(bias, u, wu)
+
+
+class Blend(nn.Module):
+    """A layer for a range of lam: a Bézier curve through several layers, read at each signal's position."""
+
+    def __init__(self, knots: list[Layer]) -> None:
+        super().__init__()
+        self.knots = nn.ModuleList(knots)
+
+    def forward(self, operator: Operator, x: Tensor, position: Tensor) -> Step:
+        degree = len(self.knots) - 1
+        shares = [
+            math.comb(degree, i) * position**i * (1 - position) ** (degree - i) for i in range(degree + 1)
+        ]
+        pairs = list(zip(shares, (knot(operator, x) for knot in self.knots), strict=True))
+        return Step(
+            lambda u: sum(per_sample(share, u) * step.descend(u) for share, step in pairs),  # type: ignore[arg-type,return-value]
+            sum(share * step.gains for share, step in pairs),
+        )
+
+
+KINDS: dict[str, tuple[type[Layer], type[Operator]]] = {
+    "free": (Free, Dense),
+    "coupled": (Coupled, Dense),
+    "step": (StepSize, Operator),
+    "convolution": (Kernels, Convolution),
+}
+
+
+def layer_class(weights: str, operator: Operator) -> type[Layer]:
+    require_choice("solver.weights", weights, ("auto", *KINDS))
+    if weights == "auto":
+        if isinstance(operator, Convolution):
+            return Kernels
+        if not isinstance(operator, Dense):
+            return StepSize
+        m, k = operator.matrix.shape
+        return Free if k * (m + k) <= MAX_FREE_WEIGHTS else StepSize
+    layer, needs = KINDS[weights]
+    fitting = [name for name, (_, kind) in KINDS.items() if isinstance(operator, kind)]
+    require(
+        isinstance(operator, needs),
+        f"solver.weights={weights} does not fit this solver and operator; use {' or '.join(fitting)}",
+    )
+    return layer
