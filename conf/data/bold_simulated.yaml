@@ -1,0 +1,8 @@
+_target_: proxlab.data.bold_simulated.BoldSimulated
+lam: ${lam}
+lam_scale: signal
+n_series: 8000 # to train on; as many again test
+n_frames: 250
+tr: 0.735 # seconds
+snr: 0.0 # dB, before filtering
+seed: ${seed}

@@ -1,0 +1,57 @@
+"""BIDS and fMRIPrep file names: entities, inherited sidecars and the matching brain mask."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from proxlab.errors import InputError, require
+
+ENDING = re.compile(r"(\.dtseries)?\.(nii|json|tsv|csv|txt|1d)(\.gz)?$", re.IGNORECASE)
+NIFTI = re.compile(r"^[^.].*\.nii(\.gz)?$", re.IGNORECASE)
+
+
+def stem(name: str) -> str:
+    return ENDING.sub("", name)
+
+
+def entities(name: str) -> dict[str, str]:
+    """`sub-01_task-rest_bold.nii` gives sub, task and `suffix`: whatever is not a key-value pair."""
+    parts = [part.partition("-") for part in stem(name).split("_")]
+    suffix = "_".join(key for key, dash, _ in parts if not dash)
+    return {key: value for key, dash, value in parts if dash} | {"suffix": suffix}
+
+
+def sidecar_of(path: Path) -> dict[str, Any]:
+    """The JSON files that apply to `path`, merged so that the nearest and most specific wins."""
+    own = entities(path.name).items()
+    merged: dict[str, Any] = {}
+    for folder in reversed(_levels(path)):
+        applying = [file for file in folder.glob("*.json") if entities(file.name).items() <= own]
+        for file in sorted(applying, key=lambda file: (len(entities(file.name)), file.name)):
+            merged |= _read_json(file)
+    return merged
+
+
+def mask_of(path: Path) -> Path | None:
+    """The `desc-brain_mask` beside `path`, of the same run and space."""
+    wanted = entities(path.name) | {"desc": "brain", "suffix": "mask"}
+    without_echo = {key: value for key, value in wanted.items() if key != "echo"}
+    masks = sorted(path.parent.glob("*desc-brain_mask.nii*"))
+    return next((mask for mask in masks if entities(mask.name) in (wanted, without_echo)), None)
+
+
+def _levels(path: Path) -> list[Path]:
+    """The file's folder and, inside a BIDS tree, those above it up to the one that holds the subjects."""
+    folders = list(path.absolute().parents)[:4]
+    subject = f"sub-{entities(path.name).get('sub')}"
+    return next((folders[: up + 2] for up, f in enumerate(folders) if f.name == subject), folders[:1])
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"the sidecar {file} cannot be read as JSON: {error}") from error
+    require(isinstance(content, dict), f"the sidecar {file} does not hold a JSON object")
+    return content

@@ -1,0 +1,91 @@
+"""Which columns of a confounds table are regressed out, and which frames stay out of the fit."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from proxlab.errors import require
+from proxlab.fmri.tables import read_table
+from proxlab.ops.arrays import as_array
+
+FMRIPREP_DEFAULT = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z", "csf", "white_matter")
+FMRIPREP_1_NAMES = ("X", "Y", "Z")
+"""Early versions name the translations so, and write the others as RotX or WhiteMatter."""
+FMRIPREP_MARKS = ("global_signal", "framewise_displacement", "dvars", "std_dvars", "a_comp_cor_*", "cosine00")
+UNSTEADY = ("non_steady_state_outlier*",)
+
+
+class Confounds(NamedTuple):
+    names: list[str]
+    values: np.ndarray
+    """(frames, names)"""
+    steady: np.ndarray
+    """Which frames count in the fit."""
+
+
+def choose_confounds(confounds: Any, columns: Any, n_frames: int) -> Confounds:
+    """From a file, DataFrame or (frames, columns) array. `columns` are names, with * as a wildcard."""
+    if confounds is None:
+        require(columns is None, "confound_columns= needs confounds=")
+        return Confounds([], np.empty((n_frames, 0)), np.ones(n_frames, bool))
+    table = _as_table(confounds)
+    require(
+        len(table) == n_frames, f"the confounds have {len(table)} rows but the scan has {n_frames} frames"
+    )
+    names = [str(name) for name in table.columns]
+    steady = ~(table.iloc[:, _matching(names, UNSTEADY)] == 1).any(axis=1).to_numpy()
+
+    if columns is not None:
+        patterns = [columns] if isinstance(columns, str | int) else list(columns)
+        for pattern in patterns:
+            listed = ", ".join(names[:8]) + ", …" * (len(names) > 8)
+            require(
+                _matching(names, [pattern]), f"the confounds have no column {pattern}; they have {listed}"
+            )
+        chosen = _matching(names, patterns)
+    elif _matching(names, FMRIPREP_MARKS) and _matching(names, FMRIPREP_DEFAULT):
+        chosen = _matching(names, FMRIPREP_DEFAULT + FMRIPREP_1_NAMES)
+    else:
+        # A nameless column is the row index that pandas and R write.
+        chosen = [column for column, name in enumerate(names) if name]
+    chosen = [column for column in chosen if column not in _matching(names, UNSTEADY)]
+
+    values = np.empty((n_frames, len(chosen)))
+    for place, column in enumerate(chosen):
+        values[:, place] = _filled(table.iloc[:, column], steady)
+    return Confounds([names[column] for column in chosen], values, steady)
+
+
+def _as_table(confounds: Any) -> pd.DataFrame:
+    if isinstance(confounds, str | Path):
+        return read_table(Path(confounds))
+    if isinstance(confounds, pd.DataFrame):
+        return confounds
+    values = as_array(confounds, "confounds")
+    require(values.ndim in (1, 2), f"confounds must have shape (frames, columns), not {values.shape}")
+    return pd.DataFrame(values)
+
+
+def _matching(names: list[str], patterns: Any) -> list[int]:
+    """Letter case and underscores do not count."""
+
+    def plain(name: object) -> str:
+        return str(name).lower().replace("_", "")
+
+    return [i for i, name in enumerate(names) if any(fnmatchcase(plain(name), plain(p)) for p in patterns)]
+
+
+def _filled(column: pd.Series, steady: np.ndarray) -> np.ndarray:
+    """A difference has no value at the first frame: its mean stands in, and so regresses nothing out there."""
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    known = np.isfinite(values)
+    gaps = np.flatnonzero(~known[1:] & steady[1:]) + 2
+    require(
+        known.any() and not len(gaps),
+        f"the confound {column.name} has no number in row {gaps[0] if len(gaps) else 1}; "
+        "fill it in, or choose others with confound_columns=",
+    )
+    return np.where(known, values, values[known].mean())

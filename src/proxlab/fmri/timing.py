@@ -1,0 +1,88 @@
+"""The repetition time. A wrong one gives a confident wrong answer, so doubt is an error."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+from nibabel import Cifti2Image
+
+from proxlab.errors import InputError, require
+
+SHORTEST, LONGEST = 0.02, 12.0
+UNITS_A_SECOND = {"sec": 1, "unknown": 1, "msec": 1e3, "usec": 1e6}
+
+
+class Timing(NamedTuple):
+    tr: float
+    """Seconds from one frame to the next."""
+    source: str
+    start: float
+    """The time of the first frame, in seconds."""
+
+
+def timing_of(name: str, image: Any, sidecar: dict[str, Any], tr: Any, key: str = "tr") -> Timing:
+    """From `tr`, else the sidecar, else the header of `image` (None for a table or an array)."""
+    step, offset, unit = _header_timing(image)
+    per_second = UNITS_A_SECOND.get(unit, math.inf)
+    header = step / per_second
+    start = sidecar.get("StartTime", offset / per_second)
+    require(_is_number(start), f"the sidecar of {name} gives StartTime {start!r}, not a number of seconds")
+    if tr is not None:
+        require_tr(tr, key)
+        return Timing(float(tr), "given", start)
+
+    def doubt(cause: str) -> InputError:
+        return InputError(f"{name}: {cause}; give {key}= in seconds")
+
+    if "VolumeTiming" in sidecar:
+        raise doubt("its sidecar lists VolumeTiming, so the frames may be unevenly spaced")
+    if (stated := sidecar.get("RepetitionTime")) is not None:
+        if not _is_plausible(stated):
+            raise doubt(f"its sidecar gives an implausible TR of {stated!r} s")
+        never_set = step == 1 and unit == "unknown"
+        if _is_plausible(header) and not never_set and not same_tr(header, stated):
+            raise doubt(f"its sidecar gives a TR of {stated:g} s but its header {header:g} s")
+        return Timing(float(stated), "sidecar", start)
+    if header == 0:
+        raise doubt("it records no TR" if image is None else "its header gives a TR of 0")
+    if step == 1:
+        raise doubt("its header gives a TR of 1, which is the default of many tools, and nothing confirms it")
+    if not _is_plausible(header):
+        hint = f" (milliseconds would make it {step / 1e3:g} s)" if _is_plausible(step / 1e3) else ""
+        raise doubt(f"its header gives an implausible TR of {header:g} s{hint}")
+    return Timing(header, "header", start)
+
+
+def require_tr(tr: Any, key: str) -> None:
+    require(_is_plausible(tr), f"{key}={tr} must be in seconds, from {SHORTEST:g} to {LONGEST:g}")
+
+
+def recorded_tr(image: Any, sidecar: dict[str, Any]) -> float | None:
+    """The scan's own TR, where it is beyond doubt."""
+    try:
+        return timing_of("", image, sidecar, None).tr
+    except InputError:
+        return None
+
+
+def same_tr(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=2e-3)
+
+
+def _header_timing(image: Any) -> tuple[float, float, str]:
+    if image is None:
+        return 0, 0, "sec"
+    if isinstance(image, Cifti2Image):
+        axis = image.header.get_axis(0)
+        return axis.step, axis.start, "sec" if axis.unit == "SECOND" else axis.unit
+    # Going through text turns the header's float32 into the number that was meant: 0.735, not 0.73500001.
+    step, offset = (float(str(value)) for value in (image.header["pixdim"][4], image.header["toffset"][()]))
+    return step, offset, image.header.get_xyzt_units()[1]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_plausible(tr: Any) -> bool:
+    return _is_number(tr) and SHORTEST <= tr <= LONGEST
