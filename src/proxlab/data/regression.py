@@ -1,9 +1,10 @@
 """What all data sets for TV regression share: the weight and the validation split."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from proxlab.data.base import ProblemData, Split, Splits
 from proxlab.errors import require, require_choice
@@ -24,6 +25,11 @@ class RegressionData(ProblemData):
         require_choice("data.lam_scale", lam_scale, ("signal", "dataset"))
         self.lam = lam
         self.lam_scale = lam_scale
+
+    def train_dataloader(self) -> DataLoader:
+        """Training is full-batch: an epoch is one batch, which lists every row of the training split."""
+        rows: Any = [torch.arange(len(self.splits.train or ()))]
+        return DataLoader(rows, batch_size=None)
 
     def split(self, operator: Operator, x: Tensor, n_train: int, truth: Tensor | None = None) -> Splits:
         """The first `n_train` rows train, with every fifth held out for validation; the rest test."""

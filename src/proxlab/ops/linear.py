@@ -40,7 +40,9 @@ class Dense(Operator):
 
     @cached_property
     def squared_norm(self) -> float:
-        return float(torch.linalg.matrix_norm(self.matrix, 2)) ** 2
+        m, k = self.matrix.shape
+        gram = self.gram if k <= m else self.matrix @ self.matrix.T
+        return float(torch.linalg.eigvalsh(gram)[-1:].sum())
 
     @cached_property
     def gram(self) -> Tensor:

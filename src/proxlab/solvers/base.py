@@ -61,4 +61,8 @@ class Solver(nn.Module):
             require(then == now, f"the model was trained with solver.{key}={then}, not {now}")
 
     def forward(self, problem: Any) -> Tensor:
-        return deque(self.iterates(problem), maxlen=1)[0]
+        return last(self.iterates(problem))
+
+
+def last(iterates: Iterator[Tensor]) -> Tensor:
+    return deque(iterates, maxlen=1)[0]

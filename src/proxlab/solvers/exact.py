@@ -14,7 +14,7 @@ from proxlab.ops.arrays import as_tensor, like
 from proxlab.ops.linear import Dense
 from proxlab.ops.threads import threads_for
 from proxlab.problems.tv import Regression, TVRegression
-from proxlab.solvers.base import Solver
+from proxlab.solvers.base import Solver, last
 from proxlab.solvers.pgd import ProximalGradient
 from proxlab.solvers.saved import Model
 
@@ -114,8 +114,7 @@ def _by_momentum(problem: Regression, solution: Solution, tol: float) -> Solutio
     while left > 0 and not solution.converged.all():
         rows = ~solution.converged
         rest = problem[rows]
-        for estimate in solver.updates(rest, u[rows]):
-            u[rows] = estimate
+        u[rows] = last(solver.descend(rest, u[rows], solver.steps(rest)))
         solution = _redo(solution, _certify(rest, u[rows], tol))
         left -= solver.depth
         solver.depth = min(2 * solver.depth, 1600)

@@ -29,7 +29,7 @@ class ISTA(ProximalGradient):
         return to_synthesis(problem.start(self.start))
 
     def prox(self, problem: TVRegression, y: Tensor, step: Step) -> Tensor:
-        bound = (self.tau * step.gains[0] * problem.mu)[:, None]
+        bound = self.weight(problem, step)[:, None]
         return torch.cat([y[:, :1], y[:, 1:] - y[:, 1:].clamp(-bound, bound)], 1)
 
     def estimate(self, problem: TVRegression, v: Tensor) -> Tensor:

@@ -48,8 +48,8 @@ class Network(FirstOrder):
             require(lam_range[0] < lam_range[1], f"solver.lam_range={lam_range} must rise")
         self.weights, self.lam_range = weights, lam_range
 
-    def new_layer(self, problem: Regression) -> nn.Module:
-        """A layer that takes the algorithm's step."""
+    def new_layer(self, index: int) -> nn.Module:
+        """The layer at `index` in a stack, taking the algorithm's step."""
         kind = layer_class(self.weights, self._design)
         if self.lam_range is None:
             return kind(self._design, self.tau, self.gains)
@@ -58,10 +58,10 @@ class Network(FirstOrder):
     def build(self, problem: Regression) -> None:
         self._require_in_range(problem)
         depths = ladder(self.depth)
-        size = sum(depths) * sum(weight.numel() for weight in self.new_layer(problem).parameters())
+        size = sum(depths) * sum(weight.numel() for weight in self.new_layer(0).parameters())
         require(size <= MAX_PARAMETERS, f"{size:,} weights are too many: use solver.weights=step")
         self.stacks = nn.ModuleDict(
-            {str(depth): nn.ModuleList(self.new_layer(problem) for _ in range(depth)) for depth in depths}
+            {str(depth): nn.ModuleList(map(self.new_layer, range(depth))) for depth in depths}
         )
 
     @property
@@ -73,7 +73,7 @@ class Network(FirstOrder):
         views = []
         for depth, stack in self.stacks.items():
             view = copy(self)
-            view._modules = {"stacks": nn.ModuleDict({depth: stack})}
+            view._modules = {**self._modules, "stacks": nn.ModuleDict({depth: stack})}
             view.depth = int(depth)
             views.append(view)
         return views

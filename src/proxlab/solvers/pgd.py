@@ -1,6 +1,6 @@
 """Proximal gradient descent on the analysis form, with or without momentum, and LPGD-Taut."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import torch
@@ -31,18 +31,25 @@ class ProximalGradient(FirstOrder):
     def initial(self, problem: Any) -> Tensor:
         return problem.start(self.start)
 
+    def weight(self, problem: Regression, step: Step) -> Tensor:
+        return self.tau * step.gains[0] * problem.mu
+
     def prox(self, problem: Any, y: Tensor, step: Step) -> Tensor:
-        return problem.prox(y, self.tau * step.gains[0] * problem.mu)
+        return problem.prox(y, self.weight(problem, step))
 
     def estimate(self, problem: Any, v: Tensor) -> Tensor:
         return v
 
-    def updates(self, problem: Any, initial: Tensor | None = None) -> Iterator[Tensor]:
-        v = ahead = self.initial(problem) if initial is None else initial
-        t: Any = 1.0
-        for step in self.steps(problem):
-            previous, v = v, self.prox(problem, step.descend(ahead), step)
+    def updates(self, problem: Any) -> Iterator[Tensor]:
+        for v in self.descend(problem, self.initial(problem), self.steps(problem)):
             yield self.estimate(problem, v)
+
+    def descend(self, problem: Any, v: Tensor, steps: Iterable[Step]) -> Iterator[Tensor]:
+        ahead = v
+        t: Any = 1.0
+        for step in steps:
+            previous, v = v, self.prox(problem, step.descend(ahead), step)
+            yield v
             if self.restart:
                 t = torch.where(per_sample(dot(ahead - v, v - previous), v) > 0, v.new_ones(()), t)
             if self.momentum:

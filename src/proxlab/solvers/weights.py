@@ -6,7 +6,7 @@ relative to the operator's scale, so that training does not depend on units.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,8 @@ MAX_FREE_WEIGHTS = 1000
 """`auto` learns whole matrices only up to this many entries a layer; more overfit."""
 
 
-class Step(NamedTuple):
+@dataclass
+class Step:
     """A layer, bound to a batch."""
 
     descend: Callable[[Tensor], Tensor]

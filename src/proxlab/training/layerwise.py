@@ -9,7 +9,6 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
-from torch.utils.data import DataLoader
 
 from proxlab.errors import DivergedError, require
 from proxlab.problems.tv import Regression
@@ -60,9 +59,6 @@ class Layerwise(Training):
 
     def trainer_options(self) -> dict[str, Any]:
         return {"max_epochs": len(self.solver.stacks), "limit_val_batches": 0, "log_every_n_steps": 1}
-
-    def train_dataloader(self) -> DataLoader:
-        return DataLoader([0])  # type: ignore[arg-type]  # the one batch is the whole training set
 
     def configure_optimizers(self) -> None:
         """SciPy's L-BFGS lives for one rung; on so few weights it is many times quicker than torch's."""

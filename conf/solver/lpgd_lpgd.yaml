@@ -1,0 +1,11 @@
+_target_: proxlab.solvers.lpgd_lpgd.LPGDLPGD
+depth: ${depth}
+start: pinv # or zero
+inner_depth: 50
+inner_weights: per_layer # or fixed, shared
+weights: auto # free, coupled, step or convolution
+lam_range: null # [low,high] trains one network for every lam between them
+training:
+  _target_: proxlab.training.layerwise.Layerwise
+  iterations: 200 # of L-BFGS, for each rung
+  max_signals: 4000

@@ -1,0 +1,4 @@
+_target_: proxlab.solvers.lpgd_lpgd.InexactPGD
+depth: ${depth}
+start: pinv # or zero
+inner_depth: 50
