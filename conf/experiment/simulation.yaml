@@ -1,0 +1,7 @@
+# @package _global_
+# Gap against depth for algorithms and their networks, at k = 8.
+hydra:
+  sweeper:
+    params:
+      solver: exact,ista,fista,pgd,apgd,lista,lista_analysis,lpgd_taut,lpgd_lpgd
+      lam: 0.1,0.8

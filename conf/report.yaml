@@ -1,0 +1,3 @@
+runs: outputs
+out: null
+overwrite: false

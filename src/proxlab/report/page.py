@@ -1,0 +1,60 @@
+"""Draw everything, and write it beside an index.html."""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from jinja2 import Environment, PackageLoader
+
+from proxlab.errors import require
+from proxlab.report import style
+from proxlab.report.figures import convergence, norm_ratio, payoff, probed, summary
+from proxlab.report.grouping import name_runs, studies
+from proxlab.report.items import Item, Table
+from proxlab.report.runs import find_runs
+
+FIGURES = (norm_ratio, probed, convergence, summary, payoff)
+ROWS_ON_PAGE = 200
+
+
+def write_report(root: Path, out: Path, overwrite: bool = False) -> Path:
+    """Report on the runs under `root`. Nothing in `out` changes until everything is drawn."""
+    require(not out.exists() or out.is_dir(), f"out={out} is not a folder")
+    _require_free(out, ["index.html"], overwrite)
+    runs, unreadable = find_runs(root)
+    name_runs(runs)
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as folder, matplotlib.rc_context(style.THEME):
+        draft = Path(folder)
+        sections = {
+            study: [_save(item, draft) for module in FIGURES for item in module.draw(study, same)]
+            for study, same in studies(runs).items()
+        }
+        template = Environment(loader=PackageLoader("proxlab.report", "."), autoescape=True).get_template(
+            "index.html.j2"
+        )
+        damaged = {str(path.relative_to(root)): cause for path, cause in unreadable.items()}
+        page = template.render(sections=sections, runs=runs, unreadable=damaged, limit=ROWS_ON_PAGE)
+        (draft / "index.html").write_text(page, encoding="utf-8")
+        names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == "index.html")
+        _require_free(out, names, overwrite)
+        for name in names:
+            (draft / name).replace(out / name)
+    return out / "index.html"
+
+
+def _require_free(out: Path, names: list[str], overwrite: bool) -> None:
+    for name in names:
+        require(
+            overwrite or not (out / name).exists(), f"{out / name} exists: add overwrite=true to replace it"
+        )
+
+
+def _save(item: Item, folder: Path) -> dict[str, Any]:
+    stem = re.sub(r"\W+", "_", item.name)
+    while any(folder.glob(f"{stem}.*")):
+        stem += "_"
+    item.save(folder / stem)
+    return {"item": item, "stem": stem, "cells": item.text() if isinstance(item, Table) else None}
