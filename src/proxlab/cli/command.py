@@ -68,7 +68,7 @@ class Command:
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
-        with _in_one_line():
+        with in_one_line():
             config = self.hydra.compose_config(self.name, list(overrides), mode)
         primary = yaml.safe_load((CONF / f"{self.name}.yaml").read_text(encoding="utf-8"))
         known = {*primary, *config.hydra.runtime.choices, "hydra"}
@@ -77,7 +77,7 @@ class Command:
         return config
 
     def show(self) -> None:
-        with _in_one_line():
+        with in_one_line():
             self.hydra.show_cfg(self.name, self.overrides, self.arguments.cfg, None, self.arguments.resolve)
 
 
@@ -85,7 +85,7 @@ def resolve(config: DictConfig) -> dict[str, Any]:
     """The program's own keys as plain values."""
     HydraConfig.instance().set_config(config)
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    with _in_one_line():
+    with in_one_line():
         return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
 
 
@@ -108,7 +108,7 @@ def _adopt(folder: Path) -> Path:
 
 
 @contextmanager
-def _in_one_line() -> Iterator[None]:
+def in_one_line() -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfError, yaml.YAMLError) as error:

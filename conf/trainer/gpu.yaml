@@ -1,0 +1,2 @@
+accelerator: cuda
+devices: 1

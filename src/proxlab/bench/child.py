@@ -1,0 +1,102 @@
+"""A process for each job, so that a crash ends that job alone and no state passes to the next.
+
+Children are forked from a server that has imported torch and Lightning once, and has run nothing.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from importlib import import_module
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+
+class Link:
+    """The child's end of the pipe. Each message calls the supervisor's method of that name."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.due = 0.0
+
+    def tell(self, method: str, *arguments: Any) -> None:
+        self.connection.send((method, arguments, False))
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        self.connection.send((method, arguments, True))
+        return self.connection.recv()
+
+    def progress(self, stage: str, share: float) -> None:
+        """Cheap enough to call at every step."""
+        if (now := time.time()) >= self.due:
+            self.due = now + 0.25
+            self.tell("progress", stage, share)
+
+
+def start_server(modules: Iterable[str]) -> None:
+    """Return at once; the server imports `modules` meanwhile."""
+    # A joblib worker names a start method of its own, which the children would not know.
+    multiprocessing.set_start_method(None, force=True)
+    multiprocessing.set_forkserver_preload([*modules, "proxlab.bench.job.preload"])
+    # The server inherits this, and so prints no traceback on a Ctrl-C during its imports.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def run_child(supervisor: object, log: Path, *arguments: Any) -> int:
+    """Run `job.execute(link, *arguments)`, serve its messages, and return its exit code."""
+    ours, theirs = multiprocessing.Pipe()
+    child = multiprocessing.get_context("forkserver").Process(
+        target=_enter, args=(theirs, dict(os.environ), log, arguments)
+    )
+    child.start()
+    theirs.close()
+    try:
+        # The child's own children may keep the pipe open after it has died.
+        while ours in wait([ours, child.sentinel]):
+            try:
+                method, values, answer = ours.recv()
+            except (EOFError, OSError):
+                break
+            value = getattr(supervisor, method)(*values)
+            if answer:
+                ours.send(value)
+        child.join()
+    finally:
+        # Every file is written whole or not at all, so there is nothing to wait for.
+        child.kill()
+        child.join()
+        ours.close()
+    return child.exitcode or 0
+
+
+def redirect_output(log: Path) -> None:
+    """Send everything that this process prints, from Python or from C, to the end of `log`."""
+    with log.open("ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+            os.dup2(file.fileno(), stream.fileno())
+
+
+def _enter(connection: Connection, environment: dict[str, str], log: Path, arguments: tuple) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning of a time limit is for the worker
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    redirect_output(log)
+    import_module("proxlab.bench.job.execute").execute(Link(connection), *arguments)
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,92 @@
+"""Checkpoints from which an interrupted fit goes on exactly as an unbroken one."""
+
+import logging
+import random
+import signal
+import time
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from proxlab.bench.job.writer import Writer
+from proxlab.errors import InputError
+from proxlab.solvers import saved
+
+SECONDS = "train_seconds"
+PATIENCE = 20
+"""Train this many times as long as the last save took before saving again."""
+
+log = logging.getLogger(__name__)
+
+
+class Resumable(Checkpoint):
+    """Saves at the end of an epoch, with the solver's description, the clock and the random state."""
+
+    def __init__(self, path: Path, description: dict[str, Any]) -> None:
+        self.path = path
+        self.description = description
+        self.origin = time.time()
+        """When training would have begun, had it never been interrupted."""
+        self.due = 0.0
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # Lightning's handler would put off stopping until the batch ends, and a batch may be long.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        start = time.time()
+        if trainer.strategy.broadcast(start >= self.due):
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self.due = time.time() + PATIENCE * (time.time() - start)
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        name, keys, *rest = np.random.get_state()
+        checkpoint[saved.KEY] = self.description
+        checkpoint[SECONDS] = time.time() - self.origin
+        checkpoint["random"] = {
+            "python": random.getstate(),
+            "numpy": (name, np.asarray(keys).tolist(), *rest),
+            "torch": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state(module.device) if module.on_gpu else None,
+        }
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        state = checkpoint["random"]
+        random.setstate(state["python"])
+        np.random.set_state(state["numpy"])
+        torch.set_rng_state(state["torch"])
+        if state["cuda"] is not None and trainer.strategy.root_device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda"], trainer.strategy.root_device)
+
+
+class AtomicIO(TorchCheckpointIO):
+    """Lightning's own writer moves a file in from the system's temporary folder, which is not atomic."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        Writer(Path(path).parent).checkpoint(Path(path).name, checkpoint)
+
+
+def seconds_trained(path: Path) -> float | None:
+    """The training time in a checkpoint; None if there is none, or it is damaged."""
+    if not path.exists():
+        return None
+    try:
+        # torch does not look at the checksums that it writes.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is None:
+                return float(saved.read(path)[SECONDS])
+    except (zipfile.BadZipFile, zlib.error, InputError, ValueError, KeyError, EOFError, RuntimeError):
+        pass
+    log.warning("%s is damaged, so its training is done again", path.name)
+    return None

@@ -1,0 +1,117 @@
+"""Train a solver with Lightning, from the start or from where it stopped."""
+
+import logging
+import re
+import time
+import warnings
+from typing import Any
+
+import torch
+from numba.core.event import install_timer
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from torch.multiprocessing import ProcessRaisedException
+
+from proxlab.bench.child import Link
+from proxlab.bench.folder import CHECKPOINT
+from proxlab.bench.job.build import require_known
+from proxlab.bench.job.checkpoints import AtomicIO, Resumable, seconds_trained
+from proxlab.bench.spec import Job
+from proxlab.data.base import ProblemData
+from proxlab.errors import DivergedError, InputError, require
+from proxlab.solvers import saved
+from proxlab.training.base import Training
+
+log = logging.getLogger(__name__)
+
+
+class Fit:
+    """Building it checks the options; calling it trains, and returns the seconds of all attempts."""
+
+    def __init__(
+        self, job: Job, training: Training, data: ProblemData, device: torch.device, link: Link
+    ) -> None:
+        self.training = training
+        self.data = data
+        self.path = job.folder / CHECKPOINT
+        self.resumable = Resumable(self.path, saved.describe(training.solver, data.splits.val.problem))
+        options = {
+            "num_sanity_val_steps": 0,
+            "log_every_n_steps": 1,
+            "enable_progress_bar": False,
+            "enable_model_summary": False,
+            **training.trainer_options(),
+            **job.config["trainer"],
+            "accelerator": device.type,
+            "default_root_dir": job.folder,
+            "logger": Relay(link),
+            # Not Slurm's environment: requeueing is the launcher's business.
+            "plugins": [AtomicIO(), LightningEnvironment()],
+        }
+        options["callbacks"] = [*options.get("callbacks", ()), Progress(link), self.resumable]
+        logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", ".*LeafSpec")
+        warnings.filterwarnings("ignore", ".*configure_optimizers. returned .None.")
+        try:
+            self.trainer = Trainer(**options)
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise InputError(f"trainer: {error}") from error
+
+    def __call__(self) -> float:
+        before = seconds_trained(self.path)
+        if before is not None:
+            log.info("Resuming from %s, after %.1f s of training", self.path.name, before)
+        self.resumable.origin = time.time() - (before or 0)
+        compiling: list[float] = []
+        try:
+            with install_timer("numba:compiler_lock", compiling.append):
+                resume = None if before is None else self.path
+                self.trainer.fit(self.training, datamodule=self.data, ckpt_path=resume, weights_only=True)
+        except ProcessRaisedException as error:
+            # A DDP process hands back its traceback as text.
+            if diverged := re.search(r"^proxlab\.errors\.DivergedError: (.*)", str(error), re.MULTILINE):
+                raise DivergedError(diverged[1]) from error
+            raise RuntimeError(str(error).strip().splitlines()[-1]) from error
+        return time.time() - self.resumable.origin - sum(compiling)
+
+
+def check_trainer(options: dict[str, Any]) -> None:
+    require_known("trainer", Trainer, options)
+    strategy = str(options.get("strategy", "auto"))
+    several = options.get("devices") != 1 and not re.fullmatch(r"\[\d+\]", str(options.get("devices")))
+    spawns = strategy.startswith("ddp_spawn") or (strategy == "auto" and not several)
+    require(spawns, "use trainer=ddp for several devices: other strategies would repeat the whole command")
+
+
+class Relay(Logger):
+    """Passes what a LightningModule logs to the supervisor."""
+
+    name, version = "proxlab", 0
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    @rank_zero_only
+    def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None:
+        self.link.tell("log", {"step": step} | {name: float(value) for name, value in metrics.items()})
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """The config is in the run files already."""
+
+
+class Progress(Callback):
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    @rank_zero_only
+    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
+        by_epochs = (trainer.current_epoch + index / trainer.num_training_batches) / (
+            trainer.max_epochs or -1
+        )
+        by_steps = trainer.global_step / trainer.max_steps
+        self.link.progress("training", max(by_epochs, by_steps, 0))

@@ -1,0 +1,89 @@
+"""The one loop that times and scores every solver. The clock runs during the solver's steps alone."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from proxlab.errors import DivergedError, require
+from proxlab.problems.base import Problem
+from proxlab.solvers.base import Solver
+
+Score = Callable[[Tensor], dict[str, Tensor]]
+
+
+@dataclass
+class Trace:
+    """One solver on one batch."""
+
+    size: int
+    columns: dict[str, array] = field(default_factory=lambda: defaultdict(lambda: array("d")))
+    """After each step: the seconds so far, and the sum of each score over the batch."""
+    scores: dict[str, Tensor] = field(default_factory=dict)
+    """After the last step, by sample."""
+    estimate: Tensor = field(default_factory=lambda: torch.empty(0))
+    diverged: str | None = None
+
+    @property
+    def steps(self) -> int:
+        return len(self.columns["seconds"])
+
+
+@torch.no_grad()
+def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[int], None]) -> Trace:
+    result = Trace(len(problem))
+    shape = (len(problem), *problem.operator.adjoint(problem.x[:1]).shape[1:])
+    try:
+        for u, seconds in _timed(solver, problem):
+            if u.shape != shape:
+                raise ValueError(f"the solver yielded shape {tuple(u.shape)}, not {shape}")
+            result.scores, result.estimate = score(u), u
+            result.columns["seconds"].append(seconds)
+            for name, values in result.scores.items():
+                result.columns[name].append(float(values.sum(dtype=torch.float64)))
+            on_step(result.steps)
+    except DivergedError as error:
+        result.diverged = f"{error} at step {result.steps + 1}"
+    require(result.steps or result.diverged, "the solver yielded no iterate")
+    return result
+
+
+@torch.no_grad()
+def warm_up(solver: Solver, problem: Problem) -> None:
+    """Compile and load whatever the first steps need."""
+    try:
+        list(islice(solver.iterates(problem), 2))
+    except DivergedError:
+        return  # the trace will meet it again, and keep the steps before it
+
+
+def pool(batches: list[Trace]) -> dict[str, np.ndarray]:
+    """Total seconds and mean scores by step. A batch that stopped early keeps its last values."""
+    steps = min((b.steps for b in batches if b.diverged), default=max(b.steps for b in batches))
+    held = np.arange(steps)
+    totals = {
+        name: np.sum([np.take(batch.columns[name], held, mode="clip") for batch in batches], axis=0)
+        for name in (batches[0].columns if steps else ["seconds"])
+    }
+    samples = sum(batch.size for batch in batches)
+    means = {name: total / samples for name, total in totals.items() if name != "seconds"}
+    return {"step": held + 1, "seconds": totals["seconds"], **means}
+
+
+def _timed(solver: Solver, problem: Problem) -> Iterator[tuple[Tensor, float]]:
+    def clock() -> float:
+        if problem.x.is_cuda:
+            torch.cuda.synchronize(problem.x.device)
+        return perf_counter()
+
+    seconds, start = 0.0, clock()
+    for u in islice(solver.iterates(problem), solver.depth):
+        seconds += clock() - start
+        yield u, seconds
+        start = clock()

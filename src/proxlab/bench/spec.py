@@ -1,0 +1,120 @@
+"""What to run, and how it ended."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from proxlab.errors import DivergedError, InputError, require, require_choice
+
+FINISHED = ("done", "diverged")
+"""The statuses that are results. A job with any other is run again by the same command."""
+
+PLACEMENT = ("out", "overwrite", "logger")
+"""The keys that say where results go, and have no effect on them."""
+
+LOGGER_KEYS = ("mode", "project", "entity", "group", "share_patient_data")
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    """The overrides that tell it from the other jobs of its sweep."""
+    config: dict[str, Any]
+    names: dict[str, str | None]
+    """The choices of data, solver and experiment."""
+    overrides: list[str]
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.config["out"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return settings_of(self.config)
+
+    @property
+    def data_key(self) -> str:
+        """Equal for the jobs of a launch that load the same data. A data set may draw on the global seed."""
+        return repr((self.config["data"], self.config["seed"]))
+
+    def check(self) -> None:
+        """Refuse bad values of the top-level keys. Data sets and solvers check their own."""
+        lam, depth, seed, model, logger = map(self.config.get, ("lam", "depth", "seed", "model", "logger"))
+        require(
+            type(lam) in (int, float) and 0 < self.config["lam"] < math.inf,
+            f"lam={lam} must be a positive number",
+        )
+        require(type(depth) is int and depth >= 1, f"depth={depth} must be a whole number from 1")
+        require(
+            type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1"
+        )
+        require(model is None or Path(str(model)).is_file(), f"the model {model} does not exist")
+        require(isinstance(logger, dict), "write logger=none to run without wandb")
+        for key in self.config["logger"]:
+            require(key in LOGGER_KEYS, f"unknown key logger.{key}")
+        flat = flatten(self.config)
+        require_choice("logger.mode", flat.get("logger.mode"), ("offline", "online", "disabled"))
+        for key in ("train", "save_estimate", "overwrite", "logger.share_patient_data"):
+            require(isinstance(flat.get(key, False), bool), f"{key}={flat.get(key)} must be true or false")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the jobs of one command have in common."""
+
+    token: str
+    """Tells this command from every other, even one started in the same second."""
+    out: Path
+    sweep: bool
+    workers: int = 1
+    """How many jobs share this machine."""
+    modules: tuple[str, ...] = ()
+    """What its jobs will import."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    """As in result.json."""
+    error: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    refused: bool = False
+    """It failed on its input, before any work."""
+    skipped: bool = False
+    """Its result was there already."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def settings_of(config: dict[str, Any]) -> dict[str, Any]:
+    """The flat keys that results depend on."""
+    return flatten({key: value for key, value in config.items() if key not in PLACEMENT})
+
+
+def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}{joint}", joint)
+            if isinstance(value, dict)
+            else {f"{prefix}{key}": value}
+        )
+    return flat
+
+
+def finite(value: Any, otherwise: Any) -> Any:
+    """`value` as JSON can hold it, with `otherwise(x)` for each x that is NaN or infinite."""
+    if isinstance(value, dict):
+        return {key: finite(item, otherwise) for key, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item, otherwise) for item in value]
+    return otherwise(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def ending_of(error: BaseException) -> dict[str, Any]:
+    """A status and one line. The error's type is named only where its message was not written for users."""
+    cause = " ".join(str(error).split())[:800]
+    if not isinstance(error, InputError | DivergedError | OSError):
+        cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
+    status = "diverged" if isinstance(error, DivergedError) else "failed"
+    return {"status": status, "error": cause, "bad_input": isinstance(error, InputError)}

@@ -1,0 +1,1 @@
+"""Hand jobs to a Hydra launcher, follow them, and account for each."""

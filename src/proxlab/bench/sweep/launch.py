@@ -1,0 +1,139 @@
+"""Run jobs on the configured launcher, and end with an outcome for every one."""
+
+import os
+import tempfile
+from collections import Counter
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, suppress
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from proxlab.bench.folder import RunFolder
+from proxlab.bench.spec import Job, Launch, Outcome
+from proxlab.bench.sweep import slurm
+from proxlab.bench.sweep.board import Board
+from proxlab.bench.sweep.progress import show_progress
+from proxlab.bench.sweep.worker import Work
+from proxlab.errors import InputError, require
+
+POOL_RESTARTS = 3
+
+
+class Sweep:
+    """`hydra` is the composed `hydra` node, resolved. A single run is a sweep of one."""
+
+    def __init__(self, jobs: list[Job], launch: Launch, hydra: DictConfig) -> None:
+        self.jobs = jobs
+        self.launch = launch
+        self.hydra = hydra
+        self.kind = hydra.launcher._target_.rpartition(".")[2]
+        self.outcomes: dict[int, Outcome] = {}
+        self.stopped = False
+
+    def run(self) -> list[Outcome]:
+        with ExitStack() as stack:
+            board = Board(self._scratch(stack))
+            pending = self._post(board)
+            lost = Outcome("failed", "its worker was lost")
+            try:
+                with show_progress(self.jobs, board, self.launch.sweep):
+                    self._launch(board, pending)
+            except KeyboardInterrupt:
+                self.stopped, lost = True, Outcome("interrupted", "stopped by a signal")
+            return [
+                self._outcome(board, index) or self._settle(board, index, lost)
+                for index in range(len(self.jobs))
+            ]
+
+    def _scratch(self, stack: ExitStack) -> Path:
+        if self.kind != "SlurmLauncher":
+            return Path(
+                stack.enter_context(
+                    tempfile.TemporaryDirectory(prefix="proxlab-", ignore_cleanup_errors=True)
+                )
+            )
+        return slurm.folder(self.launch)
+
+    def _post(self, board: Board) -> list[int]:
+        """Jobs on the same data go one after the other, so that a worker loads them once."""
+        first: dict[str, int] = {}
+        order = sorted(range(len(self.jobs)), key=lambda i: first.setdefault(self.jobs[i].data_key, i))
+        left = Counter(job.data_key for job in self.jobs)
+        for index in order:
+            job = self.jobs[index]
+            left[job.data_key] -= 1
+            board.post_job(index, job, share=left[job.data_key] > 0 and self.kind != "SlurmLauncher")
+        return order
+
+    def _launch(self, board: Board, pending: list[int]) -> None:
+        if self.kind == "SlurmLauncher":
+            self.hydra.launcher.name = name = f"proxlab-{self.launch.token}"
+            launcher = self._launcher(Work(self.launch, board, None))
+            slurm.follow(lambda: launcher.launch([[f"index={i}"] for i in pending], 0), name, board.path)
+            return
+        work = Work(self.launch, board, None)
+        if self.kind == "JoblibLauncher":
+            workers = _pool_size(self.hydra.launcher.n_jobs, len(pending))
+            self.hydra.launcher.update(n_jobs=workers, batch_size="1")
+            work = Work(replace(self.launch, workers=workers), board, os.getpid())
+        # One killed joblib worker takes the pool with it. The jobs that were running resume in a new one.
+        for _ in range(1 + POOL_RESTARTS):
+            with suppress(BrokenExecutor):
+                returns = self._launcher(work).launch([[f"index={i}"] for i in pending], 0)
+                self.outcomes |= {
+                    index: job.return_value for index, job in zip(pending, returns, strict=True)
+                }
+            if not (pending := [index for index in pending if not self._outcome(board, index)]):
+                return
+
+    def _launcher(self, work: Work) -> Any:
+        config = OmegaConf.create({"index": 0, "hydra": self.hydra})
+        config.hydra.sweep.dir = str(work.board.path).replace("${", r"\${")
+        config.hydra.sweep.subdir = "."
+        config.hydra.output_subdir = None
+        config.hydra.job.chdir = False
+        config.hydra.hydra_logging = config.hydra.job_logging = {"root": None}
+        context = HydraContext(config_loader=_Numbered(), callbacks=Callbacks(config))  # type: ignore[arg-type]
+        return Plugins.instance().instantiate_launcher(context, work, config)
+
+    def _outcome(self, board: Board, index: int) -> Outcome | None:
+        state = board.state(index)
+        return state if isinstance(state, Outcome) else self.outcomes.get(index)
+
+    def _settle(self, board: Board, index: int, lost: Outcome) -> Outcome:
+        """Give a reason to a job whose worker could not."""
+        if board.state(index) is None:
+            return Outcome("interrupted" if self.stopped else "failed", "never started")
+        folder = RunFolder(self.jobs[index], self.launch.token)
+        with suppress(InputError, OSError):
+            if folder.path.is_dir():
+                folder.lock()
+            if folder.record.get("launch") == self.launch.token:
+                result = folder.result() or folder.conclude({"status": lost.status, "error": lost.error})
+                lost = Outcome(result["status"], result["error"], result["metrics"])
+        folder.unlock()
+        return lost
+
+
+class _Numbered:
+    """Stands in for Hydra's config loader: the jobs are composed already, and need only numbers."""
+
+    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
+        config = deepcopy(master)
+        with open_dict(config):
+            config.index = int(overrides[0].removeprefix("index="))
+        return config
+
+
+def _pool_size(n_jobs: int, jobs: int) -> int:
+    from joblib import effective_n_jobs  # it imports numpy, which --help must not wait for
+
+    require(n_jobs != 0, "hydra.launcher.n_jobs must not be 0")
+    return min(effective_n_jobs(n_jobs), jobs)

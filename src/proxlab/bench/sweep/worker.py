@@ -1,0 +1,77 @@
+"""What a launcher calls for each job: in this process, in a joblib worker or on a cluster's node."""
+
+import fcntl
+import os
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from proxlab.bench.spec import Launch, Outcome
+from proxlab.bench.supervisor import Supervisor
+from proxlab.bench.sweep.board import Board
+
+
+@dataclass(frozen=True)
+class Work:
+    launch: Launch
+    board: Board
+    pool_owner: int | None
+    """The process whose pool of workers shares this machine, if there is one."""
+
+    def __call__(self, config: DictConfig) -> Outcome:
+        index = config.index
+        job, share = self.board.job(index)
+        if self.pool_owner not in (None, os.getpid()):
+            _die_with(self.pool_owner)
+            gpus, slot = _seat(self.board.path)
+            # DDP takes every GPU, and a list of devices is the user's own choice.
+            mine = [gpus[slot % len(gpus)]] if gpus and job.config["trainer"].get("devices") == 1 else gpus
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(mine)
+        self.board.post_progress(index, "starting", 0)
+        outcome = Supervisor(job, self.launch, partial(self.board.post_progress, index)).run(share)
+        self.board.post_outcome(index, outcome)
+        return outcome
+
+
+@cache
+def _seat(board: Path) -> tuple[list[str], int]:
+    """The machine's GPUs, and the lowest number that no other living worker holds."""
+    for slot in count():
+        lock = os.open(board / f"seat-{slot}", os.O_CREAT | os.O_WRONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            os.close(lock)
+    return _gpus(), slot
+
+
+@cache
+def _gpus() -> list[str]:
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].split(",")))
+    with suppress(OSError, subprocess.CalledProcessError):
+        listing = subprocess.check_output(
+            ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], text=True
+        )
+        return listing.split()
+    return []
+
+
+@cache
+def _die_with(parent: int) -> None:
+    """joblib's workers would outlive a killed command, and go on holding its folders."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,115 @@
+"""One wandb run a job. It lives in the supervisor, so it ends in the right state even if the job is killed.
+
+No fault of wandb's costs a result: each becomes a warning.
+"""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any, ClassVar
+
+from proxlab.bench.folder import CURVE, SAMPLES
+from proxlab.bench.spec import Job, Launch
+from proxlab.bench.tracking import payload
+
+EXIT_CODES = {"done": 0, "diverged": 1, "failed": 1, "interrupted": 255}
+SETTINGS: dict[str, Any] = {
+    # Nothing but the payload: no console, command line, host, paths, code or system statistics.
+    "console": "off",
+    "host": "proxlab",
+    "disable_git": True,
+    "disable_code": True,
+    "disable_job_creation": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+    "silent": True,
+    "symlink": False,
+    "init_timeout": 15,
+    "finish_timeout": 60,
+}
+
+
+def import_wandb() -> Any:
+    os.environ |= {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
+    return import_module("wandb")
+
+
+class Tracker:
+    offline_launches: ClassVar[set[str]] = set()
+    """The launches for which going online has failed, so that their other jobs do not wait too."""
+
+    def __init__(self, job: Job, launch: Launch) -> None:
+        self.job = job
+        self.launch = launch
+        self.run: Any = None
+        self.warnings: list[str] = []
+
+    def prepare(self) -> None:
+        if self.job.config["logger"]["mode"] != "disabled":
+            import_wandb()
+
+    def start(self, run_id: str, private: bool, history: Iterable[dict[str, float]]) -> None:
+        """`history` is from earlier attempts: the server has it already, but a new offline file has not."""
+        options = self.job.config["logger"]
+        self.private = private and options.get("share_patient_data") is not True
+        if options["mode"] == "online" and self.launch.token not in self.offline_launches:
+            try:
+                self._init(run_id, mode="online", resume="allow")
+                return
+            except Exception as error:
+                self.offline_launches.add(self.launch.token)
+                self.warnings.append(f"wandb stays offline ({type(error).__name__}): upload with `make sync`")
+        if options["mode"] in ("online", "offline"):
+            try:
+                self._init(run_id, mode="offline")
+            except Exception as error:
+                self._give_up(error)
+            for row in history:
+                self.log_training(row)
+
+    def log_training(self, row: dict[str, float]) -> None:
+        try:
+            if self.run:
+                self.run.log({f"train/{name}": value for name, value in row.items()})
+        except Exception as error:
+            self._give_up(error)
+
+    def finish(self, result: dict[str, Any]) -> None:
+        if not self.run:
+            return
+        files = result.get("files", ())
+        try:
+            for row in payload.curve_rows(self.job.folder) if CURVE in files else ():
+                self.run.log(row)
+            if SAMPLES in files and not self.private:
+                pictures = payload.pictures(self.job.folder)
+                if images := [import_wandb().Image(pixels, caption=caption) for pixels, caption in pictures]:
+                    self.run.log({payload.IMAGES: images})
+            self.run.summary.update(payload.summary(result))
+            self.run.finish(EXIT_CODES[result["status"]])
+        except Exception as error:
+            self._give_up(error)
+
+    def _init(self, run_id: str, **how: str) -> None:
+        wandb, options = import_wandb(), self.job.config["logger"]
+        if how["mode"] == "online" and not wandb.login(prompt=False, verify=False):
+            raise LookupError("no API key")
+        self.run = wandb.init(
+            id=run_id,
+            dir=self.job.folder,
+            project=options.get("project"),
+            entity=options.get("entity"),
+            reinit="create_new",
+            settings=wandb.Settings(**SETTINGS),
+            **payload.describe(self.job, self.launch.out, self.private),
+            **how,
+        )
+        for section, axis in payload.AXES.items():
+            self.run.define_metric(f"{section}/{axis}", hidden=True)
+            self.run.define_metric(f"{section}/*", step_metric=f"{section}/{axis}")
+
+    def _give_up(self, error: Exception) -> None:
+        self.run = None
+        self.warnings.append(f"wandb failed, and the run's own files are unaffected: {error}")
