@@ -6,5 +6,6 @@ weights: auto # free, coupled or step
 lam_range: null # [low,high] trains one network for every lam between them
 training:
   _target_: proxlab.training.layerwise.Layerwise
-  iterations: 200 # of L-BFGS, for each rung
-  max_signals: 4000
+  evaluations: 400 # of the gradient, for each rung
+  signals: 3000 # a subset of a larger training split; a smaller one is filled up with mixtures
+  seed: ${seed}

@@ -11,7 +11,17 @@ from proxlab.report.runs import Run
 Key = TypeVar("Key", bound=Hashable)
 
 # Seeds are pooled; depth is the curves' axis; `lam` counts as `data.lam`; the rest cannot change a result.
-POOLED = {"seed", "data.seed", "depth", "solver.depth", "solver.default_depth", "lam", "out", "overwrite"}
+POOLED = {
+    "seed",
+    "data.seed",
+    "depth",
+    "solver.depth",
+    "solver.default_depth",
+    "solver.training.seed",
+    "lam",
+    "out",
+    "overwrite",
+}
 POOLED_GROUPS = ("logger", "probes", "save_estimate")
 
 
