@@ -104,21 +104,21 @@ class ScanData(BoldData):
 
     @cached_property
     def scans(self) -> list[Scan]:
-        scans = list(self.find())
-        selection.apply_filters(scans, self.filters)
-        selection.take_each_once(scans, self.root)
-        self._require_two(scans)
-        return scans
+        return list(self.find())
 
     def load(self) -> Splits:
+        selection.apply_filters(self.scans, self.filters)
+        selection.take_each_once(self.scans, self.root)
+        self._require_two()
         n_frames = selection.common_length(self.scans, self.n_frames)
-        self._require_two(self.scans)
+        self._require_two()
         tr = selection.common_tr(self.scans, self.root, self.tr)
         selection.halve(self.scans, self.root)
         operator = hrf_operator(tr, n_frames)
-        for scan in self.scans:
-            if scan.skipped:
-                log.info("Skipped %s: %s", name_of(scan, self.root), scan.skipped)
+        if skipped := self._skipped():
+            log.warning(
+                "Using %d scans%s. tables/scans.csv lists them all.", len(list(kept(self.scans))), skipped
+            )
         random = np.random.default_rng(self.seed)
         train, test = (self._draw(split, n_frames, random) for split in ("train", "test"))
         x = band_passed(np.vstack([train, test]), tr)
@@ -155,11 +155,13 @@ class ScanData(BoldData):
                 inside = computed_mask(image, scan.file, n_frames)
             return read_series(image, scan.file, inside, n_frames)
 
-    def _require_two(self, scans: list[Scan]) -> None:
-        reasons = Counter(scan.skipped for scan in scans if scan.skipped)
-        skipped = "".join(f"; {count} skipped: {reason}" for reason, count in reasons.most_common(3))
-        found = len(list(kept(scans)))
+    def _require_two(self) -> None:
+        found = len(list(kept(self.scans)))
         require(
             found >= 2,
-            f"{self.root} holds {found} usable scans, but one must train and another test{skipped}",
+            f"{self.root} holds {found} usable scans, but one must train and another test{self._skipped()}",
         )
+
+    def _skipped(self) -> str:
+        reasons = Counter(scan.skipped.partition(":")[0] for scan in self.scans if scan.skipped)
+        return "".join(f"; skipped {count} ({reason})" for reason, count in reasons.items())

@@ -63,18 +63,20 @@ def take_each_once(scans: list[Scan], root: Path) -> None:
 
     def claim(key: object, scan: Scan, relation: str) -> None:
         if (earlier := first.setdefault(key, scan)) is not scan:
-            scan.skipped = f"{relation} {name_of(earlier, root)}"
+            scan.skipped = f"{relation}: {name_of(earlier, root)}"
 
     for scan in kept(scans):
         with opened(scan.file, verify=False) as image:
             if image.ndim != 4:
                 scan.skipped = "not a 4-D NIfTI image"
                 continue
-            claim(scan.acquisition, scan, "the same acquisition as")
+            claim(scan.acquisition, scan, "another version is used")
             if not scan.skipped:
                 scan.frames = image.shape[3]
                 blocks = frame_blocks(image, scan.file, min(scan.frames, 4))
-                claim(hashlib.sha256(b"".join(b.tobytes() for _, b in blocks)).digest(), scan, "a copy of")
+                claim(
+                    hashlib.sha256(b"".join(b.tobytes() for _, b in blocks)).digest(), scan, "a copy is used"
+                )
 
 
 def common_length(scans: list[Scan], n_frames: int) -> int:

@@ -2,80 +2,108 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orth, toeplitz
 
 from proxlab.errors import require
+from proxlab.solvers.exact import solve_tv
 
 FEWEST_FREE = 10
+ANCHOR = 0.25
+"""The part of Hu that looks like drift or confounds costs ½·ANCHOR·lam times its squared norm.
+
+Left free, that part wanders wherever it saves a jump, and turns rapid events into a staircase.
+In proportion to lam, the cost stays too weak to bend a long block that the data support.
+"""
+
+
+class Fit(NamedTuple):
+    u: np.ndarray
+    gap: np.ndarray
+    converged: np.ndarray
 
 
 @dataclass(frozen=True)
 class Design:
-    response: np.ndarray
-    """H, of shape (frames, frames)."""
-    nuisance: np.ndarray
-    """Drifts and confounds, of shape (frames, regressors)."""
+    kernel: np.ndarray
+    """The HRF at the frames, with unit gain."""
+    tr: float
+    drift: float | None
+    """Cosines slower than this many seconds are nuisance."""
+    confounds: np.ndarray
+    """(frames, regressors)"""
     fit: np.ndarray
     """Which frames count."""
+    anchor: float = ANCHOR
+
+    @cached_property
+    def response(self) -> np.ndarray:
+        """H: causal convolution, of activity that has held its first value for ever."""
+        column = np.pad(self.kernel, (0, len(self.fit)))[: len(self.fit)]
+        matrix = toeplitz(column, np.zeros_like(column))
+        matrix[:, 0] += 1 - np.cumsum(column)
+        return matrix
+
+    @cached_property
+    def drifts(self) -> np.ndarray:
+        n = len(self.fit)
+        count = 0 if self.drift is None else min(int(2 * n * self.tr / self.drift), n - 1)
+        return np.cos(np.pi / n * np.outer(np.arange(n) + 0.5, np.arange(1, count + 1)))
+
+    @cached_property
+    def nuisance(self) -> np.ndarray:
+        """Drifts and confounds on every frame, centred and scaled on the frames that count."""
+        regressors = np.hstack([self.drifts, self.confounds])
+        regressors = regressors[:, np.ptp(regressors[self.fit], axis=0) > 0]
+        return (regressors - regressors[self.fit].mean(0)) / regressors[self.fit].std(0)
 
     @cached_property
     def basis(self) -> np.ndarray:
-        """Orthonormal, and orthogonal to a constant, so that an offset in x only shifts u."""
-        regressors = self.nuisance[self.fit]
-        regressors = regressors[:, np.ptp(regressors, axis=0) > 0]
-        centred = regressors - regressors.mean(0)
-        return orth(centred / np.linalg.norm(centred, axis=0), rcond=1e-7)
-
-    def clean(self, x: np.ndarray) -> np.ndarray:
-        """The rows of x on the frames that count, with the nuisance projected out."""
-        x = x[:, self.fit]
-        return x - (x @ self.basis) @ self.basis.T
-
-    @cached_property
-    def operator(self) -> np.ndarray:
-        """A: H cleaned like the data, less the last frames, whose response the scan does not reach."""
-        observed = np.flatnonzero(self.response[self.fit].any(0))[-1] + 1
-        return np.ascontiguousarray(self.clean(self.response.T[:observed]).T)
-
-    def on_every_frame(self, u: np.ndarray) -> np.ndarray:
-        """A solution for `operator`, held at its last value over the unobserved frames."""
-        return np.pad(u, ((0, 0), (0, len(self.fit) - u.shape[1])), mode="edge")
+        """Q: orthonormal, and orthogonal to a constant, so that an offset in x only shifts u."""
+        return orth(self.nuisance[self.fit], rcond=1e-7)
 
     @property
     def degrees_of_freedom(self) -> int:
         return int(self.fit.sum()) - self.basis.shape[1] - 1
 
+    def clean(self, x: np.ndarray) -> np.ndarray:
+        """The rows of x on the frames that count, with the nuisance projected out."""
+        x = x.compress(self.fit, axis=1)
+        return x - (x @ self.basis) @ self.basis.T
+
+    def operator(self, lam: float) -> np.ndarray:
+        """A = (I − (1 − √(anchor·lam))·QQᵀ)H, less the last frames, whose response the scan does not reach."""
+        seen = self.response[self.fit]
+        seen = seen[:, : np.flatnonzero(seen.any(0))[-1] + 1]
+        return seen - (1 - min(self.anchor * lam, 1) ** 0.5) * self.basis @ (self.basis.T @ seen)
+
+    def solve(self, x: np.ndarray, lam: float, near: np.ndarray | None = None) -> Fit:
+        """For each centred row of x, at `lam` of its own λmax. The gap is relative to the objective."""
+        a, x = self.operator(lam), self.clean(x)
+        # As A·1 = 1 and x is centred, λmax is the peak of the running sum of Aᵀx.
+        mu = lam * np.abs((x @ a).cumsum(1)).max(1)
+        u, gap, converged = solve_tv(a, x, mu, warm_start=None if near is None else near[:, : a.shape[1]])
+        objective = 0.5 * np.square(x - u @ a.T).sum(1) + mu * np.abs(np.diff(u)).sum(1)
+        held = np.pad(u, ((0, 0), (0, len(self.fit) - u.shape[1])), mode="edge")
+        return Fit(held, gap / np.maximum(objective, np.finfo(float).tiny), converged)
+
     def without(self, frames: np.ndarray) -> "Design":
         return replace(self, fit=self.fit & ~frames)
 
+    def within(self, frames: slice) -> "Design":
+        return replace(self, confounds=self.confounds[frames], fit=self.fit[frames])
 
-def design_for(kernel: np.ndarray, drifts: np.ndarray, confounds: np.ndarray, fit: np.ndarray) -> Design:
-    n_frames, n_fit = len(fit), int(fit.sum())
-    require(
-        n_fit > FEWEST_FREE,
-        f"{n_fit} usable frames are too few to deconvolve; at least {FEWEST_FREE + 1} are needed",
-    )
-    design = Design(response_matrix(kernel, n_frames), np.hstack([drifts, confounds]), fit)
-    needed = max(FEWEST_FREE, n_fit // 3)
-    require(
-        design.degrees_of_freedom >= needed,
-        f"{confounds.shape[1]} confounds and {drifts.shape[1]} drifts leave {design.degrees_of_freedom} degrees of "
-        f"freedom in {n_fit} frames, and {needed} are needed; choose fewer with confound_columns= or drift=",
-    )
-    return design
-
-
-def response_matrix(kernel: np.ndarray, n_frames: int) -> np.ndarray:
-    """Causal convolution with a unit-gain kernel, of activity that has held its first value for ever."""
-    column = np.pad(kernel, (0, n_frames))[:n_frames]
-    matrix = toeplitz(column, np.zeros(n_frames))
-    matrix[:, 0] += 1 - np.cumsum(column)
-    return matrix
-
-
-def cosine_drifts(n_frames: int, tr: float, period: float | None) -> np.ndarray:
-    """The cosines slower than `period` seconds, without the constant."""
-    count = 0 if period is None else min(int(2 * n_frames * tr / period), n_frames - 1)
-    return np.cos(np.pi / n_frames * np.outer(np.arange(n_frames) + 0.5, np.arange(1, count + 1)))
+    def require_enough_frames(self) -> None:
+        n = int(self.fit.sum())
+        require(n > FEWEST_FREE, f"{n} usable frames are too few; deconvolving needs {FEWEST_FREE + 1}")
+        lag = np.flatnonzero(np.cumsum(self.kernel) > 0.1)[0]
+        require(np.flatnonzero(self.fit)[-1] > lag, f"{n} frames of {self.tr:g} s end before the HRF rises")
+        needed = max(FEWEST_FREE, n // 3)
+        require(
+            self.degrees_of_freedom >= needed,
+            f"{self.confounds.shape[1]} confounds and {self.drifts.shape[1]} drifts leave "
+            f"{self.degrees_of_freedom} degrees of freedom in {n} frames, and {needed} are needed; "
+            "choose fewer with confound_columns= or drift=",
+        )

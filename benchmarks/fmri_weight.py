@@ -1,0 +1,121 @@
+"""The evidence for the default weight: how well activity correlates with the stimulus under each rule.
+
+Each cell is the correlation of the responsive region's mean, then the mean correlation of its single voxels.
+Real scans are read from $PROXLAB_TEST_DATA/data/fmri.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import nibabel
+import numpy as np
+import pandas as pd
+from fmri_signals import PARADIGMS, bold, stimulus
+from timing import show
+
+from proxlab.fmri.design import Design
+from proxlab.fmri.hrf import double_gamma
+from proxlab.fmri.weight import choose_lam, held_out_errors
+
+LAMS = (0.5, 0.25, 0.1, 0.06, 0.03, 0.015, 0.0075, 0.004, 0.002)
+
+
+class Scan(NamedTuple):
+    x: np.ndarray
+    tr: float
+    stimulus: np.ndarray
+    region: slice = slice(None)
+    voxels: slice | np.ndarray = slice(None)
+
+
+def correlation(u: np.ndarray, target: np.ndarray) -> np.ndarray:
+    u, target = u - u.mean(-1, keepdims=True), target - target.mean()
+    return u @ target / np.maximum(np.linalg.norm(u, axis=-1) * np.linalg.norm(target), 1e-9)
+
+
+def design_of(n_frames: int, tr: float) -> Design:
+    return Design(double_gamma(tr), tr, 128.0, np.empty((n_frames, 0)), np.ones(n_frames, bool))
+
+
+def estimates(scan: Scan) -> dict[str, np.ndarray]:
+    x, design = scan.x - scan.x.mean(1, keepdims=True), design_of(scan.x.shape[1], scan.tr)
+    path, u = [], None
+    for lam in LAMS:
+        path.append(u := design.solve(x, lam, near=u).u)
+    n, every = design.degrees_of_freedom + 1, np.arange(len(x))
+    misfit = np.array([np.square(design.clean(x - u @ design.response.T)).sum(1) for u in path])
+    segments = (np.diff(path) != 0).sum(2) + 1
+    bic, gcv = n * np.log(misfit) + segments * np.log(n), misfit / np.maximum(n - segments, 0.1) ** 2
+    default = choose_lam(design, x.T, every)
+    return {
+        "BOLD": design.clean(x),
+        "BIC": np.array(path)[bic.argmin(0), every],
+        "GCV": np.array(path)[gcv.argmin(0), every],
+        "held out": path[np.argmin(list(held_out_errors(design, x.T, every, LAMS)))],
+        "lam 0.1": path[LAMS.index(0.1)],
+        "lam 0.03": path[LAMS.index(0.03)],
+        "default": path[LAMS.index(default)],
+        "no anchor": replace(design, anchor=0).solve(x, default).u,
+    }
+
+
+def scores(scan: Scan) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            rule: [
+                correlation(u[scan.region].mean(0), scan.stimulus),
+                correlation(u[scan.voxels], scan.stimulus).mean(),
+            ]
+            for rule, u in estimates(scan).items()
+        },
+        dtype=float,
+    )
+
+
+def haxby(folder: Path, run: int) -> Scan:
+    """The whole mask, and the 50 voxels that follow the blocks best. The published onsets are 5 s late."""
+    mask = nibabel.load(folder / "mask.nii.gz").get_fdata() > 0
+    x = nibabel.load(folder / f"run-{run:02}_bold.nii.gz").get_fdata()[mask]
+    events, design = pd.read_csv(folder / f"run-{run:02}_events.tsv", sep="\t"), design_of(x.shape[1], 2.5)
+    since = np.arange(x.shape[1])[:, None] * 2.5 + 5 - events.onset.to_numpy()
+    blocks = ((since >= 0) & (since < events.duration.to_numpy())).any(1) * 1.0
+    following = correlation(design.clean(x), design.response @ blocks)
+    return Scan(x, 2.5, blocks, voxels=np.argsort(-following)[:50])
+
+
+def cases(folder: Path) -> Iterator[tuple[str, list[Scan]]]:
+    yield "haxby2001, run 1", [haxby(folder / "haxby2001", 1)]
+    yield "haxby2001, runs 2 to 12", [haxby(folder / "haxby2001", run) for run in range(2, 13)]
+    table = pd.read_csv(folder / "nitime" / "event_related_fmri.csv")
+    runs = zip(np.split(table.bold.to_numpy(), 12), np.split(table.events.to_numpy(), 12), strict=True)
+    yield "nitime, 12 pieces", [Scan(x[None], 2.0, (events > 0) * 1.0) for x, events in runs]
+    random = np.random.default_rng(0)
+    for paradigm, (snr, share) in product(PARADIGMS, ((0.5, 0.25), (2, 0.25), (10, 1))):
+        scans, responsive = [], slice(int(80 * share))
+        for tr in (0.735, 2, 3):
+            activity = stimulus(paradigm, int(300 / tr), tr, random)
+            x = bold(activity, tr, snr * (np.arange(80) < responsive.stop), random)
+            scans.append(Scan(x, tr, activity, responsive, responsive))
+        yield f"{paradigm}, SNR {snr:g}", scans
+
+
+def main() -> None:
+    folder = Path(os.environ["PROXLAB_TEST_DATA"], "data", "fmri")
+    results = {name: sum(map(scores, scans)) / len(scans) for name, scans in cases(folder)}
+    results["largest shortfall"] = (
+        pd.concat([-table.sub(table.max(axis=1), axis=0) for table in results.values()])
+        .groupby(level=0)
+        .max()
+    )
+    cells = {name: table.apply(lambda r: f"{r[0]:.2f} / {r[1]:.2f}") for name, table in results.items()}
+    print(pd.DataFrame(cells).T.to_string())
+    first = results["haxby2001, run 1"]["default"][0]
+    show("haxby2001 run 1, correlation", f"{first:.2f}", "", "target 0.65", first >= 0.65)
+
+
+if __name__ == "__main__":
+    main()

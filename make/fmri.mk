@@ -1,0 +1,13 @@
+.PHONY: bench-fmri bench-fmri-weight bench-tv2d
+bench: bench-fmri bench-tv2d
+
+bench-fmri: $(PEERS)
+	$(BIN)/python benchmarks/fmri_speed.py
+	$(BIN)/python benchmarks/fmri_brain.py
+
+# Needs the real scans: set PROXLAB_TEST_DATA.
+bench-fmri-weight: $(INSTALLED)
+	$(BIN)/python benchmarks/fmri_weight.py
+
+bench-tv2d: $(PEERS)
+	$(BIN)/python benchmarks/tv2d.py

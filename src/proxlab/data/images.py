@@ -1,0 +1,116 @@
+"""Denoising and deblurring of small grey images: patches of a user's pictures, or random shapes."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageOps
+
+from proxlab.data.base import Splits
+from proxlab.data.regression import RegressionData
+from proxlab.errors import InputError, require
+from proxlab.ops.blur import Blur
+from proxlab.problems.tv import Regression
+from proxlab.problems.tv2d import ImageRegression
+
+PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm")
+MAX_SIZE, MAX_PIXELS = 2048, 2**26
+SHAPES, OVERSAMPLING = 12, 4
+
+
+class Images(RegressionData):
+    """x = blur(u) + noise for n images u of `size` a side, within [0, 1]. Half of them test.
+
+    `blur` and `noise` are standard deviations, in pixels and in grey levels; blur=0 is denoising.
+    """
+
+    poses: ClassVar[type[Regression]] = ImageRegression
+
+    def __init__(
+        self,
+        *,
+        lam: float,
+        lam_scale: str = "signal",
+        path: str | None = None,
+        n: int = 64,
+        size: int = 32,
+        blur: float = 1.0,
+        noise: float = 0.02,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(lam=lam, lam_scale=lam_scale)
+        for key, count in {"n": n, "size": size}.items():
+            require(
+                isinstance(count, int) and count >= 2, f"data.{key}={count} must be a whole number from 2"
+            )
+        require(size <= MAX_SIZE, f"data.size={size} is over the limit of {MAX_SIZE}")
+        require(n * size**2 <= MAX_PIXELS, f"data.n × data.size² is over {MAX_PIXELS:,} pixels")
+        for key, spread in {"blur": blur, "noise": noise}.items():
+            require(
+                isinstance(spread, int | float) and 0 <= spread <= 100,
+                f"data.{key}={spread} must be 0 to 100",
+            )
+        self.path = None if path is None else Path(path).expanduser()
+        require(self.path is None or self.path.exists(), f"data.path={path} does not exist")
+        self.n, self.size, self.blur, self.noise, self.seed = n, size, blur, noise, seed
+        self.private = path is not None  # type: ignore[misc]
+
+    def load(self) -> Splits:
+        random, n_train = np.random.default_rng(self.seed), self.n // 2
+        if self.path is None:
+            images = [random_shapes(self.size, random) for _ in range(self.n)]
+        else:
+            train, test = _halves(self.path)
+            images = [*self._patches(train, n_train, random), *self._patches(test, self.n - n_train, random)]
+        u = torch.from_numpy(np.array(images, np.float64))
+        operator = Blur.gaussian(self.blur, self.size, self.size)
+        return self.split(
+            operator, operator(u) + self.noise * torch.from_numpy(random.normal(size=u.shape)), n_train, u
+        )
+
+    def _patches(self, files: list[Path], count: int, random: np.random.Generator) -> list[np.ndarray]:
+        patches = []
+        for place, file in enumerate(files[:count]):
+            picture = read_grey(file)
+            require(
+                min(picture.shape) >= self.size,
+                f"{file} is {picture.shape}, smaller than data.size={self.size}",
+            )
+            for _ in range(place, count, len(files)):
+                top, left = random.integers(np.array(picture.shape) - self.size + 1)
+                patches.append(picture[top : top + self.size, left : left + self.size].copy())
+        return [patches[place] for place in random.permutation(count)]
+
+
+def random_shapes(size: int, random: np.random.Generator) -> np.ndarray:
+    """Grey rectangles and ellipses on top of each other, with smooth edges."""
+    side = OVERSAMPLING * size
+    canvas = Image.new("F", (side, side), random.random())
+    pen = ImageDraw.Draw(canvas)
+    for _ in range(SHAPES):
+        centre, reach = side * random.random(2), side * random.uniform(0.05, 0.3, 2)
+        draw = pen.ellipse if random.random() < 0.5 else pen.rectangle
+        draw([*(centre - reach), *(centre + reach)], fill=random.random())
+    return np.asarray(canvas.reduce(OVERSAMPLING))
+
+
+def read_grey(file: Path) -> np.ndarray:
+    """Upright, and stretched to [0, 1] whatever its depth in bits."""
+    try:
+        with Image.open(file) as picture:
+            grey = np.asarray(ImageOps.exif_transpose(picture).convert("F"))
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{file} cannot be read as a picture: {error}") from error
+    require(np.isfinite(grey).all(), f"{file} holds NaN or infinity")
+    return (grey - grey.min()) / (np.ptp(grey) or 1)
+
+
+def _halves(path: Path) -> tuple[list[Path], list[Path]]:
+    """No picture gives patches to both training and test."""
+    files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in PICTURES)
+    require(
+        len(files) >= 2,
+        f"data.path={path} must be a folder of two pictures or more: one trains and one tests",
+    )
+    return files[: len(files) // 2], files[len(files) // 2 :]

@@ -1,0 +1,100 @@
+"""The pictures of a deconvolution's report."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from nibabel import as_closest_canonical
+
+from proxlab.fmri.layouts import Volume
+from proxlab.fmri.result import Deconvolution
+
+WIDTH = 10
+SLICES = 8
+NAMED = 40
+"""Up to this many series are drawn by name."""
+
+
+def carpets(result: Deconvolution) -> Figure:
+    bold, fitted, activity = _series(result, list(result.voxels.shown))
+    times, tr = result.summary["frame_times"], result.design.tr
+    scale = np.maximum(np.nanstd(bold, axis=1, keepdims=True), np.finfo(float).tiny)
+    figure = Figure((WIDTH, 5.5), layout="constrained")
+    panels = figure.subplots(3, sharex=True)
+    extent = times[0] - tr / 2, times[-1] + tr / 2, len(bold), 0
+    for axes, name, values in zip(
+        panels, ("Cleaned BOLD", "Fit", "Activity"), (bold, fitted, activity), strict=True
+    ):
+        centred = (values - np.nanmean(values, axis=1, keepdims=True)) / scale
+        image = axes.imshow(
+            centred, "RdBu_r", aspect="auto", vmin=-3, vmax=3, extent=extent, interpolation="none"
+        )
+        axes.set(ylabel=name, yticks=[])
+    panels[-1].set_xlabel("Time (s)")
+    figure.colorbar(image, ax=panels, label="Standard deviations", shrink=0.6, pad=0.01)
+    return figure
+
+
+def maps(result: Deconvolution) -> Figure:
+    """Axial slices of a volume; for any other layout, one mark a series."""
+    voxels, layout = result.voxels, result.layout
+    figure = Figure((WIDTH, 4.4), layout="constrained")
+    measures = {"Variance explained": voxels.explained, "SD of activity": voxels.spread}
+    panels = figure.subplots(2, sharex=True)
+    for axes, (name, values) in zip(panels, measures.items(), strict=True):
+        values = np.where(voxels.lam > 0, values, np.nan)
+        if isinstance(layout, Volume):
+            _draw_slices(axes, layout.map(values, name), layout.map(voxels.lam, "lam"), name)
+            continue
+        if len(values) <= NAMED:
+            axes.bar(range(len(values)), values)
+            axes.set_xticks(
+                range(len(values)), [layout.label(i)[:24] for i in range(len(values))], rotation=90
+            )
+        else:
+            axes.plot(values, ".", markersize=2)
+            panels[-1].set_xlabel("Series")
+        axes.set_ylabel(name)
+    return figure
+
+
+def samples(result: Deconvolution) -> Figure:
+    voxels, times = result.voxels, result.summary["frame_times"]
+    typical = voxels.shown[np.argsort(voxels.explained[voxels.shown])[len(voxels.shown) // 2]]
+    columns = list(dict.fromkeys([*voxels.best(), typical]))
+    figure = Figure((WIDTH, 0.8 + 1.4 * len(columns)), layout="constrained")
+    panels = figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
+    for axes, column, bold, fitted, activity in zip(panels, columns, *_series(result, columns), strict=True):
+        axes.plot(times, bold, color="0.65", linewidth=0.8, label="Cleaned BOLD")
+        axes.plot(times, fitted, color="#0173b2", linewidth=1.3, label="Fit")
+        axes.step(times, activity, color="#d55e00", linewidth=1.1, where="mid", label="Activity")
+        title = f"{result.layout.label(column)[:60]}: {voxels.explained[column]:.0%} explained"
+        axes.set_title(title, loc="left", fontsize=9)
+        axes.margins(x=0)
+    panels[-1].set_xlabel("Time (s)")
+    figure.supylabel(
+        "Percent signal change" if "percent" in result.summary["units"] else "Scan units", size=9
+    )
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
+    return figure
+
+
+def _series(result: Deconvolution, columns: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    activity = result.voxels.activity[:, columns].T
+    bold = np.array([result.voxels.cleaned[column] for column in columns])
+    return bold, activity @ result.design.response.T, activity
+
+
+def _draw_slices(axes: Any, image: Any, lam: Any, name: str) -> None:
+    image = as_closest_canonical(image)
+    solved = np.asarray(as_closest_canonical(lam).dataobj) > 0
+    volume = np.where(solved, image.dataobj, np.nan)
+    volume = volume[np.ix_(solved.any((1, 2)), solved.any((0, 2)), solved.any((0, 1)))]
+    depths = np.unique(((np.arange(SLICES) + 0.5) * volume.shape[2] / SLICES).astype(int))
+    mosaic = np.hstack([np.pad(volume[..., z].T, 1, constant_values=np.nan) for z in depths])
+    width, height, _ = image.header.get_zooms()
+    top = np.nanpercentile(volume, 99)
+    drawn = axes.imshow(mosaic, origin="lower", aspect=height / width, vmin=0, vmax=top, interpolation="none")
+    axes.set_axis_off()
+    axes.set_title(f"{name} (axial, L to R)", fontsize=9)
+    axes.figure.colorbar(drawn, ax=axes, shrink=0.8, pad=0.01, panchor=False)

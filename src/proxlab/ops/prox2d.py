@@ -1,0 +1,123 @@
+"""Anisotropic prox-TV over the last two axes, with its derivative.
+
+Rows and columns take turns at the exact 1-D prox, with restarted momentum on the dual (Chambolle and
+Pock, "A remark on accelerated block coordinate descent", 2015), until a duality gap is small enough.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from proxlab.errors import DivergedError, require
+from proxlab.ops import prox2d_kernels as kernels
+from proxlab.ops.arrays import as_tensor, like, one_a_signal
+from proxlab.ops.threads import threads_for
+
+MAX_ITERATIONS = 20_000
+MAX_PIXELS = 2**28
+GROUP_PIXELS = 2**16
+"""Small images are iterated together up to this many pixels, which stay in cache."""
+ROUNDING = 16 * np.finfo(float).eps
+
+
+class Solved(NamedTuple):
+    u: np.ndarray
+    dual: np.ndarray
+    """Dᵀp for some p with |p| ≤ mu; y − u in the limit."""
+    converged: np.ndarray
+
+
+def prox_tv2d(y: Any, mu: Any, tol: float = 1e-6) -> Any:
+    """argmin over u of ½‖y − u‖² + mu·Σ|differences of neighbours in a row or a column|, for each image.
+
+    y: (..., h, w), a tensor or an array; the result is the same kind, float32 for float32 and else float64.
+    mu: a number, or one for each image, (...). Differentiable in y and mu.
+    tol: the objective ends within this share of its minimum, by a duality gap.
+    """
+    images = as_tensor(y, "y")
+    require(images.ndim >= 2, f"y must have at least two axes, not shape {tuple(images.shape)}")
+    weights, (h, w) = one_a_signal(mu, images.flatten(-2)), images.shape[-2:]
+    require(h * w <= MAX_PIXELS, f"an image of {h}×{w} is over the limit of {MAX_PIXELS:,} pixels")
+    require((weights >= 0).all(), "mu must be zero or more, and not NaN")
+    require(np.isfinite(images.numpy(force=True)).all(), "y holds NaN or infinity")
+    require(tol >= 0, f"tol={tol} must be zero or more")
+    if not images.numel():
+        return like(y, images * 1)
+    u = prox_images(images.reshape(-1, h, w), weights, tol).view(images.shape)
+    return u if u.requires_grad else like(y, u)
+
+
+def prox_images(y: Tensor, mu: Tensor, tol: float) -> Tensor:
+    """Unchecked, for solvers: y is (n, h, w), mu is (n,), and an image that is not finite comes back as NaN."""
+    return _Prox.apply(y.double(), mu.double(), tol).to(y.dtype)
+
+
+def solve(y: np.ndarray, mu: np.ndarray, tol: float, iterations: int = MAX_ITERATIONS) -> Solved:
+    """For a float64 stack. An image's result depends neither on the others nor on the number of threads."""
+    solved = Solved(np.empty(y.shape), np.empty(y.shape), np.empty(len(y), bool))
+    step = max(1, GROUP_PIXELS // (y.shape[1] * y.shape[2]))
+    with np.errstate(invalid="ignore", over="ignore"):
+        for first in range(0, len(y), step):
+            group = slice(first, first + step)
+            _solve_group(y[group], mu[group], tol, iterations, Solved(*(part[group] for part in solved)))
+    return solved
+
+
+def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int, out: Solved) -> None:
+    n, h, w = given.shape
+    # Centred and scaled, so that an offset costs no digits and no square overflows.
+    mean = given.mean((1, 2), keepdims=True)
+    y = np.subtract(given, mean, order="C")
+    scale = np.maximum(np.maximum(y.max((1, 2)), -y.min((1, 2))), np.finfo(float).tiny)[:, None, None]
+    y /= scale
+    mu = np.minimum(mu / scale.ravel(), h * w)  # no image of this scale has a larger λmax
+    floor = ROUNDING * np.einsum("nij,nij->n", y, y)
+
+    state, uphill = np.zeros((n, 4, h, w)), np.zeros((n, -(-w // kernels.STRIP)))
+    push, t, bounds = np.zeros(n), np.ones(n), np.empty((n, 2))
+    active, check = np.arange(n), 2
+    for iteration in range(1, iterations + 1):
+        threads = threads_for(len(active) * uphill.shape[1], 10 * len(active) * h * w)
+        for axis in (1, 2):
+            if threads == 1:
+                kernels.sweep(y, mu, push, state, uphill, active, axis, 0, 1)
+            else:
+                kernels.sweep_threaded(y, mu, push, state, uphill, active, axis, threads)
+        last_t = np.where(uphill.sum(1) > 0, 1.0, t)
+        t = (1 + np.sqrt(1 + 4 * last_t**2)) / 2
+        push = (last_t - 1) / t
+        if iteration in (check, iterations):
+            kernels.certify(y, mu, state, active, out.u, bounds)
+            active = active[(bounds[:, 0] > tol * (bounds[:, 1] - bounds[:, 0]) + floor)[active]]
+            check += max(2, check // 4)  # a check costs about half an iteration
+            if not len(active):
+                break
+
+    np.multiply(y - state[:, 3], scale, out=out.dual)
+    np.add(out.u * scale, mean, out=out.u)
+    out.u[mu == 0] = given[mu == 0]
+    out.converged[:] = ~np.isin(np.arange(n), active)
+
+
+class _Prox(torch.autograd.Function):
+    """On the CPU, wherever the tensors are."""
+
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, mu: Tensor, tol: float) -> Tensor:
+        solved = solve(y.numpy(force=True), mu.numpy(force=True), tol)
+        if not solved.converged.all():
+            raise DivergedError(f"the 2-D prox did not reach tol={tol:g} in {MAX_ITERATIONS} iterations")
+        u = torch.from_numpy(solved.u).to(y.device)
+        ctx.save_for_backward(u, mu)
+        return u
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_u: Tensor) -> tuple[Tensor, Tensor, None]:
+        u, mu = ctx.saved_tensors
+        grad_y, grad_mu = np.empty(u.shape), np.empty(len(u))
+        kernels.pull_back(*(part.contiguous().numpy(force=True) for part in (u, mu, grad_u)), grad_y, grad_mu)
+        return torch.from_numpy(grad_y).to(u.device), torch.from_numpy(grad_mu).to(mu.device), None

@@ -1,0 +1,37 @@
+"""A few test images of 2-D TV regression: the truth, what was measured, and each solver's estimate."""
+
+from collections.abc import Iterator
+
+from matplotlib.figure import Figure
+
+from proxlab.report import style
+from proxlab.report.grouping import curves, panels
+from proxlab.report.items import Item, Picture
+from proxlab.report.runs import Run
+
+IMAGES, MAX_SOLVERS, MAX_PICTURES = 3, 6, 4
+
+
+def draw(study: str, runs: list[Run]) -> Iterator[Item]:
+    shown = panels(run for run in runs if run.name("data") == "images" and run.samples)
+    for panel, same in list(shown.items())[:MAX_PICTURES]:
+        # Another seed draws other images.
+        same = [run for run in same if run.config["data.seed"] == same[0].config["data.seed"]]
+        deepest = [max(variant, key=lambda run: run.depth) for variant in curves(same).values()]
+        caption = f"{panel}: the first test images, from black at 0 to white at 1. Gaps are test means."
+        yield Picture(f"{study} estimates", caption, _figure(deepest[:MAX_SOLVERS]))
+
+
+def _figure(runs: list[Run]) -> Figure:
+    columns = {"truth": runs[0].samples["truth"], "measured": runs[0].samples["x"]}
+    for run in runs:
+        title = f"{style.plain(run.label, 22)}\ndepth {run.depth}, gap {run.metrics['gap']:.1e}"
+        columns[title] = run.samples["estimate"]
+    figure, grid = style.grid(min(IMAGES, len(columns["truth"])), len(columns))
+    figure.set_size_inches(1.7 * len(columns), 1.7 * len(grid) + 0.5)
+    for column, (title, images) in zip(grid.T, columns.items(), strict=True):
+        column[0].set_title(title, size="small")
+        for axes, image in zip(column, images, strict=False):
+            axes.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
+            axes.set_axis_off()
+    return figure
