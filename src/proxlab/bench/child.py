@@ -43,12 +43,14 @@ def start_server(modules: Iterable[str]) -> None:
     # A joblib worker names a start method of its own, which the children would not know.
     multiprocessing.set_start_method(None, force=True)
     multiprocessing.set_forkserver_preload([*modules, "proxlab.bench.job.preload"])
-    # The server inherits this, and so prints no traceback on a Ctrl-C during its imports.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The server inherits these, and so lives to report what a Ctrl-C or Slurm has done to its child.
+    ignored = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in ignored}
     try:
         forkserver.ensure_running()
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def run_child(supervisor: object, log: Path, *arguments: Any) -> int:
@@ -74,8 +76,10 @@ def run_child(supervisor: object, log: Path, *arguments: Any) -> int:
         # Every file is written whole or not at all, so there is nothing to wait for.
         child.kill()
         child.join()
+        code = child.exitcode or 0
+        child.close()
         ours.close()
-    return child.exitcode or 0
+    return code
 
 
 def redirect_output(log: Path) -> None:
@@ -90,7 +94,7 @@ def _enter(connection: Connection, environment: dict[str, str], log: Path, argum
     os.environ.clear()
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning of a time limit is for the worker
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     redirect_output(log)
     import_module("proxlab.bench.job.execute").execute(Link(connection), *arguments)

@@ -31,6 +31,8 @@ class RunFolder:
         self.path = job.folder
         self.record: dict[str, Any] = {}
         """The identity of the job that the folder holds, the launch that last ran it, and its wandb id."""
+        self.private = True
+        """Whether the job is on patient data, as it may be until its process says otherwise."""
         self._lock: IO[str] | None = None
 
     def claim(self, identity: dict[str, Any]) -> dict[str, Any] | None:
@@ -82,7 +84,12 @@ class RunFolder:
 
     def begin(self, identity: dict[str, Any]) -> None:
         wandb_id = self.record.get("wandb_id") or secrets.token_hex(6)
-        self.record = {"identity": identity, "launch": self.launch, "wandb_id": wandb_id}
+        self.record = {
+            "identity": identity,
+            "launch": self.launch,
+            "wandb_id": wandb_id,
+            "private": self.private,
+        }
         write_json(self.path / RECORD, self.record)
         self._remove([RESULT, *self.path.glob(".draft-*"), *self.path.glob("tables/.draft-*")])
         self._remove_wandb("offline-run")
@@ -101,7 +108,7 @@ class RunFolder:
             "seconds": {"train": 0.0, "solve": 0.0},
             "parameters": 0,
             "peak_memory": 0,
-            "learned": "training" in self.job.config["solver"],
+            "learned": self.job.learned,
             "tuned": {},
             "data": {"fingerprint": None, "n_test": 0},
             "gap_floor": None,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from proxlab.errors import DivergedError, InputError, require, require_choice
+from proxlab.shipped import model_path
 
 FINISHED = ("done", "diverged")
 """The statuses that are results. A job with any other is run again by the same command."""
@@ -34,6 +35,14 @@ class Job:
         return settings_of(self.config)
 
     @property
+    def model(self) -> Path | None:
+        return None if self.config["model"] is None else model_path(str(self.config["model"]))
+
+    @property
+    def learned(self) -> bool:
+        return "training" in self.config["solver"]
+
+    @property
     def data_key(self) -> str:
         """Equal for the jobs of a launch that load the same data. A data set may draw on the global seed."""
         return repr((self.config["data"], self.config["seed"]))
@@ -49,7 +58,7 @@ class Job:
         require(
             type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1"
         )
-        require(model is None or Path(str(model)).is_file(), f"the model {model} does not exist")
+        require(self.model is None or self.model.is_file(), f"the model {model} does not exist")
         require(isinstance(logger, dict), "write logger=none to run without wandb")
         for key in self.config["logger"]:
             require(key in LOGGER_KEYS, f"unknown key logger.{key}")
@@ -92,7 +101,7 @@ def settings_of(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= (
             flatten(value, f"{prefix}{key}{joint}", joint)

@@ -14,15 +14,13 @@ from proxlab.bench.spec import Job, Launch, Outcome, ending_of, finite
 from proxlab.bench.tracking.run import Tracker
 from proxlab.errors import InputError
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOPPED = {"status": "interrupted", "error": "stopped by a signal"}
 
 # What this worker's last job loaded and certified, for the next job on the same data.
-_shared: dict[str, dict[str, Any]] = {}
+_shelves: dict[str, dict[str, Any]] = {}
 
 
 class Supervisor:
-    """Its public methods, after `run`, are the messages that the job's process may send."""
-
     def __init__(self, job: Job, launch: Launch, on_progress: Callable[[str, float], None]) -> None:
         self.job = job
         self.launch = launch
@@ -38,30 +36,52 @@ class Supervisor:
 
     def run(self, share: bool) -> Outcome:
         """`share` says that a later job has the same data."""
+        output = ""
         try:
+            child.start_server(self.launch.modules)
+            self.tracker.prepare()
             with TemporaryDirectory(prefix="proxlab-") as scratch:
                 self.early_log = Path(scratch) / LOG
-                try:
-                    self._attend(share)
-                except (InputError, OSError) as error:
-                    self.report(ending_of(error))
-                except (KeyboardInterrupt, SystemExit):
-                    self.report({"status": "interrupted", "error": "stopped by a signal"})
-                    self._conclude()
-                    raise
-                return self._conclude()
-        finally:
-            self.folder.unlock()
+                self.early_log.touch()
+                code = child.run_child(self, self.early_log, self.job, self.launch.workers, share)
+                output = self.early_log.read_text(errors="replace")
+            self.findings = _fate(code) | self.findings
+        except Exception as error:
+            self.report(ending_of(error))
+        except (KeyboardInterrupt, SystemExit):
+            self.findings = STOPPED | self.findings
+            self._conclude()
+            raise
+        if not self.started and self.findings["status"] == "failed":
+            self._explain(output)
+        return self._conclude()
+
+    def abandon(self, ending: dict[str, Any]) -> Outcome:
+        """Close a job whose own supervisor died."""
+        self.report(ending)
+        with suppress(InputError, OSError):
+            if self.job.folder.is_dir():
+                self.folder.lock()
+            if self.folder.record.get("launch") == self.launch.token:
+                if result := self.folder.result():
+                    self.findings = result
+                else:
+                    self.folder.private = self.folder.record["private"]
+                    self.folder.begin(self.folder.record["identity"])
+                    self._start("")
+        return self._conclude()
+
+    # The messages that the job's process may send, besides `progress`.
+
+    def classify(self, private: bool) -> None:
+        self.folder.private = private
 
     def claim(self, identity: dict[str, Any]) -> bool:
         """Whether to go on: the folder is this job's, and holds no result yet."""
         self.earlier = self.folder.claim(identity)
         if self.earlier is None:
-            self._start()
+            self._start(self.early_log.read_text(errors="replace"))
         return self.started
-
-    def track(self, private: bool) -> None:
-        self.tracker.start(self.folder.record["wandb_id"], private, self.history.values())
 
     def report(self, findings: dict[str, Any]) -> None:
         self.findings |= findings
@@ -84,64 +104,55 @@ class Supervisor:
 
     def _shelf(self) -> dict[str, Any]:
         key = self.launch.token + self.job.data_key
-        if key not in _shared:
-            _shared.clear()
-        return _shared.setdefault(key, {})
+        if key not in _shelves:
+            _shelves.clear()
+        return _shelves.setdefault(key, {})
 
-    def _attend(self, share: bool) -> None:
-        self.job.check()
-        child.start_server(self.launch.modules)
-        self.tracker.prepare()
-        code = child.run_child(self, self.early_log, self.job, self.launch.workers, share)
-        if "status" not in self.findings:
-            self.report(_fate(code))
-
-    def _start(self) -> None:
+    def _start(self, output: str) -> None:
+        """`output` is what the job printed before it had a folder."""
         self.started = True
-        with (self.job.folder / LOG).open("ab") as log, suppress(FileNotFoundError):
-            log.write(self.early_log.read_bytes())
+        with (self.job.folder / LOG).open("a", encoding="utf-8") as log:
+            log.write(output)
         with suppress(FileNotFoundError):
-            for line in (self.job.folder / HISTORY).read_text().splitlines():
-                with suppress(ValueError):  # a line cut short by a kill
+            for line in (self.job.folder / HISTORY).read_text(errors="replace").splitlines():
+                with suppress(ValueError):  # a line cut short by a full disk
                     row = json.loads(line)
                     self.history[row["step"], *row] = row
+        self.tracker.start(self.folder.record["wandb_id"], self.folder.private, self.history.values())
+
+    def _explain(self, output: str) -> None:
+        """A sweep's job leaves its reason even if it never ran, but never in place of another run."""
+        if self.launch.sweep:
+            with suppress(InputError, OSError):
+                self.folder.lock()
+                if self.folder.expendable():
+                    self.folder.begin({"config": finite(self.job.settings, str), "content": {}})
+                    self._start(output)
+        if not self.started and not self.findings.get("bad_input"):
+            self.warn(output.strip())  # the traceback has no log to go to
+        self.report({"refused": self.findings.get("bad_input", False)})
 
     def _conclude(self) -> Outcome:
-        if self.earlier:
-            return Outcome(
-                self.earlier["status"], self.earlier["error"], self.earlier["metrics"], skipped=True
-            )
-        refused = self.findings.pop("bad_input", False) and not self.started
-        result = self.findings
+        self.findings.pop("bad_input", None)
+        refused = self.findings.pop("refused", False)
+        result = self.earlier or self.findings
         try:
-            if not self.started and result["status"] == "failed" and self.launch.sweep:
-                self._start_if_vacant()
             if self.started:
                 result = self.folder.conclude(result)
         except OSError as error:
             result = {"status": "failed", "error": result.get("error") or f"cannot write {RESULT}: {error}"}
-        if not self.started and not refused and self.early_log.exists():
-            self.warnings.append(self.early_log.read_text(errors="replace").strip())
         self.tracker.finish(result)
+        self.folder.unlock()
         warnings = list(filter(None, dict.fromkeys(self.warnings + self.tracker.warnings)))
-        return Outcome(
-            result["status"], result.get("error"), result.get("metrics", {}), refused, False, warnings
-        )
-
-    def _start_if_vacant(self) -> None:
-        """A sweep's job leaves its reason even if it never ran, but never in place of another run."""
-        with suppress(InputError):
-            self.folder.lock()
-            if self.folder.expendable():
-                self.folder.begin({"config": finite(self.job.settings, str), "content": {}})
-                self._start()
-                self.track(private=True)
+        status, error_line, metrics = result["status"], result.get("error"), result.get("metrics", {})
+        return Outcome(status, error_line, metrics, refused, bool(self.earlier), warnings)
 
 
 def _fate(code: int) -> dict[str, Any]:
+    """How a process ended that did not say."""
     if code >= 0:
         return {"status": "failed", "error": f"the process ended with code {code} and no result"}
+    if -code in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        return STOPPED
     name = signal.Signals(-code).name
-    if -code in STOP_SIGNALS:
-        return {"status": "interrupted", "error": f"stopped by {name}"}
     return {"status": "failed", "error": f"killed by {name}" + " (out of memory?)" * (name == "SIGKILL")}

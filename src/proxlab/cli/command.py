@@ -6,17 +6,20 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import yaml
 from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -56,6 +59,7 @@ class Command:
     def __init__(self, name: str, arguments: argparse.Namespace, paths: Collection[str]) -> None:
         self.name = name
         self.arguments = arguments
+        self.keys = set(yaml.safe_load((CONF / f"{name}.yaml").read_text(encoding="utf-8")))
         self.overrides = [protect(override, paths, arguments.multirun) for override in arguments.overrides]
         search_path = create_config_search_path(f"file://{CONF}")
         if arguments.config_dir:
@@ -69,16 +73,36 @@ class Command:
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
         with in_one_line():
-            config = self.hydra.compose_config(self.name, list(overrides), mode)
-        primary = yaml.safe_load((CONF / f"{self.name}.yaml").read_text(encoding="utf-8"))
-        known = {*primary, *config.hydra.runtime.choices, "hydra"}
-        for key in config:
-            require(key in known, unknown_key(str(key), known))
-        return config
+            return self._checked(self.hydra.compose_config(self.name, list(overrides), mode))
+
+    def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[DictConfig]:
+        """The same for many. Composing takes 0.1 s, so it is done once for each choice of files."""
+        bases: dict[tuple[str, ...], DictConfig] = {}
+        parser, files = OverridesParser.create(), cast(ConfigLoaderImpl, self.hydra.config_loader).repository
+        for overrides in variants:
+            with in_one_line():
+                values = [
+                    override
+                    for override in parser.parse_overrides(list(overrides))
+                    if not (override.is_hydra_override() or files.group_exists(override.key_or_group))
+                ]
+                choices = tuple(text for text in overrides if all(text != v.input_line for v in values))
+                if choices not in bases:
+                    bases[choices] = self.compose(choices)
+                config = deepcopy(bases[choices])
+                ConfigLoaderImpl._apply_overrides_to_config(values, config)
+            yield self._checked(config)
 
     def show(self) -> None:
         with in_one_line():
             self.hydra.show_cfg(self.name, self.overrides, self.arguments.cfg, None, self.arguments.resolve)
+
+    def _checked(self, config: DictConfig) -> DictConfig:
+        known = {*self.keys, *config.hydra.runtime.choices, "hydra"}
+        for key in map(str, config):
+            if key not in known:
+                raise InputError(_unknown_key(key, known))
+        return config
 
 
 def resolve(config: DictConfig) -> dict[str, Any]:
@@ -89,7 +113,7 @@ def resolve(config: DictConfig) -> dict[str, Any]:
         return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
 
 
-def unknown_key(key: str, known: Iterable[str]) -> str:
+def _unknown_key(key: str, known: Iterable[str]) -> str:
     parent, dot, leaf = key.rpartition(".")
     close = get_close_matches(leaf, list(known), n=1)
     return f"unknown key {key}" + (f": did you mean {parent}{dot}{close[0]}?" if close else "")
@@ -123,7 +147,7 @@ def _explain(error: BaseException) -> str:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         return f"{group}={option} is not one of {', '.join(error.options)}"
     if isinstance(cause, ConfigAttributeError | ConfigKeyError):
-        return unknown_key(str(cause.full_key), cast(DictConfig, cause.parent_node or {}).keys())
+        return _unknown_key(str(cause.full_key), cast(DictConfig, cause.parent_node or {}).keys())
     if sweep := re.match("(?:Ambiguous value for argument|Sweep parameters) '(.*)'", first):
         return f"{sweep[1]} has several values: write a list as [A,B]; `proxlab -m` sweeps over them"
     if isinstance(error, yaml.YAMLError):

@@ -47,8 +47,8 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
 
     common = set.intersection(*map(set, variants)) if len(variants) > 1 else set()
     jobs: dict[str, Job] = {}
-    for overrides in variants:
-        composed = master if overrides == typed else command.compose(overrides)
+    configs = command.compose_all(variants) if variants != [typed] or sweep else [master]
+    for overrides, composed in zip(variants, configs, strict=True):
         require("lam" not in map(_key, typed) or _uses_lam(composed), "lam has no effect on this data set")
         config = resolve(composed)
         for group in ("data", "solver", "trainer", "logger", "probes"):

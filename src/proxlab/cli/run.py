@@ -1,6 +1,5 @@
 """proxlab: train and trace one solver, or sweep over many."""
 
-import os
 import signal
 import sys
 import textwrap
@@ -48,7 +47,6 @@ def main(argv: Sequence[str] | None = None) -> None:
             return
         jobs, launch, hydra = plan(command)
         _require_a_valid_job(jobs)
-        os.environ["PYTHONSAFEPATH"] = "1"  # workers must not import a stray file from the current folder
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             sweep = Sweep(jobs, launch, hydra)

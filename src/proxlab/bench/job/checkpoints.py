@@ -42,7 +42,9 @@ class Resumable(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         start = time.time()
-        if trainer.strategy.broadcast(start >= self.due):
+        # Not after the last epoch: resumed there, Lightning would skip the hooks that end a fit.
+        last = trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps
+        if trainer.strategy.broadcast(start >= self.due and not (last or trainer.should_stop)):
             trainer.save_checkpoint(self.path, weights_only=False)
             self.due = time.time() + PATIENCE * (time.time() - start)
 

@@ -40,9 +40,8 @@ class Evaluation:
 
     @property
     def scores(self) -> dict[str, Tensor]:
-        return {
-            name: torch.cat([b.scores[name].cpu() for b in self.batches]) for name in self.batches[0].scores
-        }
+        names = self.batches[0].scores.keys() - {"step_size"}
+        return {name: torch.cat([b.scores[name].cpu() for b in self.batches]) for name in sorted(names)}
 
 
 def evaluate(

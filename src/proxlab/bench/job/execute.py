@@ -40,7 +40,7 @@ def execute(link: Link, job: Job, workers: int, share: bool) -> None:
         if run.claim():
             run.train()
             run.test()
-        ending = {"status": "done"}
+        ending = {"status": "done", "error": None}
     except Exception as error:
         ending = ending_of(error)
         logging.exception(ending["status"])
@@ -61,6 +61,8 @@ class Run:
 
     def prepare(self) -> None:
         """Everything that can be refused. It writes nothing."""
+        self.link.tell("classify", getattr(prepare("data", self.config["data"]).func, "private", True))
+        self.job.check()
         self.device = machine.choose_device(self.config["trainer"])
         check_trainer(self.config["trainer"])
         self._seed()
@@ -71,19 +73,19 @@ class Run:
         require(len(self.data.splits.test), "the test split is empty")
         self._seed()
         self.solver.setup(self.data.splits.val.problem)
-        if self.config["model"]:
-            saved.restore(self.solver, self.config["model"], self.data.splits.val.problem)
+        if self.job.model:
+            saved.restore(self.solver, self.job.model, self.data.splits.val.problem)
         self.fit = None
-        if "training" in self.config["solver"] and self.config["train"]:
+        if self.job.learned and self.config["train"]:
             training = build("solver.training", self.config["solver"]["training"], solver=self.solver)
             self.fit = Fit(self.job, training, self.data, self.device, self.link)
 
     def claim(self) -> bool:
+        self.link.tell("classify", self.data.private)
         if not self.link.ask("claim", identity(self.job, self.fingerprint)):
             return False
         redirect_output(self.job.folder / folder.LOG)
         log.info("Running %s", " ".join(self.job.overrides))
-        self.link.tell("track", self.data.private)
         test = self.data.splits.test
         self._report(data={"fingerprint": self.fingerprint, "n_test": len(test)})
         self._report(environment=machine.environment(self.device))
@@ -121,7 +123,7 @@ class Run:
             self.solver,
             self.data.splits.test.to(self.device),
             self.best,
-            learned="training" in self.config["solver"],
+            learned=self.job.learned,
             keep_estimate=self.config["save_estimate"],
             on_progress=partial(self.link.progress, "solving"),
         )
@@ -158,6 +160,7 @@ class Run:
         else:
             self.link.progress("certifying", 0)
             best = Optimum.of(problem[:])
+            log.info("Certified the optima of the test split")
             self.link.tell("share", key, [values.numpy() for values in vars(best).values()])
         if uncertified := int((~best.certified).sum()):
             log.warning("%d of %d optima are not certified: see gap_floor", uncertified, len(problem))
@@ -171,7 +174,7 @@ class Run:
         self.writer.arrays(
             folder.SAMPLES, samples if first.truth is None else samples | {"truth": first.truth}
         )
-        if not self.best:
+        if result.scores and not self.best:
             self.writer.table("tables/images.csv", result.scores)
         if self.config["save_estimate"]:
             self.writer.array(folder.ESTIMATE, estimate)

@@ -20,8 +20,8 @@ LIBRARIES = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "p
 
 def identity(job: Job, data_fingerprint: str) -> dict[str, Any]:
     content: dict[str, str | None] = {"the input data": data_fingerprint}
-    if job.config["model"]:
-        content["the model"] = checksum(Path(job.config["model"]))
+    if job.model:
+        content["the model"] = checksum(job.model)
     for key, target in job.settings.items():
         if key.endswith("._target_") and not key.startswith("data."):
             content |= sources(get_object(target).__module__)

@@ -16,7 +16,7 @@ from typing import Any
 import joblib
 import numba
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from proxlab.errors import require, require_choice
 
@@ -27,9 +27,14 @@ def share_cores(workers: int) -> None:
     """Give torch, numba and BLAS one share of the cores, or OMP_NUM_THREADS if that is less."""
     cores = int(os.environ.get("SLURM_CPUS_PER_TASK", joblib.cpu_count()))
     threads = min(max(cores // workers, 1), torch.get_num_threads())
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    threadpool_limits(threads)
+    numba.set_num_threads(min(threads, numba.get_num_threads()))
+    native_pools().limit(limits=threads)
     torch.set_num_threads(threads)
+
+
+@cache
+def native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def choose_device(trainer: dict[str, Any]) -> torch.device:

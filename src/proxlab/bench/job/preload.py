@@ -11,6 +11,7 @@ from proxlab.bench.job import execute, identity, machine  # noqa: F401
 
 cpu_target.target_context.refresh()
 machine.installation()
+machine.native_pools()
 
 # Jobs run the code as it is now, so their identities must not follow later edits.
 for name, module in list(sys.modules.items()):

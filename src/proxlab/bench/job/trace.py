@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,16 +65,16 @@ def warm_up(solver: Solver, problem: Problem) -> None:
 
 
 def pool(batches: list[Trace]) -> dict[str, np.ndarray]:
-    """Total seconds and mean scores by step. A batch that stopped early keeps its last values."""
+    """Total seconds and mean scores by step. A batch that stopped early stays where it is."""
     steps = min((b.steps for b in batches if b.diverged), default=max(b.steps for b in batches))
-    held = np.arange(steps)
-    totals = {
-        name: np.sum([np.take(batch.columns[name], held, mode="clip") for batch in batches], axis=0)
-        for name in (batches[0].columns if steps else ["seconds"])
-    }
+    totals: dict[str, Any] = defaultdict(lambda: np.zeros(steps))
+    for batch in batches:
+        for name, column in batch.columns.items():
+            after = 0.0 if name == "step_size" or not column else column[-1]
+            totals[name] += np.pad(column[:steps], (0, max(steps - len(column), 0)), constant_values=after)
     samples = sum(batch.size for batch in batches)
     means = {name: total / samples for name, total in totals.items() if name != "seconds"}
-    return {"step": held + 1, "seconds": totals["seconds"], **means}
+    return {"step": np.arange(1, steps + 1), "seconds": totals["seconds"], **means}
 
 
 def _timed(solver: Solver, problem: Problem) -> Iterator[tuple[Tensor, float]]:

@@ -7,21 +7,23 @@ from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from proxlab.bench.folder import RunFolder
 from proxlab.bench.spec import Job, Launch, Outcome
+from proxlab.bench.supervisor import STOPPED, Supervisor
 from proxlab.bench.sweep import slurm
 from proxlab.bench.sweep.board import Board
 from proxlab.bench.sweep.progress import show_progress
 from proxlab.bench.sweep.worker import Work
-from proxlab.errors import InputError, require
+from proxlab.errors import require
 
 POOL_RESTARTS = 3
 
@@ -39,18 +41,15 @@ class Sweep:
 
     def run(self) -> list[Outcome]:
         with ExitStack() as stack:
+            stack.enter_context(env_override(_environment()))
             board = Board(self._scratch(stack))
             pending = self._post(board)
-            lost = Outcome("failed", "its worker was lost")
             try:
                 with show_progress(self.jobs, board, self.launch.sweep):
                     self._launch(board, pending)
             except KeyboardInterrupt:
-                self.stopped, lost = True, Outcome("interrupted", "stopped by a signal")
-            return [
-                self._outcome(board, index) or self._settle(board, index, lost)
-                for index in range(len(self.jobs))
-            ]
+                self.stopped = True
+            return [self._account_for(board, index) for index in range(len(self.jobs))]
 
     def _scratch(self, stack: ExitStack) -> Path:
         if self.kind != "SlurmLauncher":
@@ -107,19 +106,13 @@ class Sweep:
         state = board.state(index)
         return state if isinstance(state, Outcome) else self.outcomes.get(index)
 
-    def _settle(self, board: Board, index: int, lost: Outcome) -> Outcome:
-        """Give a reason to a job whose worker could not."""
+    def _account_for(self, board: Board, index: int) -> Outcome:
+        if outcome := self._outcome(board, index):
+            return outcome
         if board.state(index) is None:
             return Outcome("interrupted" if self.stopped else "failed", "never started")
-        folder = RunFolder(self.jobs[index], self.launch.token)
-        with suppress(InputError, OSError):
-            if folder.path.is_dir():
-                folder.lock()
-            if folder.record.get("launch") == self.launch.token:
-                result = folder.result() or folder.conclude({"status": lost.status, "error": lost.error})
-                lost = Outcome(result["status"], result["error"], result["metrics"])
-        folder.unlock()
-        return lost
+        ending = STOPPED if self.stopped else {"status": "failed", "error": "its worker was killed or lost"}
+        return Supervisor(self.jobs[index], self.launch, partial(board.post_progress, index)).abandon(ending)
 
 
 class _Numbered:
@@ -130,6 +123,12 @@ class _Numbered:
         with open_dict(config):
             config.index = int(overrides[0].removeprefix("index="))
         return config
+
+
+def _environment() -> dict[str, str]:
+    """Workers import no stray file from the current folder, and clean up quietly after a killed job."""
+    filters = filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"])
+    return {"PYTHONSAFEPATH": "1", "PYTHONWARNINGS": ",".join(filters)}
 
 
 def _pool_size(n_jobs: int, jobs: int) -> int:

@@ -26,13 +26,13 @@ def show_progress(jobs: list[Job], board: Board, sweep: bool) -> Iterator[None]:
         running = []
         for index in list(waiting):
             state = board.state(index)
-            if isinstance(state, Outcome):
+            if isinstance(state, tuple):
+                running.append((jobs[index].label, *state))
+            elif state and state.status != "interrupted":  # which a cluster may yet requeue
                 waiting.remove(index)
                 if sweep:
                     count = f"[{len(jobs) - len(waiting)}/{len(jobs)}]"
                     bar.write(f"{count} {jobs[index].label}: {status(state)}", file=sys.stderr)
-            elif state:
-                running.append((jobs[index].label, *state))
         done = len(jobs) - len(waiting)
         bar.n = done + (0 if sweep else sum(min(share, 1) for *_, share in running))
         stages = [f"{label}: {stage} {share:.0%}" if sweep else stage for label, stage, share in running]

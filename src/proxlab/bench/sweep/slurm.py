@@ -3,6 +3,7 @@
 submitit alone would give up at the first lost job, or wait for ever on a cluster without accounting.
 """
 
+import logging
 import shutil
 import subprocess
 import threading
@@ -35,6 +36,8 @@ def follow(submit: Callable[[], object], name: str, path: Path) -> None:
         except Exception as error:
             errors.append(error)
 
+    # It would warn at each poll of a cluster without accounting.
+    logging.getLogger("submitit").addFilter(lambda record: record.levelno > logging.WARNING)
     thread = threading.Thread(target=submit_and_wait, daemon=True)
     try:
         thread.start()

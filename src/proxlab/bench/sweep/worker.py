@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import count
+from itertools import cycle
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -30,10 +30,10 @@ class Work:
         job, share = self.board.job(index)
         if self.pool_owner not in (None, os.getpid()):
             _die_with(self.pool_owner)
-            gpus, slot = _seat(self.board.path)
             # DDP takes every GPU, and a list of devices is the user's own choice.
-            mine = [gpus[slot % len(gpus)]] if gpus and job.config["trainer"].get("devices") == 1 else gpus
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(mine)
+            single = job.config["trainer"].get("devices") == 1
+            if gpus := visible_gpus():
+                os.environ["CUDA_VISIBLE_DEVICES"] = take_gpu(self.board.path) if single else ",".join(gpus)
         self.board.post_progress(index, "starting", 0)
         outcome = Supervisor(job, self.launch, partial(self.board.post_progress, index)).run(share)
         self.board.post_outcome(index, outcome)
@@ -41,20 +41,21 @@ class Work:
 
 
 @cache
-def _seat(board: Path) -> tuple[list[str], int]:
-    """The machine's GPUs, and the lowest number that no other living worker holds."""
-    for slot in count():
-        lock = os.open(board / f"seat-{slot}", os.O_CREAT | os.O_WRONLY)
+def take_gpu(board: Path) -> str:
+    """The GPU of the first seat that no living worker holds. Seats go round the GPUs."""
+    for seat, gpu in enumerate(cycle(visible_gpus())):
+        lock = os.open(board / f"seat-{seat}", os.O_CREAT | os.O_WRONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
+            return gpu
         except BlockingIOError:
             os.close(lock)
-    return _gpus(), slot
+    return ""
 
 
 @cache
-def _gpus() -> list[str]:
+def visible_gpus() -> list[str]:
+    """As at the worker's start."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].split(",")))
     with suppress(OSError, subprocess.CalledProcessError):

@@ -7,10 +7,13 @@ import os
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, ClassVar
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from proxlab.bench.folder import CURVE, SAMPLES
 from proxlab.bench.spec import Job, Launch
 from proxlab.bench.tracking import payload
+from proxlab.errors import InputError, require
 
 EXIT_CODES = {"done": 0, "diverged": 1, "failed": 1, "interrupted": 255}
 SETTINGS: dict[str, Any] = {
@@ -36,6 +39,19 @@ def import_wandb() -> Any:
     return import_module("wandb")
 
 
+def connect() -> None:
+    """Refuse at once where wandb would prompt for a key, or retry for minutes."""
+    wandb = import_wandb()
+    require(wandb.login(prompt=False, verify=False), "wandb has no API key: run `wandb login`")
+    server = wandb.setup().settings.base_url
+    try:
+        urlopen(server, timeout=SETTINGS["init_timeout"]).close()
+    except HTTPError:
+        pass  # any answer will do
+    except OSError as error:
+        raise InputError(f"{server} does not answer: {error}") from error
+
+
 class Tracker:
     offline_launches: ClassVar[set[str]] = set()
     """The launches for which going online has failed, so that their other jobs do not wait too."""
@@ -47,21 +63,22 @@ class Tracker:
         self.warnings: list[str] = []
 
     def prepare(self) -> None:
-        if self.job.config["logger"]["mode"] != "disabled":
+        if self.job.config["logger"].get("mode") != "disabled":
             import_wandb()
 
     def start(self, run_id: str, private: bool, history: Iterable[dict[str, float]]) -> None:
         """`history` is from earlier attempts: the server has it already, but a new offline file has not."""
         options = self.job.config["logger"]
         self.private = private and options.get("share_patient_data") is not True
-        if options["mode"] == "online" and self.launch.token not in self.offline_launches:
+        if options.get("mode") == "online" and self.launch.token not in self.offline_launches:
             try:
+                connect()
                 self._init(run_id, mode="online", resume="allow")
                 return
             except Exception as error:
                 self.offline_launches.add(self.launch.token)
-                self.warnings.append(f"wandb stays offline ({type(error).__name__}): upload with `make sync`")
-        if options["mode"] in ("online", "offline"):
+                self.warnings.append(f"logging offline, for `make sync` to upload later ({error})")
+        if options.get("mode") in ("online", "offline"):
             try:
                 self._init(run_id, mode="offline")
             except Exception as error:
@@ -94,8 +111,6 @@ class Tracker:
 
     def _init(self, run_id: str, **how: str) -> None:
         wandb, options = import_wandb(), self.job.config["logger"]
-        if how["mode"] == "online" and not wandb.login(prompt=False, verify=False):
-            raise LookupError("no API key")
         self.run = wandb.init(
             id=run_id,
             dir=self.job.folder,

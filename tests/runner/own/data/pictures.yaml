@@ -1,0 +1,3 @@
+_target_: toys.Pictures
+side: 8
+n_test: 3

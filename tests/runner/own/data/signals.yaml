@@ -1,0 +1,3 @@
+_target_: toys.Signals
+lam: ${lam}
+path: null

@@ -1,0 +1,2 @@
+_target_: toys.Halving
+depth: ${depth}

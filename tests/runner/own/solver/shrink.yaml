@@ -1,0 +1,4 @@
+_target_: toys.Shrink
+depth: ${depth}
+default_depth: 4
+fault: null

@@ -1,0 +1,218 @@
+"""wandb, checked by reading back its own offline files, and against a stand-in server on loopback."""
+
+import gzip
+import json
+import struct
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from wandb.proto.wandb_internal_pb2 import Record
+
+BLOCK, HEADER = 32768, 7
+WANDB = "logger=wandb"
+PICTURES = ["data=pictures", "solver=halving"]
+
+
+def records(path):
+    """A .wandb file is a LevelDB log: blocks of chunks, each with a checksum, a length and a kind."""
+    content, at, chunks = path.read_bytes(), HEADER, b""
+    while at + HEADER <= len(content):
+        _, length, kind = struct.unpack_from("<IHB", content, at)
+        chunks += content[at + HEADER : at + HEADER + length]
+        at += HEADER + length
+        at += -at % BLOCK if -at % BLOCK < HEADER else 0
+        if kind in (1, 4):  # whole, or last
+            yield Record.FromString(chunks)
+            chunks = b""
+
+
+def values(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+@dataclass
+class Logged:
+    folder: Path
+    run: object = None
+    exit_code: int | None = None
+    history: list = field(default_factory=list)
+    summary: dict = field(default_factory=dict)
+    axes: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        [self.file] = Path(self.folder).glob("wandb/offline-run-*/*.wandb")
+        for record in records(self.file):
+            match record.WhichOneof("record_type"):
+                case "run":
+                    self.run = record.run
+                case "exit":
+                    self.exit_code = record.exit.exit_code
+                case "history":
+                    self.history.append(values(record.history.item))
+                case "summary":
+                    self.summary |= values(record.summary.update)
+                case "metric":
+                    self.axes[record.metric.glob_name or record.metric.name] = record.metric.step_metric
+        self.config = values(self.run.config.update)
+
+    def column(self, name):
+        return [row[name] for row in self.history if name in row]
+
+
+def test_each_job_is_one_run_of_the_sweeps_group_with_its_own_exit_state(lab):
+    lab("-m", WANDB, "solver.fault=null,blow_up,kill,raise", "out=my sweep", code=1)
+    runs = {run.config["solver.fault"]: run for run in map(Logged, Path("my sweep").iterdir())}
+    assert {fault: (run.exit_code, run.summary["status"]) for fault, run in runs.items()} == {
+        None: (0, "done"),
+        "blow_up": (1, "diverged"),
+        "kill": (1, "failed"),
+        "raise": (1, "failed"),
+    }
+    assert {run.run.run_group for run in runs.values()} == {"my sweep"}
+    assert len({run.run.run_id for run in runs.values()}) == 4
+    good = runs[None]
+    curve = lab.table(good.folder / "curve.csv")
+    assert good.config.items() >= {"solver": "shrink", "lam": 0.1, "solver.depth": 4}.items()
+    assert good.column("by_depth/gap") == good.column("by_seconds/gap") == curve["gap"]
+    assert good.column("by_depth/depth") == curve["step"]
+    assert good.column("by_seconds/seconds") == curve["seconds"]
+    assert good.axes["by_depth/*"] == "by_depth/depth" and good.axes["by_seconds/*"] == "by_seconds/seconds"
+
+
+def test_a_grown_network_logs_its_rungs_and_a_long_curve_is_thinned(lab):
+    lab(WANDB, "data=simulated", "solver=lpgd_taut", "depth=2", "solver.training.evaluations=5")
+    assert Logged("run").column("by_depth/gap") == [lab.curve()["gap"][row] for row in (0, 2)]
+    lab(WANDB, "depth=5000", "out=long")
+    depths = Logged("long").column("by_depth/depth")
+    assert depths[:3] == [1, 2, 3] and depths[-1] == len(lab.curve("long")["step"]) == 5000
+    assert len(depths) <= 120
+
+
+def test_a_resumed_job_is_still_one_run_with_its_whole_history(lab, monkeypatch):
+    lab(WANDB, "solver=learned_shrink", "out=unbroken")
+    monkeypatch.setenv("TOY_KILL", "epoch 2")
+    lab(WANDB, "solver=learned_shrink", code=1)
+    first = Logged("run")
+    monkeypatch.delenv("TOY_KILL")
+    lab(WANDB, "solver=learned_shrink")
+    second = Logged("run")
+    assert (first.exit_code, second.exit_code, first.run.run_id) == (1, 0, second.run.run_id)
+    assert second.column("train/loss") == Logged("unbroken").column("train/loss")
+    assert second.column("train/step") == list(range(16))
+
+
+def test_images_show_the_truth_beside_the_estimate(lab):
+    lab(WANDB, PICTURES)
+    pictures = list(Logged("run").file.parent.glob("files/media/images/*.png"))
+    assert pictures and {np.array(Image.open(path)).shape for path in pictures} == {(8, 16)}
+
+
+def test_patient_data_send_aggregate_metrics_alone_unless_the_user_opts_in(lab):
+    patients = ["-m", WANDB, "data=patients", "solver=halving", "data.subject=7654321"]
+    lab(patients, "out=Doe 7654321")
+    [run] = map(Logged, Path("Doe 7654321").iterdir())
+    assert run.column("by_depth/psnr") == lab.curve(run.folder)["psnr"]
+    assert (run.config["data"], run.config["solver"]) == ("patients", "halving")
+    assert "Jane Doe" in (run.folder / "run.log").read_text()
+    assert not [path for path in run.file.parent.glob("files/**/*") if path.is_file()]
+    for secret in ("7654321", "Doe", lab.home.name):
+        assert secret.encode() not in run.file.read_bytes()
+
+    lab(patients, "logger.share_patient_data=true")
+    [run] = map(Logged, Path("run").iterdir())
+    assert run.config["data.subject"] == 7654321 and list(run.file.parent.glob("files/media/images/*"))
+
+
+def test_the_dashboard_names_only_what_runs_log(lab):
+    from proxlab.bench.tracking.dashboard import workspace
+
+    lab(WANDB, "out=tv")
+    lab(WANDB, PICTURES, "out=ct")
+    view = workspace("someone", "proxlab")
+    for section, run in zip(view.sections, map(Logged, ("tv", "ct")), strict=True):
+        logged = {name.partition(".")[0] for row in run.history for name in row}
+        for panel in section.panels:
+            assert set(getattr(panel, "media_keys", None) or [panel.x, *panel.y]) <= logged
+        assert {key.name for key in view.runset_settings.groupby} <= run.config.keys()
+
+
+class StandIn(BaseHTTPRequestHandler):
+    """Answers enough of wandb's protocol to take runs and views, and keeps every body."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        text = (gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body).decode(errors="replace")
+        self.server.heard.append(text)
+        name = json.loads(text).get("variables", {}).get("name") if "upsert" in text else None
+        project = {"id": "1", "name": "proxlab", "entity": {"id": "1", "name": "someone"}}
+        answers = {
+            "upsertBucket": {"bucket": {"id": "1", "name": name, "project": project}, "inserted": True},
+            "upsertView": {"view": {"id": "1", "name": name}, "inserted": True},
+            "createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []},
+            "viewer": {"id": "1", "entity": "someone", "username": "someone", "flags": "{}"},
+            "model(": None,
+        }
+        data = {key.strip("("): answer for key, answer in answers.items() if key in text}
+        reply = json.dumps({"data": data}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server(lab, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
+        server.heard = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        yield server
+        server.shutdown()
+
+
+def upload(*words):
+    command = [sys.executable, "-m", "proxlab.bench.tracking.upload", *words]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=180)
+
+
+def test_sync_uploads_each_offline_run_once_and_nothing_private(lab, server):
+    lab("-m", WANDB, "data=patients", "solver=halving", "depth=1,2", "out=Doe, 7654321")
+    assert not server.heard
+    assert "Uploaded 2 runs" in upload("sync", "Doe, 7654321").stdout
+    heard = "".join(server.heard)
+    assert "by_depth/psnr" in heard and "7654321" not in heard and lab.home.name not in heard
+    assert "Uploaded 0 runs" in upload("sync", "Doe, 7654321").stdout
+
+
+def test_dashboard_saves_the_workspace(server):
+    ended = upload("dashboard", "proxlab", "someone")
+    assert "/someone/proxlab?nw=" in ended.stdout, ended.stderr
+    assert any("upsertView" in body and "by_seconds/gap" in body for body in server.heard)
+
+
+def test_an_online_run_reaches_the_server(lab, server):
+    process = lab.start(WANDB, "logger.mode=online")
+    assert process.communicate()[1] == "" and process.returncode == 0
+    assert any("by_depth/gap" in body for body in server.heard)
+
+
+@pytest.mark.parametrize(("key", "cause"), [(None, "no API key"), ("0" * 40, "does not answer")])
+def test_without_a_key_or_a_network_nothing_prompts_hangs_or_is_lost(lab, monkeypatch, key, cause):
+    if key:
+        monkeypatch.setenv("WANDB_API_KEY", key)
+    process = lab.start(WANDB, "logger.mode=online")
+    assert cause in process.communicate()[1] and process.returncode == 0
+    assert Logged("run").column("by_depth/gap") == lab.curve()["gap"]
+    ended = upload("sync", "run")
+    assert ended.returncode == 1 and cause in ended.stderr.splitlines()[-1]
