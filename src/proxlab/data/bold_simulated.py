@@ -1,4 +1,4 @@
-"""BOLD series that need no files: bursts of activity through the HRF, with noise, preprocessed like real ones."""
+"""BOLD series that need no files: bursts of activity through the HRF, with noise, then preprocessed."""
 
 from typing import Any
 

@@ -50,7 +50,7 @@ def apply_filters(scans: list[Scan], filters: dict[str, Any]) -> None:
         for label in labels:
             require(
                 _plain(label) in map(_plain, present),
-                f"data.{key}={label} matches no scan; those found have {', '.join(present[:12]) or 'no such label'}",
+                f"data.{key}={label} matches no scan; found: {', '.join(present[:12]) or 'no such labels'}",
             )
         for scan in kept(scans):
             if _plain(scan.labels.get(key, "")) not in map(_plain, labels):

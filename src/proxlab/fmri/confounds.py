@@ -79,7 +79,7 @@ def _matching(names: list[str], patterns: Any) -> list[int]:
 
 
 def _filled(column: pd.Series, steady: np.ndarray) -> np.ndarray:
-    """A difference has no value at the first frame: its mean stands in, and so regresses nothing out there."""
+    """A difference has no value at the first frame: its mean stands in, which regresses nothing out."""
     values = pd.to_numeric(column, errors="coerce").to_numpy(float)
     known = np.isfinite(values)
     gaps = np.flatnonzero(~known[1:] & steady[1:]) + 2

@@ -74,7 +74,7 @@ class Design:
         return x - (x @ self.basis) @ self.basis.T
 
     def operator(self, lam: float) -> np.ndarray:
-        """A = (I − (1 − √(anchor·lam))·QQᵀ)H, less the last frames, whose response the scan does not reach."""
+        """A = (I − (1 − √(anchor·lam))·QQᵀ)H, less the last frames, whose response comes after the scan."""
         seen = self.response[self.fit]
         seen = seen[:, : np.flatnonzero(seen.any(0))[-1] + 1]
         return seen - (1 - min(self.anchor * lam, 1) ** 0.5) * self.basis @ (self.basis.T @ seen)

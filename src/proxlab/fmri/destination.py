@@ -12,7 +12,7 @@ NAMES = ("result.json", "report.html", *(name + ending for name in (*SERIES, "la
 
 
 def earlier_results(out: Path, inputs: Iterable[Any], overwrite: Any) -> list[Path]:
-    """The files in `out` that a new result replaces. Refuses unless that is asked for and spares the inputs."""
+    """The files that a new result replaces. Refuses unless that is asked for and spares the inputs."""
     require(isinstance(overwrite, bool), f"overwrite={overwrite} must be true or false")
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     require(nearest.is_dir(), f"out={out} must be a folder, but {nearest} is a file")

@@ -39,7 +39,15 @@ File = Path | Member
 BLOCK = 2**22
 """How many values are read or written at a time."""
 
-DAMAGE = (OSError, EOFError, ValueError, HeaderDataError, zipfile.BadZipFile, zlib.error, isal_zlib.error)
+DAMAGE: Any = (
+    OSError,
+    EOFError,
+    ValueError,
+    HeaderDataError,
+    zipfile.BadZipFile,
+    zlib.error,
+    isal_zlib.error,
+)
 
 
 @contextmanager
@@ -56,7 +64,7 @@ def reading(name: object) -> Iterator[None]:
 
 @contextmanager
 def opened(file: File, verify: bool = True) -> Iterator[Any]:
-    """The nibabel image, its data still on disk. To `verify` is to reach the checksum that ends a gzip file."""
+    """The nibabel image, its data still on disk. `verify` reads on to the checksum that ends a gzip file."""
     require(file.is_file(), f"the file {file} does not exist")
     with ExitStack() as stack:
         with reading(file):
@@ -82,7 +90,7 @@ def require_scan(image: Any, name: object) -> None:
 
 
 def frame_blocks(image: Any, name: object, n_frames: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """The first frames in order, as (frames, voxels) blocks. Voxels are counted in Fortran order, as stored."""
+    """The first frames, as (frames, voxels) blocks. Voxels are counted in Fortran order, as stored."""
     step = max(1, BLOCK // int(np.prod(image.shape[:3])))
     for first in range(0, n_frames, step):
         frames = slice(first, min(first + step, n_frames))

@@ -1,5 +1,6 @@
 """From whatever the user has to series of shape (frames, series), with the layout that leads back."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from proxlab.fmri.timing import timing_of
 from proxlab.ops.arrays import as_array
 
 MOST_FRAMES = 6000
+READABLE = re.compile(r"\.(nii|csv|tsv|txt|1d)(\.gz)?$", re.IGNORECASE)
 CLOCKS = {
     "",
     "t",
@@ -54,8 +56,8 @@ def read_source(bold: Any, mask: Any, tr: Any) -> Source:
         return _from_array(as_array(bold, "bold"), mask, tr)
     path = Path(bold)
     require(not path.is_dir(), f"{path} is a folder; bold= takes one scan")
-    require(bids.ENDING.search(path.name), f"{path} is not a .nii, .nii.gz, .csv, .tsv, .txt or .1D file")
-    if not bids.NIFTI.match(path.name):
+    require(READABLE.search(path.name), f"{path} is not a .nii, .nii.gz, .csv, .tsv, .txt or .1D file")
+    if not path.name.lower().endswith((".nii", ".nii.gz")):
         return _from_table(read_table(path), str(path), bids.sidecar_of(path), mask, tr)
     with opened(path) as image:
         return _from_image(image, path, mask, tr)

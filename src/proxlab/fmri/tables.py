@@ -13,13 +13,18 @@ from proxlab.errors import InputError, require
 from proxlab.fmri.images import reading
 
 MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none"}
+SHAPE = "a table has no title, one header row at most"
 WHOLE = re.compile(r"\d+")
+NUMBER = re.compile(r"[+−-]?(inf|infinity|[\d.,]+(e[+−-]?\d+)?)", re.IGNORECASE)
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
+"""A spreadsheet's errors, such as #DIV/0!, begin like comments."""
 
 
 def read_table(path: Path) -> pd.DataFrame:
     """Missing cells are NaN, and a column of words stays text. Without a header the columns are 0, 1, …"""
     lines = _lines(path)
-    separator = next((mark for mark in "\t;," if mark in lines[-1][1]), " ")
+    _, sample = lines[:2][-1]  # a row of numbers, since a column's name may hold any of these marks
+    separator = next((mark for mark in "\t;, " if mark in sample), ",")
     first = _cells(lines[0][1], separator)
     named = _is_header(first, lines[1:], separator)
     body = lines[named:]
@@ -33,7 +38,7 @@ def read_table(path: Path) -> pd.DataFrame:
         require(
             len(cells) == len(first),
             f"{path}: line {number} has {len(cells)} fields but line {lines[0][0]} has {len(first)}; "
-            "a table has no title, one header row at most, and rows of one length",
+            f"{SHAPE}, and rows of one length",
         )
         for column, cell in enumerate(cells):
             try:
@@ -49,7 +54,7 @@ def read_table(path: Path) -> pd.DataFrame:
             row, text = next(iter(texts.items()))
             raise InputError(
                 f"{path}: line {body[row][0]}, column {column + 1} holds {text[:40]!r}, not a plain number; "
-                "a table has no title, one header row at most, and numbers like -1234.5"
+                f"{SHAPE}, and numbers like -1234.5"
             )
         table[column] = pd.Series(texts)
     if named:
@@ -64,13 +69,14 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(f"{path}, read as a table in UTF-8,"), opener(path, "rt", encoding="utf-8-sig") as file:
         lines = [(number, line.strip(" \n")) for number, line in enumerate(file, 1)]
-    lines = [(number, line) for number, line in lines if line and not re.match("#(?!N/A)", line)]
+    lines = [(number, line) for number, line in lines if line and not COMMENT.match(line)]
     filled = [(number, line) for number, line in lines if line.strip(",;\t ")]
     require(filled, f"{path} is empty")
     # Amid the data, bare separators may be a frame whose values are missing: dropping it would shift time.
     for number, _ in sorted(set(lines) - set(filled)):
         require(
-            not filled[0][0] < number < filled[-1][0], f"{path}: line {number} holds separators but no values"
+            not filled[0][0] < number < filled[-1][0],
+            f"{path}: line {number} holds separators but no values; {SHAPE}, and a value for every frame",
         )
     return filled
 
@@ -84,12 +90,10 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _is_header(first: list[str], rest: list[tuple[int, str]], separator: str) -> bool:
     filled = [cell for cell in first if cell.lower() not in MISSING]
-    if any(re.match(r"[^\d.+−-]", cell) or re.search(r"[^\d.,+−eE\s-]", cell) for cell in filled):
+    if any(NUMBER.fullmatch(cell) and not WHOLE.fullmatch(cell) for cell in filled):
+        return False
+    if not all(map(WHOLE.fullmatch, filled)):
         return True
     # Atlas labels, or pandas' 0, 1, 2, …: distinct whole numbers above rows that are not whole.
     labels = len(set(filled)) == len(filled) and (len(filled) > 1 or filled == ["0"])
-    return (
-        labels
-        and all(map(WHOLE.fullmatch, filled))
-        and all(re.search(r"\." if separator == "," else "[.,]", line) for _, line in rest)
-    )
+    return labels and all(re.search(r"\." if separator == "," else "[.,]", line) for _, line in rest)

@@ -1,7 +1,8 @@
-"""The default lam: one for the whole scan, lowered for as long as that clearly predicts held-out frames better.
+"""The default lam: one for the whole scan, lowered while that clearly predicts held-out frames better.
 
 Prediction alone would choose a far larger lam on most scans, because most voxels are noise, and would
-flatten brief events in the few that respond. So the search starts at a lam that keeps them, and only goes down.
+flatten brief events in the few that respond. So the search starts at a lam that keeps them, and only
+goes down. benchmarks/fmri_weight.py compares it with other rules.
 """
 
 from collections.abc import Iterator, Sequence

@@ -51,7 +51,7 @@ def prox_tv2d(y: Any, mu: Any, tol: float = 1e-6) -> Any:
 
 
 def prox_images(y: Tensor, mu: Tensor, tol: float) -> Tensor:
-    """Unchecked, for solvers: y is (n, h, w), mu is (n,), and an image that is not finite comes back as NaN."""
+    """Unchecked, for solvers: y is (n, h, w), mu is (n,), and an image that is not finite gives NaN."""
     return _Prox.apply(y.double(), mu.double(), tol).to(y.dtype)
 
 
@@ -119,5 +119,6 @@ class _Prox(torch.autograd.Function):
     def backward(ctx: Any, grad_u: Tensor) -> tuple[Tensor, Tensor, None]:
         u, mu = ctx.saved_tensors
         grad_y, grad_mu = np.empty(u.shape), np.empty(len(u))
-        kernels.pull_back(*(part.contiguous().numpy(force=True) for part in (u, mu, grad_u)), grad_y, grad_mu)
+        levels, weights, pull = (part.contiguous().numpy(force=True) for part in (u, mu, grad_u))
+        kernels.pull_back(levels, weights, pull, grad_y, grad_mu)
         return torch.from_numpy(grad_y).to(u.device), torch.from_numpy(grad_mu).to(mu.device), None

@@ -76,7 +76,7 @@ def sweep_threaded(
     axis: int, threads: int,
 ) -> None:  # fmt: skip
     for thread in prange(threads):
-        sweep(y, mu, push, state, uphill, active, axis, np.intp(thread), threads)
+        sweep(y, mu, push, state, uphill, active, axis, np.intp(thread), threads)  # type: ignore[arg-type]
 
 
 @kernel

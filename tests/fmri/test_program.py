@@ -1,0 +1,139 @@
+"""proxlab-deconvolve: its files, and what it leaves when it cannot finish."""
+
+import json
+import subprocess
+import sys
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+from nibabel.cifti2 import BrainModelAxis, SeriesAxis
+
+from proxlab import deconvolve
+from proxlab.cli.deconvolve import main
+
+SERIES = ("activity", "innovation", "fitted")
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("proxlab.fmri.outputs.page_of", lambda result: "")
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_a_real_scan_gives_every_file(real, tmp_path):
+    out = tmp_path / "été, run [1]"
+    main(
+        [
+            f"bold={real}/haxby2001/run-01_bold.nii.gz",
+            f"confounds={real}/haxby2001/run-01_motion.txt",
+            f"out={out}",
+        ]
+    )
+    assert set(contents(out)) == {
+        "result.json",
+        "report.html",
+        *(f"{name}.nii.gz" for name in (*SERIES, "lam")),
+    }
+    summary = json.loads((out / "result.json").read_text())
+    assert (summary["status"], summary["tr"], summary["voxels"]["solved"]) == ("done", 2.5, 530)
+    assert len(summary["confounds"]) == 6 and summary["frame_times"][-1] == 300
+    page = (out / "report.html").read_text()
+    assert page.count('src="data:image/png') == 3 and "http" not in page.partition("base64")[0]
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_outputs_keep_tr_affine_and_space_as_float32(scan, tmp_path, kind, monkeypatch):
+    monkeypatch.setattr("proxlab.fmri.layouts.BLOCK", 24 * 7)
+    header = kind.header_class(endianness=">")
+    header.set_data_dtype(">i2")
+    header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"about the raw values"))
+    image = kind(scan, np.diag([2, -2, 3, 1]), header)
+    image.set_sform(image.affine, "mni")
+    image.set_qform(np.diag([2, 2, 3, 1]), "scanner")
+    image.header["pixdim"][4] = 2000
+    image.header.set_xyzt_units("mm", "msec")
+    image.to_filename(tmp_path / "scan.nii")
+    main([f"bold={tmp_path}/scan.nii", f"out={tmp_path}/out"])
+    expected = deconvolve(scan, tr=2)
+    for name in (*SERIES, "lam"):
+        saved = nibabel.load(tmp_path / "out" / f"{name}.nii.gz")
+        assert type(saved) is kind and saved.get_data_dtype() == np.float32
+        assert (saved.header["sform_code"], saved.header["qform_code"]) == (4, 1)
+        assert saved.header.get_xyzt_units() == ("mm", "sec")
+        assert saved.header.get_zooms() == (2, 2, 3, 2)[: saved.ndim]
+        np.testing.assert_array_equal(saved.affine, image.affine)
+        np.testing.assert_allclose(saved.get_fdata(), getattr(expected, name), atol=0.1)
+
+
+def test_cifti_in_and_out(scan, tmp_path):
+    brain = BrainModelAxis.from_surface(np.arange(24) * 2, 50, "CortexLeft")
+    series = scan.reshape(24, 80)
+    nibabel.Cifti2Image(series.T, (SeriesAxis(1, 2, 80), brain)).to_filename(tmp_path / "a.dtseries.nii")
+    main([f"bold={tmp_path}/a.dtseries.nii", f"out={tmp_path}/out"])
+    saved = nibabel.load(tmp_path / "out" / "activity.dtseries.nii")
+    assert saved.header.get_axis(0) == SeriesAxis(1, 2, 80) and saved.header.get_axis(1) == brain
+    np.testing.assert_array_equal(saved.get_fdata().T, deconvolve(series, tr=2).activity)
+    assert nibabel.load(tmp_path / "out" / "lam.dscalar.nii").shape == (1, 24)
+
+
+def test_a_table_keeps_its_columns_and_its_text_stays_text(scan, tmp_path):
+    names = ["$\\oops$", "left MT"]
+    pd.DataFrame(scan[0, 0].T, columns=names).to_csv(tmp_path / "<b>.CSV", index=False)
+    main([f"bold={tmp_path}/<b>.CSV", "tr=2", f"out={tmp_path}/out"])
+    saved = pd.read_csv(tmp_path / "out" / "activity.tsv", sep="\t")
+    assert list(saved) == names == list(pd.read_csv(tmp_path / "out" / "lam.tsv", sep="\t"))
+    np.testing.assert_allclose(saved.T, deconvolve(scan[0, 0], tr=2).activity, atol=1e-2)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "&lt;b&gt;" in page and "<b>" not in page
+
+
+def test_a_scan_with_nothing_to_solve_says_so(write, tmp_path):
+    main([f"bold={write('flat.nii', np.ones((2, 2, 2, 40), np.float32))}", f"out={tmp_path}/out"])
+    assert not nibabel.load(tmp_path / "out" / "activity.nii.gz").get_fdata().any()
+    assert "No series could be deconvolved" in (tmp_path / "out" / "report.html").read_text()
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_results_and_inputs_are_not_replaced_unasked(scan, write, tmp_path, capsys):
+    out, second = tmp_path / "out", write("second.nii", 2 * scan)
+    main([f"bold={write('first.nii', scan)}", f"out={out}"])
+    first = contents(out)
+    for arguments, cause in [
+        ([f"bold={second}"], "overwrite=true"),
+        ([f"bold={out}/fitted.nii.gz", "overwrite=true"], "is an input"),
+    ]:
+        capsys.readouterr()
+        with pytest.raises(SystemExit, match="2"):
+            main([*arguments, f"out={out}"])
+        (line,) = capsys.readouterr().err.splitlines()
+        assert cause in line and contents(out) == first
+    main([f"bold={second}", f"out={out}", "overwrite=true"])
+    assert nibabel.load(out / "activity.nii.gz").get_fdata().min() > 1900
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
+def test_a_stop_while_writing_leaves_things_as_they_were(scan, write, tmp_path, monkeypatch, fault):
+    def stop(*_):
+        raise fault
+
+    bold = f"bold={write('scan.nii', scan)}"
+    main([bold, f"out={tmp_path}/old"])
+    before = contents(tmp_path / "old")
+    monkeypatch.setattr("proxlab.fmri.result.Deconvolution.fitted_at", stop)
+    for out in ("old", "new"):
+        with pytest.raises(SystemExit):
+            main([bold, f"out={tmp_path / out}", "lam=0.5", "overwrite=true"])
+    assert contents(tmp_path / "old") == before and not contents(tmp_path / "new")
+
+
+def test_the_function_imports_no_framework():
+    code = "import sys; from proxlab import deconvolve; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"hydra", "pytorch_lightning", "wandb", "matplotlib"} & set(modules.split())
