@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from proxlab.ops.jumps import Jumps
 from proxlab.ops.record import Record
 
 
@@ -56,6 +57,10 @@ class Dense(Operator):
     def synthesis(self) -> "Dense":
         """AL, with L the cumulative sum: the operator on z, for u = Lz."""
         return Dense(self.matrix.flip(1).cumsum(1).flip(1))
+
+    @cached_property
+    def jumps(self) -> Jumps:
+        return Jumps(self.synthesis.matrix)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,25 +96,34 @@ class Regression(Problem, ABC):
         residual = self.x - self.operator(u)
         return 0.5 * dot(residual, residual) + self.mu * self.variation(u)
 
+    def certificate(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        """The objective and the gap."""
+        return self.objective(u), self.gap(u)
+
+    def strict(self) -> Self:
+        """This problem with a prox that is exact enough to certify an optimum."""
+        return self
+
     @cached_property
     def flat_response(self) -> Tensor:
-        """a = A·1, as a batch of one; zero if that is all rounding error."""
-        ones = self.x.new_ones(1, *self.shape)
-        a = self.operator(ones)
-        return a * (a.norm() > EPS * ones.numel() * self.operator(ones.cumsum(-1).sin()).norm())
+        """a = A·1, as a batch of one."""
+        return self.operator(self.x.new_ones(1, *self.shape))
 
     @cached_property
     def level(self) -> Tensor:
         """The best constant u: aᵀx / aᵀa."""
         a = self.flat_response.flatten()
-        return self.x.flatten(1) @ (a / (a @ a).clamp_min(torch.finfo(a.dtype).tiny))
+        return self.x.flatten(1) @ (a / (float(a @ a) or 1.0))
+
+    def centred(self) -> Tensor:
+        """What the best constant u leaves of x. Working on this, an offset costs no digits."""
+        return torch.addcmul(self.x, per_sample(self.level, self.x), self.flat_response, value=-1)
 
     @cached_property
     def _norms(self) -> tuple[Tensor, Tensor]:
-        """The rounding error of x, and the norm of what a constant u leaves of x."""
-        left = self.x - per_sample(self.level, self.x) * self.flat_response
+        """The rounding error of x, and the norm of the centred x."""
         entries = max(self.shape[-1], self.x.shape[-1])
-        return 8 * EPS * entries * self.x.flatten(1).norm(dim=1), left.flatten(1).norm(dim=1)
+        return 8 * EPS * entries * self.x.flatten(1).norm(dim=1), self.centred().flatten(1).norm(dim=1)
 
     @cached_property
     def flat(self) -> Tensor:
@@ -164,32 +173,30 @@ class TVRegression(Regression):
         return self.operator.pinv(self.x)
 
     @cached_property
-    def jump_responses(self) -> Tensor:
-        """B, (m, k − 1): the response to a unit jump after each entry, less its component along a."""
-        steps = self.operator.synthesis.matrix[:, 1:]
-        a = self.flat_response[0]
-        return steps - torch.outer(a, a @ steps / (a @ a).clamp_min(torch.finfo(a.dtype).tiny))
+    def flat_response(self) -> Tensor:
+        return self.operator.jumps.flat_response[None]
 
     def lam_max(self) -> Tensor:
-        """The smallest mu whose solution is constant: ‖Bᵀx‖∞."""
-        left = self.x - self.level[:, None] * self.flat_response  # or an offset would cost digits
-        return _peak(left @ self.jump_responses) * ~self.flat
+        """The smallest mu whose solution is constant: ‖Bᵀx‖∞, for the responses B to each jump."""
+        return _peak(self.centred() @ self.operator.jumps.responses) * ~self.flat
 
     def gap(self, u: Tensor) -> Tensor:
-        """P(u) − (θᵀx − ½‖θ‖²), for θ = s·r⊥: the residual less its part along a, shrunk until feasible.
+        return self.certificate(u)[1]
 
-        Summed as ½‖r − θ‖² + mu‖Du‖₁ − θᵀAu, in which nothing large cancels.
+    def certificate(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        """P(u), and P(u) − (θᵀx − ½‖θ‖²) for θ = s·r⊥: the residual less its part along a, shrunk to fit.
+
+        The gap is summed as ½‖r − θ‖² + mu‖Du‖₁ − θᵀAu, in which nothing large cancels.
         """
-        r, jumps = self.x - self.operator(u), u.diff()
-        a = self.flat_response[0]
-        along = (r @ a).square() / (a @ a).clamp_min(torch.finfo(a.dtype).tiny)
-        pull = r @ self.jump_responses
-        peak = _peak(pull)
-        # With mu = 0 only Bᵀθ = 0 is feasible, which holds to rounding error at best.
-        noise = self._norms[0] * self.jump_responses.norm() / self.shape[0]
-        s = torch.where(peak <= torch.where(self.mu > 0, self.mu, noise), 1.0, self.mu / peak)
-        misfit = 0.5 * (along + (1 - s).square() * (dot(r, r) - along))
-        return (misfit + self.mu * jumps.abs().sum(1) - s * dot(pull, jumps)).clamp_min(0)
+        jumps, z = self.operator.jumps, u.diff()
+        r = torch.addmm(self.x, u, self.operator.matrix.T, alpha=-1)
+        pull, whole, along = r @ jumps.responses, dot(r, r), (r @ jumps.direction).square()
+        peak, penalty = _peak(pull), self.mu * z.abs().sum(1)
+        s = torch.where(peak <= self.mu, 1.0, self.mu / peak)
+        if not self.mu.all():  # then only Bᵀθ = 0 is feasible, which holds to rounding error at best
+            s[(self.mu == 0) & (peak <= self._norms[0] * jumps.responses.norm() / self.shape[0])] = 1
+        misfit = 0.5 * torch.lerp(along, whole, (1 - s).square())
+        return 0.5 * whole + penalty, (misfit + penalty - s * dot(pull, z)).clamp_min(0)
 
 
 def _peak(values: Tensor) -> Tensor:

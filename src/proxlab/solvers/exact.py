@@ -21,7 +21,7 @@ from proxlab.solvers.saved import Model
 MAX_ACTIVE_SET_LENGTH = 8192
 """Beyond this k the Gram matrix would pass 512 MB."""
 MAX_ITERATIONS = 20_000
-BLOCK_ENTRIES = 2**19
+BLOCK_ENTRIES = 2**17
 """Signals are solved in blocks of this many entries, which bounds memory and stays in cache."""
 
 
@@ -44,8 +44,9 @@ def solve_tv(A: Any, x: Any, mu: Any, tol: float = 1e-9, warm_start: Any = None)
     problem, batch = TVRegression.of(A, signals, mu), signals.shape[:-1]
     start = None
     if isinstance(warm_start, Model):
+        trained_for = warm_start.template.operator
         require(
-            problem.operator.equals(Dense(getattr(warm_start.template.operator, "matrix", torch.empty(0)))),
+            isinstance(trained_for, Dense) and problem.operator.equals(Dense(trained_for.matrix)),
             "the model was trained for another A",
         )
         posed = replace(warm_start.template.to(signals.device), x=problem.x, mu=problem.mu)
@@ -65,17 +66,32 @@ def optimum(problem: Regression, tol: float | None = None, start: Tensor | None 
     tol = problem.tolerance if tol is None else tol
     start = None if start is None else start.nan_to_num(0.0, 0.0, 0.0)
     if isinstance(problem, TVRegression) and problem.shape[0] <= MAX_ACTIVE_SET_LENGTH:
-        solution = _certify(problem, _by_active_set(problem, start), tol)
+        solution = _in_blocks(problem, tol, start)
         if start is not None and not solution.converged.all():  # a wild start can cost digits
             return _redo(solution, optimum(problem[~solution.converged], tol))
     else:
-        solution = _certify(problem, problem.start("zero") if start is None else start.clone(), tol)
+        solution = _certify(problem, problem.start("zero") if start is None else start, tol)
     return solution if solution.converged.all() else _by_momentum(problem, solution, tol)
 
 
+def _in_blocks(problem: TVRegression, tol: float, start: Tensor | None) -> Solution:
+    n, size = len(problem), max(BLOCK_ENTRIES // max(problem.operator.matrix.shape), 64)
+    if n <= size:
+        return _certify(problem, _by_active_set(problem, start), tol)
+    u = problem.x.new_empty(n, *problem.shape)
+    solution = Solution(u, u.new_empty(n), u.new_empty(n, dtype=torch.bool))
+    for first in range(0, n, size):
+        rows = slice(first, first + size)
+        block = _in_blocks(problem[rows], tol, None if start is None else start[rows])
+        for whole, part in zip(solution, block, strict=True):
+            whole[rows] = part
+    return solution
+
+
 def _certify(problem: Regression, u: Tensor, tol: float) -> Solution:
-    gap = problem.gap(u)
-    return Solution(u, gap, gap <= tol * problem.objective(u) + problem.rounding())
+    objective, gap = problem.certificate(u)
+    converged = gap <= tol * objective
+    return Solution(u, gap, converged if converged.all() else gap <= tol * objective + problem.rounding())
 
 
 def _redo(solution: Solution, rest: Solution) -> Solution:
@@ -89,21 +105,26 @@ def _redo(solution: Solution, rest: Solution) -> Solution:
 
 def _by_active_set(problem: TVRegression, start: Tensor | None) -> Tensor:
     """With the first entry of u eliminated, its jumps solve a lasso on the jump responses B."""
-    b = problem.jump_responses
-    left = problem.x - problem.level[:, None] * problem.flat_response
-    gram, c = (b.T @ b).numpy(force=True), (left @ b).numpy(force=True)
+    jumps = problem.operator.jumps
+    gram, c = jumps.gram.numpy(force=True), (problem.centred() @ jumps.responses).numpy(force=True)
     z = np.empty_like(c) if start is None else start.diff().contiguous().numpy(force=True)
-    arguments = gram, c, problem.mu.contiguous().numpy(force=True), z, min(b.shape), start is not None
+    arguments = (
+        gram,
+        c,
+        problem.mu.contiguous().numpy(force=True),
+        z,
+        min(jumps.responses.shape),
+        start is not None,
+    )
     threads = threads_for(len(c), 30 * c.size)
     if threads == 1:
         active_set.solve_rows(*arguments)
     else:
         active_set.solve_threaded(*arguments, threads)
-    jumps = torch.from_numpy(z).to(b.device)
-    jumps[problem.flat] = 0
-    a = problem.flat_response[0]
-    shift = a @ problem.operator.synthesis.matrix[:, 1:] / (a @ a).clamp_min(torch.finfo(a.dtype).tiny)
-    return torch.cat([(problem.level - jumps @ shift)[:, None], jumps], 1).cumsum_(1)
+    steps = torch.from_numpy(z).to(problem.x.device)
+    if not problem.mu.all():  # or rounding error would make jumps in a flat signal
+        steps[problem.flat] = 0
+    return torch.cat([(problem.level - steps @ jumps.shift)[:, None], steps], 1).cumsum_(1)
 
 
 def _by_momentum(problem: Regression, solution: Solution, tol: float) -> Solution:
@@ -113,7 +134,7 @@ def _by_momentum(problem: Regression, solution: Solution, tol: float) -> Solutio
     u, left = solution.u.clone(), MAX_ITERATIONS
     while left > 0 and not solution.converged.all():
         rows = ~solution.converged
-        rest = problem[rows]
+        rest = problem[rows].strict()
         u[rows] = last(solver.descend(rest, u[rows], solver.steps(rest)))
         solution = _redo(solution, _certify(rest, u[rows], tol))
         left -= solver.depth

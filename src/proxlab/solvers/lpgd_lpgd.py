@@ -1,5 +1,6 @@
 """PGD whose prox is a few ISTA steps, and the nested network that learns both levels."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
@@ -16,8 +17,11 @@ from proxlab.solvers.base import last
 from proxlab.solvers.ista import ISTA, to_synthesis
 from proxlab.solvers.network import Network
 from proxlab.solvers.pgd import ProximalGradient
-from proxlab.solvers.weights import Step, layer_class
+from proxlab.solvers.weight_kinds import layer_class
+from proxlab.solvers.weights import Free, Step
 
+INNER_REACH = 0.03
+"""An inner layer acts `inner_depth` times, so its parameters move it by this over that depth."""
 MAX_KEPT_ENTRIES = 3 * 10**7
 """Past this many inner iterates' entries, training recomputes them in the backward pass."""
 
@@ -90,7 +94,25 @@ class LPGDLPGD(Network, InexactPGD):
         if self.inner_weights == "per_layer" or (self.inner_weights == "shared" and index == 0):
             design = self.inner._design
             layer.inner = layer_class("auto", design)(design, self.inner.tau, 1)
+            layer.inner.reach = INNER_REACH / self.inner.depth
         return layer
+
+    @torch.no_grad()
+    def fillers(self, last: nn.Module) -> list[nn.Module]:
+        """The inexact prox undoes a trained stack's work, so also offer a layer that cannot.
+
+        With free weights of its own, a layer can be exactly one step of ISTA on the whole problem.
+        """
+        fillers = super().fillers(last)
+        ista: Any = self.new_layer(1)
+        if type(ista) is Free and type(getattr(ista, "inner", None)) is Free:
+            outer, inner = self._design, self.inner._design
+            tau = 1 / outer.synthesis.squared_norm
+            ista.couple(outer, tau * outer.synthesis.matrix.cumsum(1))
+            ista.inner.couple(inner, 0 * inner.matrix)
+            ista.inner.log_gains.fill_(math.log(tau / (self.tau * self.inner.tau * self.inner.depth)))
+            fillers.append(ista)
+        return fillers
 
     def steps(self, problem: Regression) -> Iterator[Step]:
         inner = self.inner.layer

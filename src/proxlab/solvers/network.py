@@ -1,7 +1,7 @@
 """Unrolling: the same update rule, with its own learned layer for each step."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from proxlab.errors import require
 from proxlab.problems.tv import Regression, require_lam
 from proxlab.solvers.regression import FirstOrder
-from proxlab.solvers.weights import Blend, Step, layer_class
+from proxlab.solvers.weight_kinds import layer_class
+from proxlab.solvers.weights import Blend, Step
 
 RUNGS = (1, 2, 3, 5, 7, 11, 17, 26, 40)
 MAX_DEPTH = 1000
@@ -55,6 +56,10 @@ class Network(FirstOrder):
             return kind(self._design, self.tau, self.gains)
         return Blend([kind(self._design, self.tau, self.gains) for _ in range(KNOTS)])
 
+    def fillers(self, last: nn.Module) -> list[nn.Module]:
+        """Layers with which training may deepen a stack that ends in `last`."""
+        return [self.new_layer(1), last]
+
     def build(self, problem: Regression) -> None:
         self._require_in_range(problem)
         depths = ladder(self.depth)
@@ -77,6 +82,19 @@ class Network(FirstOrder):
             view.depth = int(depth)
             views.append(view)
         return views
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Weights of another depth fit too: a missing rung is the deepest one below it, then the algorithm."""
+        saved = {int(name.split(".")[1]) for name in state_dict if name.startswith("stacks.")}
+        if not saved:
+            return super().load_state_dict(state_dict, *args, **kwargs)
+        state = self.state_dict()
+        for name in [name for name in state if name.startswith("stacks.")]:
+            _, depth, index, rest = name.split(".", 3)
+            source = max(rung for rung in saved if rung <= int(depth))
+            if int(index) < source:
+                state[name] = state_dict.get(f"stacks.{source}.{index}.{rest}")
+        return super().load_state_dict({k: v for k, v in state.items() if v is not None}, *args, **kwargs)
 
     def steps(self, problem: Regression) -> Iterator[Step]:
         operator, position = self.operator_for(problem), self._position(problem)

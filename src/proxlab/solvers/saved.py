@@ -11,6 +11,7 @@ from proxlab.errors import InputError, require
 from proxlab.ops.arrays import as_tensor, like
 from proxlab.ops.record import Record
 from proxlab.problems.base import Problem
+from proxlab.shipped import model_path
 from proxlab.solvers.base import Solver
 
 FORMAT = 1
@@ -57,7 +58,8 @@ class Model:
 
 
 def load(path: str | Path) -> Model:
-    """The solver that a run saved as `model.ckpt`."""
+    """The solver that a run saved as `model.ckpt`, or a shipped model by its name."""
+    path = model_path(path)
     checkpoint = read(path)
     require(KEY in checkpoint, f"{path} holds weights alone: evaluate it with `proxlab model=...`")
     saved = checkpoint[KEY]

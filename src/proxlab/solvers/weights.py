@@ -11,12 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from proxlab.errors import require, require_choice
 from proxlab.ops.linear import Convolution, Dense, Operator, toeplitz
 from proxlab.problems.tv import per_sample
-
-MAX_FREE_WEIGHTS = 1000
-"""`auto` learns whole matrices only up to this many entries a layer; more overfit."""
 
 
 @dataclass
@@ -74,6 +70,9 @@ class Coupled(Layer):
 class Free(Layer):
     """Wx x + Wu u."""
 
+    reach = 1.0
+    """How far a unit of each parameter moves the weights."""
+
     def __init__(self, operator: Dense, tau: float, gains: int) -> None:
         super().__init__(operator, tau, gains)
         m, k = operator.matrix.shape
@@ -82,12 +81,19 @@ class Free(Layer):
     def changes(self, operator: Dense) -> tuple[Tensor, Tensor]:
         return self.wx, self.wu
 
+    @torch.no_grad()
+    def couple(self, operator: Dense, w: Tensor) -> None:
+        """Become u − Wᵀ(Bu − x), for W of B's shape."""
+        change = (w - self.tau * operator.matrix) / self.reach
+        self.wx.copy_(change / math.sqrt(self.tau))
+        self.wu.copy_(-operator.matrix.T @ change)
+
     def descent(self, operator: Dense, x: Tensor) -> Callable[[Tensor], Tensor]:  # type: ignore[override]
         wx, wu = self.changes(operator)
         return affine(
             x,
-            torch.add(self.tau * operator.matrix, wx, alpha=math.sqrt(self.tau)),
-            torch.add(wu, operator.gram, alpha=-self.tau),
+            torch.add(self.tau * operator.matrix, wx, alpha=self.reach * math.sqrt(self.tau)),
+            torch.add(-self.tau * operator.gram, wu, alpha=self.reach),
         )
 
 
@@ -127,29 +133,3 @@ class Blend(nn.Module):
             lambda u: sum(per_sample(share, u) * step.descend(u) for share, step in pairs),  # type: ignore[arg-type,return-value]
             sum(share * step.gains for share, step in pairs),
         )
-
-
-KINDS: dict[str, tuple[type[Layer], type[Operator]]] = {
-    "free": (Free, Dense),
-    "coupled": (Coupled, Dense),
-    "step": (StepSize, Operator),
-    "convolution": (Kernels, Convolution),
-}
-
-
-def layer_class(weights: str, operator: Operator) -> type[Layer]:
-    require_choice("solver.weights", weights, ("auto", *KINDS))
-    if weights == "auto":
-        if isinstance(operator, Convolution):
-            return Kernels
-        if not isinstance(operator, Dense):
-            return StepSize
-        m, k = operator.matrix.shape
-        return Free if k * (m + k) <= MAX_FREE_WEIGHTS else StepSize
-    layer, needs = KINDS[weights]
-    fitting = [name for name, (_, kind) in KINDS.items() if isinstance(operator, kind)]
-    require(
-        isinstance(operator, needs),
-        f"solver.weights={weights} does not fit this solver and operator; use {' or '.join(fitting)}",
-    )
-    return layer

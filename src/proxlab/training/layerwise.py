@@ -1,6 +1,7 @@
 """Unsupervised training of an unrolled network, one rung an epoch."""
 
 import math
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -75,8 +76,12 @@ class Layerwise(Training):
 
         starts = [given, algorithm]
         if earlier:
-            grown = parameters_to_vector(earlier[-1].layers.parameters()).detach()
-            starts.append(torch.cat([grown, algorithm[len(grown) :]]))
+            grown = list(earlier[-1].layers)
+            for filler in rung.fillers(grown[-1]):
+                flat.zero_()
+                for layer, source in zip_longest(rung.layers, grown, fillvalue=filler):
+                    layer.load_state_dict(source.state_dict(), strict=False)
+                starts.append(flat.clone())
         best = weights = min(starts, key=score)
         best_score = score(best)
         budget = math.ceil(self.evaluations * min(FULL_BUDGET_DEPTH / rung.depth, 1) ** 0.5)

@@ -20,10 +20,11 @@ def resample(problem: Regression, count: int, generator: torch.Generator) -> Reg
     """`count` signals: an even subset, or all of them and then random mixtures of three.
 
     Training needs no truth, so a mixture is as good as a measured signal, and mixtures fill the thin
-    tails on which a network would otherwise overfit. Long signals have no need of them.
+    tails on which a network would otherwise overfit. Long signals and images need none.
     """
     n = len(problem)
-    if count <= n:
+    if count <= n or problem.x.ndim > 2:
+        count = min(count, n)
         return problem[torch.arange(count) * n // count]
     base = problem[torch.arange(max(min(count, MAX_MIXED_ENTRIES // problem.x[0].numel()) - n, 0)) % n]
     x = base.x

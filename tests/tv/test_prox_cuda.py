@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from proxlab import prox_tv
+
+SIMULATED = """
+import numpy as np
+from proxlab.ops import prox_cuda, prox_kernels
+
+rng = np.random.default_rng(0)
+y = np.vstack([rng.normal(size=(4, 300)), np.sin(np.arange(300) / 50)])
+mu, grad_u = np.array([0, 0.1, 1, 99, 3.0]), rng.normal(size=y.shape)
+u, grad_y, grad_mu = np.empty_like(y), np.empty_like(y), np.empty(5)
+prox_cuda._prox[2, 4](y, mu, u, np.empty((5, 300, 4)))
+prox_cuda._pull_back[2, 4](u, mu, grad_u, grad_y, grad_mu)
+np.savez({path!r}, y=y, mu=mu, grad_u=grad_u, u=u, grad_y=grad_y, grad_mu=grad_mu)
+"""
+
+
+def prox_and_gradients(y, mu, grad_u):
+    u = prox_tv(y.requires_grad_(), mu.requires_grad_())
+    return u, *torch.autograd.grad(u, (y, mu), grad_u)
+
+
+def test_the_kernels_match_the_cpu_in_the_simulator(tmp_path):
+    script = SIMULATED.format(path=str(tmp_path / "out.npz"))
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    saved = {name: torch.tensor(array) for name, array in np.load(tmp_path / "out.npz").items()}
+    expected = prox_and_gradients(saved["y"], saved["mu"], saved["grad_u"])
+    torch.testing.assert_close((saved["u"], saved["grad_y"], saved["grad_mu"]), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_kernels_compile_to_ptx(dtype, monkeypatch):
+    pytest.importorskip("numba_cuda", reason="install the cuda extra")
+    from numba import cuda, types
+
+    from proxlab.ops import prox_cuda
+
+    # Compiling a nested function asks the device for its capability, and nothing else.
+    device = SimpleNamespace(compute_capability=(8, 0))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
+    rows, each = getattr(types, dtype)[:, ::1], types.float64[::1]
+    for kernel, signature in [
+        (prox_cuda.prox_kernel, (rows, each, rows, types.float64[:, :, ::1])),
+        (prox_cuda.pull_back_kernel, (rows, each, rows, rows, each)),
+    ]:
+        assert ".entry" in cuda.compile_ptx(kernel, signature, cc=(8, 0))[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("k", [8, 250])
+def test_the_device_matches_the_cpu(dtype, k):
+    torch.manual_seed(0)
+    inputs = torch.randn(100, k, dtype=dtype), torch.rand(100, dtype=dtype), torch.randn(100, k, dtype=dtype)
+    on_device = prox_and_gradients(*(value.cuda() for value in inputs))
+    assert all(value.is_cuda for value in on_device)
+    torch.testing.assert_close(on_device, prox_and_gradients(*inputs), check_device=False)
