@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 
-.PHONY: install demo paper figures test lint bench bench-tv
+.PHONY: install demo paper figures test lint bench bench-tv bench-report bench-timings bench-gpu
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -13,5 +13,50 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+$(PEERS): $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	touch $@
+
+# Finished jobs are skipped, so running either again only finishes what is left.
+demo: $(INSTALLED)
+	$(BIN)/proxlab -m experiment=demo hydra/launcher=joblib out=outputs/demo
+	$(BIN)/proxlab-report runs=outputs/demo overwrite=true
+
+paper: $(INSTALLED)
+	for name in simulation iterative norm_ratio inexact_prox; do \
+		$(BIN)/proxlab -m experiment=$$name hydra/launcher=joblib out=outputs/paper/$$name || exit; \
+	done
+	$(BIN)/proxlab-report runs=outputs/paper overwrite=true
+
+figures: $(INSTALLED)
+	$(BIN)/proxlab-report runs=outputs overwrite=true
+
+test: $(INSTALLED)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: bench-tv bench-report
+
+# The k8 figures need the reference file: set PROXLAB_TEST_DATA.
+bench-tv: $(PEERS)
+	$(BIN)/python benchmarks/prox.py
+	$(BIN)/python benchmarks/solve.py
+	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/demo.py
+
+bench-report: $(INSTALLED)
+	$(BIN)/python benchmarks/report.py
+
+bench-timings: $(INSTALLED)
+	$(BIN)/python benchmarks/timings.py
+
+bench-gpu: $(INSTALLED)
+	$(BIN)/python benchmarks/gpu.py
 
 include $(wildcard make/*.mk)

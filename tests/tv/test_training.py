@@ -162,6 +162,9 @@ def test_a_model_starts_a_network_of_another_depth(model_file, depth):
     network = LPGDTaut(depth=depth)
     network.setup(problem)
     saved.restore(network, path, problem)
+    if depth == 5:
+        with pytest.raises(InputError, match="not trained for depth=5: set depth=2"):
+            saved.restore(network, path, problem, will_train=False)
     trained, restored = gaps(load(path).solver, problem), gaps(network, problem)
     assert (restored[:2] == trained[:depth]).all() and (np.diff(restored[1:]) < 0).all()
 

@@ -1,4 +1,4 @@
-"""What the TV experiments measure beside the curve. A probe takes the solver and the data, and gives a table."""
+"""What the TV experiments measure beside the curve. A probe makes a table from a solver and its data."""
 
 from copy import copy
 from dataclasses import replace

@@ -107,7 +107,7 @@ def legend(runs: list[Run]) -> str:
 
 
 def rungs(runs: list[Run]) -> pd.DataFrame:
-    """The rows with step == depth, one for each seed and depth: the deepest run speaks for a repeated rung."""
+    """The rows with step == depth, one for each seed and depth. A repeated rung is the deepest run's."""
     done = sorted((run for run in runs if run.done), key=lambda run: -run.depth)
     if not done:
         return pd.DataFrame()

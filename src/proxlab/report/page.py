@@ -10,12 +10,12 @@ from jinja2 import Environment, PackageLoader
 
 from proxlab.errors import require
 from proxlab.report import style
-from proxlab.report.figures import bold, convergence, images, norm_ratio, payoff, probed, summary
+from proxlab.report.figures import bold, convergence, images, norm_ratio, payoff, probed, summary, tomography
 from proxlab.report.grouping import name_runs, studies
 from proxlab.report.items import Item, Table
 from proxlab.report.runs import find_runs
 
-FIGURES = (norm_ratio, probed, convergence, bold, images, summary, payoff)
+FIGURES = (norm_ratio, probed, convergence, bold, images, tomography, summary, payoff)
 ROWS_ON_PAGE = 200
 
 

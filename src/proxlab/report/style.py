@@ -32,6 +32,7 @@ COLOURS = {
     "exact": "#000000",
     "fbp": "#8a8a8a", "tvs": "#f0b060", "tvm": "#e08214", "tv": "#1b7837",
     "unrolled": "#6a3d9a", "ffpn_paper": "#2b7bba", "ffpn": "#c8102e",
+    "fbp_tuned": "#4d4d4d", "ffpn_lipschitz": "#e377c2",
 }  # fmt: skip
 DASHES = ("-", "--", ":", "-.")
 MARKERS = "os^Dv"

@@ -54,7 +54,7 @@ class Solver(nn.Module):
         """Refuse a problem that weights trained on `trained_on` cannot serve."""
         require(problem.operator.equals(trained_on.operator), "the model was trained for another operator")
 
-    def require_same_options(self, saved: dict[str, Any]) -> None:
+    def require_same_options(self, saved: dict[str, Any], will_train: bool) -> None:
         """Refuse weights that were trained with other values of `trained_options`."""
         for key in self.trained_options:
             then, now = saved.get(key), self.options.get(key)

@@ -79,7 +79,7 @@ class InexactPGD(ProximalGradient):
 class LPGDLPGD(Network, InexactPGD):
     """LPGD with an inner LISTA for its prox, by plain autograd. The inner steps repeat one learned layer.
 
-    `inner_weights`: `fixed` leaves it as ISTA, `shared` learns one for all outer layers, `per_layer` one each.
+    `inner_weights`: `fixed` leaves it as ISTA; `shared` learns one in all, `per_layer` one an outer layer.
     """
 
     trained_options: ClassVar[tuple[str, ...]] = (*Network.trained_options, "inner_depth", "inner_weights")

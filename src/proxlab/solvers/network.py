@@ -84,7 +84,7 @@ class Network(FirstOrder):
         return views
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """Weights of another depth fit too: a missing rung is the deepest one below it, then the algorithm."""
+        """Weights of another depth fit: a missing rung is the next one below it, then the algorithm."""
         saved = {int(name.split(".")[1]) for name in state_dict if name.startswith("stacks.")}
         if not saved:
             return super().load_state_dict(state_dict, *args, **kwargs)
@@ -113,6 +113,13 @@ class Network(FirstOrder):
             require(
                 low <= problem.lam <= high, f"the model serves lam from {low} to {high}, not {problem.lam}"
             )
+
+    def require_same_options(self, saved: dict[str, Any], will_train: bool) -> None:
+        super().require_same_options(saved, will_train)
+        require(
+            will_train or self.depth in ladder(saved["depth"]),
+            f"the model was not trained for depth={self.depth}: set depth={saved['depth']}, or train it on",
+        )
 
     def require_trained_for(self, problem: Regression, trained_on: Regression) -> None:
         super().require_trained_for(problem, trained_on)

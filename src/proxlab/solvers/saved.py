@@ -70,7 +70,7 @@ def load(path: str | Path) -> Model:
     return Model(solver.eval().requires_grad_(False), template)
 
 
-def restore(solver: Solver, path: str | Path, problem: Problem) -> None:
+def restore(solver: Solver, path: str | Path, problem: Problem, will_train: bool = True) -> None:
     """Give a solver that is set up for `problem` the weights of a checkpoint or a plain state dict."""
     checkpoint = read(path)
     if KEY in checkpoint:
@@ -78,7 +78,7 @@ def restore(solver: Solver, path: str | Path, problem: Problem) -> None:
         kind = saved["solver"]["class"]
         require(kind == _name(solver), f"{path} holds a {kind}, not a {_name(solver)}")
         solver.require_trained_for(problem, _rebuild(saved["problem"]))
-        solver.require_same_options(saved["solver"]["options"])
+        solver.require_same_options(saved["solver"]["options"], will_train)
     _load_weights(solver, checkpoint, path)
 
 

@@ -1,6 +1,5 @@
 """Is learning worth it? The time to each accuracy, and the number of signals that repays training."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -54,7 +53,8 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     if payoffs:
         caption = (
             "The number of signals from which training plus solving is quicker than the quickest untrained "
-            "solver in this report, named in brackets. Training time is that of the shallowest run with that depth."
+            "solver in this report, named in brackets. Training time is that of the shallowest run "
+            "that holds the depth."
         )
         yield Table(f"{study} payoff", caption, pd.DataFrame(payoffs))
 
@@ -81,4 +81,4 @@ def _break_even(network: Arrival, rivals: dict[str, Arrival]) -> str:
     saved = rivals[name].seconds_a_signal - network.seconds_a_signal
     if saved <= 0:
         return f"never ({name})"
-    return f"{math.ceil(network.training / saved):,} ({name})" if network.training else "trained elsewhere"
+    return f"{round(network.training / saved):,} ({name})" if network.training else "trained elsewhere"

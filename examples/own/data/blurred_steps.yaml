@@ -1,0 +1,4 @@
+_target_: own.BlurredSteps
+lam: ${lam}
+width: 5
+seed: ${seed}

@@ -1,0 +1,3 @@
+_target_: own.HeavyBall
+depth: ${depth}
+inertia: 0.5
