@@ -7,18 +7,22 @@ from timing import best_seconds, show_ratio
 
 from proxlab import deconvolve
 
-TR, FRAMES, SERIES = 0.735, 250, 200
+TR, FRAMES = 0.735, 250
+CASES = ((200, "chosen", None, "bic"), (200, "fixed", 0.03, "mad"), (2000, "fixed", 0.03, "mad"))
 
 
 def main() -> None:
     random = np.random.default_rng(0)
-    x = bold(stimulus("blocks", FRAMES, TR, random), TR, random.uniform(0, 2, SERIES), random)
-    for case, lam, criterion in (("chosen", None, "bic"), ("fixed", 0.03, "mad")):
+    series = bold(stimulus("blocks", FRAMES, TR, random), TR, random.uniform(0, 2, 2000), random)
+    for n, case, lam, criterion in CASES:
+        x = series[:n]
         peer = SparseDeconvolution(tr=TR, criterion=criterion)
         ours, theirs = best_seconds(
-            lambda lam=lam: deconvolve(x, tr=TR, lam=lam).activity, lambda peer=peer: peer.fit(x.T), rounds=2
+            lambda x=x, lam=lam: deconvolve(x, tr=TR, lam=lam).activity,
+            lambda x=x, peer=peer: peer.fit(x.T),
+            rounds=2,
         )
-        show_ratio(f"deconvolve {SERIES}×{FRAMES}, {case} weight, s", ours, f"pySPFM {criterion}", theirs, 50)
+        show_ratio(f"deconvolve {n}×{FRAMES}, {case} weight, s", ours, f"pySPFM {criterion}", theirs, 50)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ def real(shared):
 
 @pytest.fixture(scope="session")
 def response():
-    """BOLD at the frames for (onset, duration) boxes, by the HRF's integral: no code is shared with proxlab."""
+    """BOLD for (onset, duration) boxes, by the integral of the HRF: no code is shared with proxlab."""
 
     def response(boxes, n_frames, tr):
         def step(t):

@@ -110,6 +110,15 @@ def test_compiled_kernels_match_their_python(monkeypatch):
         return u.detach(), torch.autograd.grad(u, y, u.sin())[0]
 
     compiled = value_and_gradient()
-    for name in ("sweep", "sweep_rows", "sweep_columns", "root", "average_regions", "certify", "pull_back"):
+    for name in (
+        "sweep",
+        "sweep_rows",
+        "sweep_columns",
+        "root",
+        "average_regions",
+        "excess",
+        "certify",
+        "pull_back",
+    ):
         monkeypatch.setattr(kernels, name, getattr(kernels, name).py_func)
     torch.testing.assert_close(value_and_gradient(), compiled, atol=1e-10, rtol=0)

@@ -115,11 +115,13 @@ def _solve_in_place(
             x -= mean
             if units == "percent":
                 x *= 100 / mean
-            u, gap, converged = design.solve(x, lam)
-            if not converged.all():
-                raise DivergedError(f"{(~converged).sum()} series could not be certified; try a larger lam=")
-            voxels.record(chunk, design, x, u)
-            voxels.lam[chunk], voxels.gap[chunk] = lam, gap
+            fit = design.solve(x, lam)
+            if not fit.converged.all():
+                raise DivergedError(
+                    f"{(~fit.converged).sum()} series could not be certified; try a larger lam="
+                )
+            voxels.record(chunk, fit, design.fit)
+            voxels.lam[chunk] = lam
             voxels.baseline[chunk] = 0 if units == "percent" else mean[:, 0]
             bar.update(len(chunk))
     return voxels

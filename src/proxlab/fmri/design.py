@@ -11,6 +11,8 @@ from proxlab.errors import require
 from proxlab.solvers.exact import solve_tv
 
 FEWEST_FREE = 10
+TOLERANCE = 1e-8
+TINY = np.finfo(float).tiny
 ANCHOR = 0.25
 """The part of Hu that looks like drift or confounds costs ½·ANCHOR·lam times its squared norm.
 
@@ -20,8 +22,17 @@ In proportion to lam, the cost stays too weak to bend a long block that the data
 
 
 class Fit(NamedTuple):
+    """One row or entry a series."""
+
     u: np.ndarray
+    fitted: np.ndarray
+    """Hu."""
+    residual: np.ndarray
+    """x − Hu, cleaned."""
+    explained: np.ndarray
+    """The share of the cleaned series' variance that the fit explains."""
     gap: np.ndarray
+    """The certificate, as a share of the objective."""
     converged: np.ndarray
 
 
@@ -73,21 +84,29 @@ class Design:
         x = x.compress(self.fit, axis=1)
         return x - (x @ self.basis) @ self.basis.T
 
+    def drift_weight(self, lam: float) -> float:
+        return min(self.anchor * lam, 1)
+
     def operator(self, lam: float) -> np.ndarray:
         """A = (I − (1 − √(anchor·lam))·QQᵀ)H, less the last frames, whose response comes after the scan."""
         seen = self.response[self.fit]
         seen = seen[:, : np.flatnonzero(seen.any(0))[-1] + 1]
-        return seen - (1 - min(self.anchor * lam, 1) ** 0.5) * self.basis @ (self.basis.T @ seen)
+        return seen - self.basis @ ((1 - self.drift_weight(lam) ** 0.5) * self.basis.T @ seen)
 
     def solve(self, x: np.ndarray, lam: float, near: np.ndarray | None = None) -> Fit:
-        """For each centred row of x, at `lam` of its own λmax. The gap is relative to the objective."""
+        """For each centred row of x, at `lam` of its own λmax."""
         a, x = self.operator(lam), self.clean(x)
         # As A·1 = 1 and x is centred, λmax is the peak of the running sum of Aᵀx.
         mu = lam * np.abs((x @ a).cumsum(1)).max(1)
-        u, gap, converged = solve_tv(a, x, mu, warm_start=None if near is None else near[:, : a.shape[1]])
-        objective = 0.5 * np.square(x - u @ a.T).sum(1) + mu * np.abs(np.diff(u)).sum(1)
-        held = np.pad(u, ((0, 0), (0, len(self.fit) - u.shape[1])), mode="edge")
-        return Fit(held, gap / np.maximum(objective, np.finfo(float).tiny), converged)
+        u, gap, converged = solve_tv(a, x, mu, TOLERANCE, None if near is None else near[:, : a.shape[1]])
+        u = np.pad(u, ((0, 0), (0, len(self.fit) - u.shape[1])), mode="edge")
+        fitted = u @ self.response.T
+        residual, slow = x - self.clean(fitted), fitted.compress(self.fit, axis=1) @ self.basis
+        misfit, total = np.vecdot(residual, residual), np.vecdot(x, x)
+        objective = (misfit + self.drift_weight(lam) * np.vecdot(slow, slow)) / 2 + mu * np.abs(
+            np.diff(u)
+        ).sum(1)
+        return Fit(u, fitted, residual, 1 - misfit / (total + TINY), gap / (objective + TINY), converged)
 
     def without(self, frames: np.ndarray) -> "Design":
         return replace(self, fit=self.fit & ~frames)

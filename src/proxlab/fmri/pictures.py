@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from nibabel import as_closest_canonical
 
+from proxlab.fmri.design import TINY
 from proxlab.fmri.layouts import Volume
 from proxlab.fmri.result import Deconvolution
 
@@ -18,7 +19,7 @@ NAMED = 40
 def carpets(result: Deconvolution) -> Figure:
     bold, fitted, activity = _series(result, list(result.voxels.shown))
     times, tr = result.summary["frame_times"], result.design.tr
-    scale = np.maximum(np.nanstd(bold, axis=1, keepdims=True), np.finfo(float).tiny)
+    scale = np.nanstd(bold, axis=1, keepdims=True) + TINY
     figure = Figure((WIDTH, 5.5), layout="constrained")
     panels = figure.subplots(3, sharex=True)
     extent = times[0] - tr / 2, times[-1] + tr / 2, len(bold), 0

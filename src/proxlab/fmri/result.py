@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from proxlab.fmri.design import Design
+from proxlab.fmri.design import Design, Fit
 from proxlab.fmri.layouts import Layout
 
 SHOWN = 300
@@ -24,7 +24,6 @@ class Voxels:
     lam: np.ndarray
     gap: np.ndarray
     explained: np.ndarray
-    """The share of the cleaned series' variance that the fit explains."""
     spread: np.ndarray
     """The standard deviation of the activity."""
     shown: np.ndarray
@@ -39,14 +38,13 @@ class Voxels:
         shown = columns[:: max(1, -(-len(columns) // SHOWN))]
         return cls(series, np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n), shown, {})
 
-    def record(self, columns: np.ndarray, design: Design, x: np.ndarray, u: np.ndarray) -> None:
-        fitted = u @ design.response.T
-        residual = design.clean(x - fitted)
-        explained = 1 - residual.var(1) / np.maximum(design.clean(x).var(1), np.finfo(float).tiny)
-        self.activity[:, columns], self.spread[columns], self.explained[columns] = u.T, u.std(1), explained
-        rows = np.union1d(np.flatnonzero(np.isin(columns, self.shown)), np.argsort(-explained)[:BEST])
-        cleaned = np.where(design.fit, fitted[rows], np.nan)
-        cleaned[:, design.fit] += residual[rows]
+    def record(self, columns: np.ndarray, fit: Fit, counted: np.ndarray) -> None:
+        """`counted` marks the frames that were fitted."""
+        self.activity[:, columns], self.spread[columns] = fit.u.T, fit.u.std(1)
+        self.explained[columns], self.gap[columns] = fit.explained, fit.gap
+        rows = np.union1d(np.flatnonzero(np.isin(columns, self.shown)), np.argsort(-fit.explained)[:BEST])
+        cleaned = np.full((len(rows), len(counted)), np.nan)
+        cleaned[:, counted] = fit.fitted[rows].compress(counted, axis=1) + fit.residual[rows]
         self.cleaned.update(zip(columns[rows].tolist(), cleaned, strict=True))
 
     def best(self) -> list[int]:

@@ -10,9 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from proxlab.fmri.design import Design
+from proxlab.fmri.design import TINY, Design
 
-LAMS = (0.03, 0.015, 0.0075, 0.004, 0.002)
+LAMS = (0.03, 0.015, 0.0075, 0.004)
 CLEAR_GAIN = 0.03
 """The share by which the held-out error must fall."""
 HELD_SECONDS = 4.0
@@ -52,7 +52,7 @@ def held_out_errors(
         if (held := inner & (runs % HELD_EVERY == fold)).any() and (design.fit & ~held).sum() > held.sum()
     ]
     for errors in zip(*folds, strict=True) if folds else ([np.ones(1)] for _ in lams):
-        yield float(np.exp(np.log(np.concatenate(errors) + np.finfo(float).tiny).mean()))
+        yield float(np.exp(np.log(np.concatenate(errors) + TINY).mean()))
 
 
 def _fold_errors(
@@ -62,6 +62,6 @@ def _fold_errors(
     x = x - x[:, rest.fit].mean(1, keepdims=True, dtype=np.float64)
     carry_over = rest.nuisance[held] @ np.linalg.pinv(rest.nuisance[rest.fit], rcond=1e-7)
     for lam in lams:
-        u = rest.solve(x, lam, near=u).u
-        residual = x - u @ design.response.T
+        u, fitted, *_ = rest.solve(x, lam, near=u)
+        residual = x - fitted
         yield np.square(residual[:, held] - residual[:, rest.fit] @ carry_over.T).sum(1)

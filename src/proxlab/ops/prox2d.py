@@ -25,6 +25,8 @@ ROUNDING = 16 * np.finfo(float).eps
 
 class Solved(NamedTuple):
     u: np.ndarray
+    regions: np.ndarray
+    """Constant on each connected region of the solution; at a small tolerance it is usually u itself."""
     dual: np.ndarray
     """Dᵀp for some p with |p| ≤ mu; y − u in the limit."""
     converged: np.ndarray
@@ -46,18 +48,24 @@ def prox_tv2d(y: Any, mu: Any, tol: float = 1e-6) -> Any:
     require(tol >= 0, f"tol={tol} must be zero or more")
     if not images.numel():
         return like(y, images * 1)
-    u = prox_images(images.reshape(-1, h, w), weights, tol).view(images.shape)
-    return u if u.requires_grad else like(y, u)
+    u, converged = prox_images(images.reshape(-1, h, w), weights, tol, MAX_ITERATIONS)
+    if not converged.all():
+        raise DivergedError(f"the 2-D prox did not reach tol={tol:g} in {MAX_ITERATIONS} iterations")
+    return u.view(images.shape) if u.requires_grad else like(y, u.view(images.shape))
 
 
-def prox_images(y: Tensor, mu: Tensor, tol: float) -> Tensor:
-    """Unchecked, for solvers: y is (n, h, w), mu is (n,), and an image that is not finite gives NaN."""
-    return _Prox.apply(y.double(), mu.double(), tol).to(y.dtype)
+def prox_images(y: Tensor, mu: Tensor, tol: float, iterations: int) -> tuple[Tensor, np.ndarray]:
+    """Unchecked, for solvers: the prox of y (n, h, w) at mu (n,), and which images reached `tol`.
+
+    An image that is not finite gives NaN.
+    """
+    u, converged = _Prox.apply(y.double(), mu.double(), tol, iterations)
+    return u.to(y.dtype), converged
 
 
-def solve(y: np.ndarray, mu: np.ndarray, tol: float, iterations: int = MAX_ITERATIONS) -> Solved:
+def solve(y: np.ndarray, mu: np.ndarray, tol: float, iterations: int) -> Solved:
     """For a float64 stack. An image's result depends neither on the others nor on the number of threads."""
-    solved = Solved(np.empty(y.shape), np.empty(y.shape), np.empty(len(y), bool))
+    solved = Solved(np.empty(y.shape), np.empty(y.shape), np.empty(y.shape), np.empty(len(y), bool))
     step = max(1, GROUP_PIXELS // (y.shape[1] * y.shape[2]))
     with np.errstate(invalid="ignore", over="ignore"):
         for first in range(0, len(y), step):
@@ -76,8 +84,8 @@ def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int,
     mu = np.minimum(mu / scale.ravel(), h * w)  # no image of this scale has a larger λmax
     floor = ROUNDING * np.einsum("nij,nij->n", y, y)
 
-    state, uphill = np.zeros((n, 4, h, w)), np.zeros((n, -(-w // kernels.STRIP)))
-    push, t, bounds = np.zeros(n), np.ones(n), np.empty((n, 2))
+    state, uphill = np.zeros((n, 5, h, w)), np.zeros((n, -(-w // kernels.STRIP)))
+    push, t, excess = np.zeros(n), np.ones(n), np.empty((n, 2))
     active, check = np.arange(n), 2
     for iteration in range(1, iterations + 1):
         threads = threads_for(len(active) * uphill.shape[1], 10 * len(active) * h * w)
@@ -90,14 +98,15 @@ def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int,
         t = (1 + np.sqrt(1 + 4 * last_t**2)) / 2
         push = (last_t - 1) / t
         if iteration in (check, iterations):
-            kernels.certify(y, mu, state, active, out.u, bounds)
-            active = active[(bounds[:, 0] > tol * (bounds[:, 1] - bounds[:, 0]) + floor)[active]]
+            kernels.certify(y, mu, state, active, float(tol), excess)
+            active = active[(excess.min(1) > floor)[active]]
             check += max(2, check // 4)  # a check costs about half an iteration
             if not len(active):
                 break
 
-    np.multiply(y - state[:, 3], scale, out=out.dual)
-    np.add(out.u * scale, mean, out=out.u)
+    u, out.regions[:] = state[:, 3], state[:, 4]
+    np.multiply(y - u, scale, out=out.dual)
+    np.add(np.where((excess[:, 0] > floor)[:, None, None], u, out.regions) * scale, mean, out=out.u)
     out.u[mu == 0] = given[mu == 0]
     out.converged[:] = ~np.isin(np.arange(n), active)
 
@@ -106,19 +115,17 @@ class _Prox(torch.autograd.Function):
     """On the CPU, wherever the tensors are."""
 
     @staticmethod
-    def forward(ctx: Any, y: Tensor, mu: Tensor, tol: float) -> Tensor:
-        solved = solve(y.numpy(force=True), mu.numpy(force=True), tol)
-        if not solved.converged.all():
-            raise DivergedError(f"the 2-D prox did not reach tol={tol:g} in {MAX_ITERATIONS} iterations")
-        u = torch.from_numpy(solved.u).to(y.device)
-        ctx.save_for_backward(u, mu)
-        return u
+    def forward(ctx: Any, y: Tensor, mu: Tensor, tol: float, iterations: int) -> tuple[Tensor, np.ndarray]:
+        solved = solve(y.numpy(force=True), mu.numpy(force=True), tol, iterations)
+        ctx.regions = solved.regions
+        ctx.save_for_backward(mu)
+        return torch.from_numpy(solved.u).to(y.device), solved.converged
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad_u: Tensor) -> tuple[Tensor, Tensor, None]:
-        u, mu = ctx.saved_tensors
-        grad_y, grad_mu = np.empty(u.shape), np.empty(len(u))
-        levels, weights, pull = (part.contiguous().numpy(force=True) for part in (u, mu, grad_u))
-        kernels.pull_back(levels, weights, pull, grad_y, grad_mu)
-        return torch.from_numpy(grad_y).to(u.device), torch.from_numpy(grad_mu).to(mu.device), None
+    def backward(ctx: Any, grad_u: Tensor, _: None) -> tuple[Tensor, Tensor, None, None]:
+        (mu,) = ctx.saved_tensors
+        grad_y, grad_mu = np.empty(grad_u.shape), np.empty(len(mu))
+        weights, pull = mu.contiguous().numpy(force=True), grad_u.contiguous().numpy(force=True)
+        kernels.pull_back(ctx.regions, weights, pull, grad_y, grad_mu)
+        return torch.from_numpy(grad_y).to(grad_u.device), torch.from_numpy(grad_mu).to(mu.device), None, None

@@ -2,6 +2,7 @@
 
 With y − u = p + q split into what the rows' and the columns' variation take from y, one iteration is
 v = prox along rows of y − q̄, u = prox along columns of v + q̄, q = v + q̄ − u, where q̄ is q with momentum.
+`state` has shape (n, 5, h, w) and holds q, the q before it, v, u, and u averaged over its regions.
 """
 
 import numpy as np
@@ -62,7 +63,8 @@ def sweep(
 ) -> None:  # fmt: skip
     """This thread's share of the strips: of rows for `axis` 1, of columns for 2."""
     strips = -(-y.shape[axis] // STRIP)
-    for task in range(thread, len(active) * strips, threads):
+    tasks = len(active) * strips
+    for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
         image, strip = active[task // strips], task % strips
         if axis == 1:
             sweep_rows(y[image], mu[image], push[image], state[image], strip * STRIP)
@@ -128,25 +130,32 @@ def average_regions(along_rows: ndarray, along_columns: ndarray, values: ndarray
 
 
 @summing
-def certify(y: ndarray, mu: ndarray, state: ndarray, active: ndarray, out: ndarray, bounds: ndarray) -> None:
-    """Put each image's best estimate in `out`, and its duality gap and objective in `bounds`.
+def excess(y: ndarray, mu: float, u: ndarray, estimate: ndarray, tol: float) -> float:
+    """The estimate's duality gap at the dual point y − u, less `tol` of the dual value."""
+    h, w = y.shape
+    misfit = slack = variation = 0.0
+    for i in range(h):
+        row, above = estimate[i], estimate[max(i - 1, 0)]
+        for j in range(w):
+            misfit += 0.5 * (y[i, j] - row[j]) ** 2
+            slack += 0.5 * (u[i, j] - row[j]) ** 2 - row[j] * (y[i, j] - u[i, j])
+            variation += abs(row[j] - above[j])
+        for j in range(w - 1):
+            variation += abs(row[j + 1] - row[j])
+    return slack + mu * variation - tol * (misfit - slack)
 
-    The dual point is y − u. The estimate is u averaged over the regions that the two sweeps found flat,
-    which reaches a gap several times sooner than u does, and is exactly piecewise constant.
+
+@kernel
+def certify(y: ndarray, mu: ndarray, state: ndarray, active: ndarray, tol: float, out: ndarray) -> None:
+    """Average u over the regions that the two sweeps found flat, and give the `excess` of that and of u.
+
+    Once the regions are right the average is far better than u; until then it is worse.
     """
-    h, w = y.shape[1:]
     for image in active:
-        data, u, flat = y[image], state[image, 3], out[image]
-        average_regions(state[image, 2], u, u, flat)
-        misfit = slack = variation = 0.0
-        for i in range(h):
-            for j in range(w):
-                misfit += 0.5 * (data[i, j] - flat[i, j]) ** 2
-                slack += 0.5 * (u[i, j] - flat[i, j]) ** 2 - flat[i, j] * (data[i, j] - u[i, j])
-                variation += abs(flat[i, j] - flat[max(i - 1, 0), j])
-            for j in range(w - 1):
-                variation += abs(flat[i, j + 1] - flat[i, j])
-        bounds[image, 0], bounds[image, 1] = slack + mu[image] * variation, misfit + mu[image] * variation
+        v, u, flat = state[image, 2], state[image, 3], state[image, 4]
+        average_regions(v, u, u, flat)
+        out[image, 0] = excess(y[image], mu[image], u, flat, tol)
+        out[image, 1] = excess(y[image], mu[image], u, u, tol)
 
 
 @summing

@@ -10,7 +10,8 @@ from proxlab.ops import prox2d
 from proxlab.ops.blur import Blur, filtered, laplacian_gains
 from proxlab.problems.tv import Regression, dot, per_sample
 
-STRICT_TOLERANCE, DUAL_ITERATIONS = 1e-11, 1000
+PROX_ITERATIONS = 2000
+"""A prox that stops here is only inexact: the certificate holds for any dual point."""
 WEAK_GAINS = (1e-8, 1e-3, 1e-1)
 """The certificate tries each of these as the gain below which a frequency is not worth inverting."""
 
@@ -32,11 +33,11 @@ class ImageRegression(Regression):
         return u.diff(dim=1).abs().sum((1, 2)) + u.diff(dim=2).abs().sum((1, 2))
 
     def prox(self, y: Tensor, weight: Tensor) -> Tensor:
-        return prox2d.prox_images(y, weight, self.prox_tolerance)
+        return prox2d.prox_images(y, weight, self.prox_tolerance, PROX_ITERATIONS)[0]
 
     def strict(self) -> Self:
-        """With a prox so exact that its error cannot stall a solver above `tolerance`."""
-        return replace(self, prox_tolerance=STRICT_TOLERANCE)
+        """With a prox exact to rounding, whose error cannot stall a solver above `tolerance`."""
+        return replace(self, prox_tolerance=0.0)
 
     def least_squares(self) -> Tensor:
         return self.operator.pinv(self.x)
@@ -56,7 +57,7 @@ class ImageRegression(Regression):
         # Aᵀθ sums to zero, so taking the level off u changes nothing but saves digits.
         r, centred = self.x - blur(u), u - u.mean((1, 2), keepdim=True)
         y, weight = (centred + tau * blur.adjoint(r)).numpy(force=True), (tau * self.mu).numpy(force=True)
-        dual = torch.from_numpy(prox2d.solve(y, weight, STRICT_TOLERANCE, DUAL_ITERATIONS).dual).to(u)
+        dual = torch.from_numpy(prox2d.solve(y, weight, 0.0, PROX_ITERATIONS).dual).to(u)
         missing = dual / tau - blur.adjoint(r)
         gaps = []
         for weak in WEAK_GAINS:
