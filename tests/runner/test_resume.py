@@ -67,6 +67,28 @@ def test_a_job_killed_in_a_write_leaves_no_half_file(lab, unbroken, name):
     unbroken()
 
 
+SMALL_CT = "data=ellipses data.size=32 data.views=8 data.n_val=2 data.n_test=2 depth=3"
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "data=simulated solver=lpgd_taut depth=3 solver.training.evaluations=10 solver.training.signals=50",
+        f"{SMALL_CT} solver=ffpn solver.training.epochs=3 solver.training.steps=3",
+        f"{SMALL_CT} solver=unrolled solver.training.epochs=3 solver.training.steps=2",
+    ],
+)
+def test_each_way_to_train_ends_where_it_would_have(lab, monkeypatch, job):
+    words = [*job.split(), "+probes.toys._target_=toys.nothing"]
+    lab(words, "out=unbroken")
+    monkeypatch.setenv("TOY_KILL_WRITING", "model.ckpt")
+    lab(words, code=1)
+    monkeypatch.delenv("TOY_KILL_WRITING")
+    lab(words)
+    assert "Resuming from last.ckpt" in Path("run/run.log").read_text()
+    assert lab.curve() == lab.curve("unbroken")
+
+
 def test_a_file_that_does_not_fit_fails_the_job_with_the_cause(lab, unbroken):
     crash(lab, "TOY_FILE_SIZE", "6000")
     assert "File too large" in lab.result()["error"] and not Path("run/last.ckpt").exists()

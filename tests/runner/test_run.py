@@ -194,3 +194,9 @@ def test_help_gives_examples_and_imports_nothing_heavy():
     text = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True)
     assert "proxlab -m solver=" in text and "lpgd_lpgd" in text
     assert not {"torch", "numpy", "numba", "wandb", "pytorch_lightning"} & set(text.splitlines()[-1].split())
+
+
+def test_an_uncertified_optimum_is_flagged(lab):
+    assert "7 of 7 optima are not certified" in lab("data._target_=toys.DoubtfulSignals").err
+    assert lab.result()["certified"] is False
+    assert lab.result()["gap_floor"] == pytest.approx(0.5)

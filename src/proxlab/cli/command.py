@@ -94,8 +94,15 @@ class Command:
             yield self._checked(config)
 
     def show(self) -> None:
+        config, part = self.compose(self.overrides), self.arguments.cfg
+        config.hydra.job.num = 0  # Hydra's own defaults refer to it
+        HydraConfig.instance().set_config(config)
         with in_one_line():
-            self.hydra.show_cfg(self.name, self.overrides, self.arguments.cfg, None, self.arguments.resolve)
+            tree = cast(dict[str, Any], OmegaConf.to_container(config, resolve=self.arguments.resolve))
+        shown = {
+            key: node for key, node in tree.items() if part in ("all", "hydra" if key == "hydra" else "job")
+        }
+        print(OmegaConf.to_yaml(shown), end="")
 
     def _checked(self, config: DictConfig) -> DictConfig:
         known = {*self.keys, *config.hydra.runtime.choices, "hydra"}

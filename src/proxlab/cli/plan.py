@@ -4,6 +4,8 @@ import hashlib
 import re
 import secrets
 from datetime import datetime
+from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,6 @@ from proxlab.bench.spec import PLACEMENT, Job, Launch, finite, settings_of
 from proxlab.cli.command import Command, in_one_line, resolve
 from proxlab.errors import require
 
-GROUPS = ("data", "solver", "experiment")
 MAX_JOBS = 10_000
 MAX_NAME = 150
 
@@ -36,39 +37,30 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
     with in_one_line():
         out = Path(master.out or f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{token}").absolute()
     require(out.is_dir() or not out.exists(), f"out={out} is a file, not a folder")
-    known = (
-        {
-            _signature(read_record(path).get("identity", {}).get("config", {})): path
-            for path in sorted(out.glob("*/"))
-        }
-        if sweep
-        else {}
-    )
-
+    # A job keeps its folder when its sweep grows a new axis, or a value is spelt another way.
+    folders = _folders_in(out) if sweep else {}
     common = set.intersection(*map(set, variants)) if len(variants) > 1 else set()
+
     jobs: dict[str, Job] = {}
-    configs = command.compose_all(variants) if variants != [typed] or sweep else [master]
+    idle_lam = "lam" in map(_key, typed)
+    configs = [master] if variants == [typed] and not sweep else command.compose_all(variants)
     for overrides, composed in zip(variants, configs, strict=True):
-        require("lam" not in map(_key, typed) or _uses_lam(composed), "lam has no effect on this data set")
+        idle_lam &= not any("${lam}" in str(composed.get(group)) for group in ("data", "solver", "probes"))
         config = resolve(composed)
         for group in ("data", "solver", "trainer", "logger", "probes"):
             require(isinstance(config.get(group), dict), f"{group} must name a config file, or hold options")
-        own = [o for o in overrides if re.split("[./]", _key(o))[0] not in (*PLACEMENT, "hydra")]
+        own = [text for text in overrides if re.split("[./]", _key(text))[0] not in (*PLACEMENT, "hydra")]
         signature = _signature(settings_of(config))
-        # A job keeps its folder when the sweep grows a new axis, or a value is spelt another way.
-        config["out"] = str(known.get(signature, out / folder_name(own)) if sweep else out)
-        names = {group: composed.hydra.runtime.choices.get(group) for group in GROUPS}
-        label = (
-            " ".join(override for override in own if override not in common) or f"solver={names['solver']}"
-        )
+        config["out"] = str(folders.get(signature, out / folder_name(own)) if sweep else out)
+        names = {
+            group: composed.hydra.runtime.choices.get(group) for group in ("data", "solver", "experiment")
+        }
+        label = " ".join(text for text in own if text not in common) or f"solver={names['solver']}"
         jobs.setdefault(signature, Job(label, config, names, overrides))
+    require(not idle_lam, "lam has no effect on this data set")
 
-    targets = (
-        value for job in jobs.values() for key, value in job.settings.items() if key.endswith("_target_")
-    )
-    modules = {str(target).rpartition(".")[0] for target in targets if str(target).startswith("proxlab.")}
-    launch = Launch(token, out, sweep, modules=tuple(sorted(modules)))
-    return list(jobs.values()), launch, _launcher_node(composed)
+    modules = {module for job in jobs.values() for module in _shipped_modules(job)}
+    return list(jobs.values()), Launch(token, out, sweep, modules=tuple(sorted(modules))), _hydra_of(composed)
 
 
 def folder_name(overrides: list[str]) -> str:
@@ -76,45 +68,45 @@ def folder_name(overrides: list[str]) -> str:
     full = ",".join(sorted(override.lstrip("+") for override in overrides)) or "defaults"
     short = re.sub(r"='?[^=]*/", "=", full)
     short = re.sub(r"[^\w=,.+-]+", "_", short.replace("'", ""), flags=re.ASCII)[:MAX_NAME]
-    return (
-        full if short == full else f"{short}-{hashlib.sha256(full.encode(errors='replace')).hexdigest()[:8]}"
-    )
+    digest = hashlib.sha256(full.encode(errors="backslashreplace")).hexdigest()[:8]
+    return full if short == full else f"{short}-{digest}"
 
 
 def _expand(command: Command, master: DictConfig, typed: list[str]) -> list[list[str]]:
     """The grid of an experiment's parameters, narrowed by the command line."""
-    require(
-        master.hydra.runtime.choices["hydra/sweeper"] == "basic", "only Hydra's basic sweeper is supported"
-    )
+    require(master.hydra.runtime.choices["hydra/sweeper"] == "basic", "only the basic sweeper is supported")
     with in_one_line():
         grid = [f"{key}={values}" for key, values in (master.hydra.sweeper.params or {}).items()]
         if not grid and not command.arguments.multirun:
             return [typed]
-        own = [override for override in typed if not _key(override).startswith("hydra")]
-        parsed = OverridesParser.create(command.hydra.config_loader).parse_overrides(grid + own)
-        size = 1
-        for override in {override.get_key_element(): override for override in parsed}.values():
-            if override.is_discrete_sweep():
-                size *= sum(1 for _ in zip(override.sweep_iterator(), range(MAX_JOBS + 1), strict=False))
+        for_hydra = [override for override in typed if _key(override).startswith("hydra")]
+        parser = OverridesParser.create(command.hydra.config_loader)
+        parsed = parser.parse_overrides(grid + [override for override in typed if override not in for_hydra])
+        axes = {override.get_key_element(): override for override in parsed}.values()
+        sweeps = [axis.sweep_iterator() for axis in axes if axis.is_discrete_sweep()]
+        size = prod(len(list(islice(values, MAX_JOBS + 1))) for values in sweeps)
         require(size, "the sweep has no jobs: a range or a glob is empty")
         require(size <= MAX_JOBS, f"a sweep holds {MAX_JOBS:,} jobs at most")
-        shared = [override for override in typed if override not in own]
-        return [[*variant, *shared] for variant in BasicSweeper.split_arguments(parsed, None)[0]]
+        return [[*variant, *for_hydra] for variant in BasicSweeper.split_arguments(list(axes), None)[0]]
 
 
-def _launcher_node(job: DictConfig) -> DictConfig:
-    """Resolved against a job, since a launcher may refer to `trainer`; but the board is not placed yet."""
-    node: Any = job.hydra
-    OmegaConf.set_readonly(node, False)
+def _folders_in(out: Path) -> dict[str, Path]:
+    records = {path: read_record(path) for path in sorted(out.glob("*/"))}
+    return {_signature(record["identity"]["config"]): path for path, record in records.items() if record}
+
+
+def _shipped_modules(job: Job) -> list[str]:
+    targets = [str(value) for key, value in job.settings.items() if key.endswith("._target_")]
+    return [target.rpartition(".")[0] for target in targets if target.startswith("proxlab.")]
+
+
+def _hydra_of(config: DictConfig) -> DictConfig:
+    """With the launcher's options resolved, since they may refer to `trainer`; its folder comes later."""
+    OmegaConf.set_readonly(config.hydra, False)
     with in_one_line():
-        for key in node.launcher:
-            if key != "submitit_folder":
-                node.launcher[key] = node.launcher[key]
-    return node
-
-
-def _uses_lam(config: DictConfig) -> bool:
-    return any("${lam}" in str(config.get(group)) for group in ("data", "solver", "probes"))
+        for key in config.hydra.launcher.keys() - {"submitit_folder"}:
+            config.hydra.launcher[key] = config.hydra.launcher[key]
+    return config.hydra
 
 
 def _signature(settings: dict[str, Any]) -> str:

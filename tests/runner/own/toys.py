@@ -15,12 +15,14 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from proxlab.bench.job import scores
 from proxlab.data.base import ProblemData, Split, Splits
 from proxlab.errors import DivergedError
 from proxlab.ops.linear import Dense, Operator
 from proxlab.problems.base import Problem
 from proxlab.problems.tv import TVRegression
 from proxlab.solvers.base import Solver
+from proxlab.solvers.exact import optimum
 from proxlab.training.base import Training
 
 
@@ -80,9 +82,6 @@ class Shrink(Solver):
         super().__init__(depth=depth)
         self.fault = fault
         self.weight = torch.nn.Parameter(torch.rand(4, dtype=torch.float64))
-
-    def setup(self, problem):
-        sabotage_writes()
 
     def iterates(self, problem):
         reach("solve")
@@ -191,3 +190,22 @@ class Halving(Solver):
 
 def weights(solver, data):
     return {"entry": range(4), "weight": solver.weight.detach()}
+
+
+def nothing(solver, data):
+    return {"nothing": []}
+
+
+class DoubtfulSignals(Signals):
+    """Their certificates do not close."""
+
+    def load(self):
+        def doubt(problem):
+            solution = optimum(problem)
+            return solution._replace(gap=solution.gap + 0.5, converged=~solution.converged)
+
+        scores.optimum = doubt
+        return super().load()
+
+
+sabotage_writes()  # only a job's process imports this file

@@ -52,6 +52,9 @@ class Resumable(Checkpoint):
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         name, keys, *rest = np.random.get_state()
+        # Lightning counts this epoch only after the save, and on resuming would load its batches again.
+        for epochs in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
+            epochs["completed"] = epochs["processed"]
         checkpoint[saved.KEY] = self.description
         checkpoint[SECONDS] = time.time() - self.origin
         checkpoint["random"] = {

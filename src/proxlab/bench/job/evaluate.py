@@ -1,8 +1,7 @@
 """Trace every rung of a solver on the whole test split, each sample once."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from proxlab.bench.job.scores import Gap, Optimum, Quality
-from proxlab.bench.job.trace import Score, Trace, pool, trace, warm_up
+from proxlab.bench.job.trace import Score, Trace, pool, retime, trace, warm_up
 from proxlab.data.base import Split
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tv import Regression
@@ -19,20 +18,57 @@ from proxlab.solvers.base import Solver
 BATCH_PIXELS = 2**19
 """Images are traced in batches of this many pixels: 32 of 128², or 4 of 362²."""
 SAMPLES = 8
+BRIEF_SECONDS, RETIMINGS = 0.1, 2
+"""A trace as brief as this is mostly noise, so it is timed again."""
 
 
-@dataclass
 class Evaluation:
-    curves: list[dict[str, np.ndarray]] = field(default_factory=list)
-    """One for each rung. All the rest describes the last."""
-    batches: list[Trace] = field(default_factory=list)
-    summary: Counter = field(default_factory=Counter)
-    diverged: str | None = None
+    """`best` is the optimum of a regression, which is traced whole; any other problem has none."""
+
+    def __init__(self, test: Split, best: Optimum | None, *, learned: bool, keep_estimate: bool) -> None:
+        self.test = test
+        self.best = best
+        self.learned = learned
+        self.kept = len(test) if keep_estimate else SAMPLES
+        pixels = test.problem.operator.adjoint(test.problem.x[:1]).numel()
+        size = len(test) if best else max(BATCH_PIXELS // pixels, 1)
+        self.rows = [slice(start, start + size) for start in range(0, len(test), size)]
+        self.curves: list[dict[str, np.ndarray]] = []
+        """One for each rung. All the rest describes the last."""
+        self.batches: list[Trace] = []
+        self.summary: dict[str, float] = {}
+
+    def run(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
+        before = fingerprint(self.test.problem)
+        rungs = solver.rungs()
+        total, done = len(self.rows) * sum(rung.depth for rung in rungs), 0
+
+        def on_step() -> None:
+            nonlocal done
+            done += 1
+            on_progress(done / total)
+
+        warm_up(rungs[-1], self.test.problem[self.rows[0]])
+        for rung in rungs:
+            self._trace(rung, on_step)
+            curve = pool(self.batches)
+            depth = np.full_like(curve["step"], rung.depth) if self.learned else curve["step"]
+            self.curves.append({"depth": depth, **curve})
+            if self.diverged:
+                break
+        if fingerprint(self.test.problem) != before:
+            raise ValueError("the solver wrote to its problem, so its scores mean nothing")
+
+    @property
+    def diverged(self) -> str | None:
+        return self.batches[-1].diverged
 
     @property
     def metrics(self) -> dict[str, float]:
-        curve = self.curves[-1]
-        return dict(self.summary) | {name: float(curve[name][-1]) for name in self.batches[0].scores}
+        """A solver's summary cannot replace a score."""
+        return dict(self.summary) | {
+            name: float(self.curves[-1][name][-1]) for name in self.batches[0].scores
+        }
 
     @property
     def estimate(self) -> Tensor:
@@ -40,70 +76,26 @@ class Evaluation:
 
     @property
     def scores(self) -> dict[str, Tensor]:
-        names = self.batches[0].scores.keys() - {"step_size"}
-        return {name: torch.cat([b.scores[name].cpu() for b in self.batches]) for name in sorted(names)}
+        names = sorted(self.batches[0].scores.keys() - {"step_size"})
+        return {name: torch.cat([batch.scores[name].cpu() for batch in self.batches]) for name in names}
 
-
-def evaluate(
-    solver: Solver,
-    test: Split,
-    best: Optimum | None,
-    *,
-    learned: bool,
-    keep_estimate: bool,
-    on_progress: Callable[[float], None],
-) -> Evaluation:
-    """`best` is the optimum of a regression, which is traced whole; any other problem has none."""
-    before = fingerprint(test.problem)
-    size = (
-        len(test)
-        if best
-        else max(1, BATCH_PIXELS // test.problem.operator.adjoint(test.problem.x[:1]).numel())
-    )
-    starts = range(0, len(test), size)
-    rungs = solver.rungs()
-    total, done = len(starts) * sum(rung.depth for rung in rungs), 0
-
-    def on_step(step: int) -> None:
-        on_progress((done + step) / total)
-
-    result = Evaluation()
-    warm_up(rungs[-1], test.problem[:size])
-    for rung in rungs:
-        result.batches, result.summary = [], Counter()
-        for start in starts:
+    def _trace(self, rung: Any, on_step: Callable[[], None]) -> None:
+        self.batches, self.summary = [], defaultdict(float)
+        for rows in self.rows:
             # A new slice for each pass, so that nothing that a problem caches is computed off the clock.
-            rows = slice(start, start + size)
-            batch = trace(rung, test.problem[rows], _score(test[rows], best), on_step)
-            batch.estimate = batch.estimate[: None if keep_estimate else max(SAMPLES - start, 0)].to(
-                "cpu", copy=True
-            )
-            result.batches.append(batch)
-            done += rung.depth
+            batch = trace(rung, self.test.problem[rows], self._score(rows), on_step)
+            batch.estimate = batch.estimate[: max(self.kept - rows.start, 0)].to("cpu", copy=True)
+            self.batches.append(batch)
             if batch.diverged:
-                result.diverged = batch.diverged
-                break
-            result.summary.update(
-                {name: value * batch.size / len(test) for name, value in _summary(rung).items()}
-            )
-        curve = pool(result.batches)
-        result.curves.append(
-            {"depth": np.full_like(curve["step"], rung.depth) if learned else curve["step"], **curve}
-        )
-        if result.diverged:
-            break
-    if fingerprint(test.problem) != before:
-        raise ValueError("the solver wrote to its problem, so its scores mean nothing")
-    return result
+                return
+            for name, value in getattr(rung, "summary", dict)().items():
+                self.summary[name] += float(value) * batch.size / len(self.test)
+        if len(self.rows) == 1 and batch.columns["seconds"][-1] < BRIEF_SECONDS:
+            for _ in range(RETIMINGS):
+                retime(batch, rung, self.test.problem[:])
 
-
-def _score(split: Split, best: Optimum | None) -> Score:
-    if best and isinstance(split.problem, Regression):
-        return Gap(split.problem, best)
-    return Quality(split.problem, split.truth)
-
-
-def _summary(solver: Any) -> dict[str, float]:
-    """A solver's own account of the batch that it has just solved. It cannot replace a score."""
-    own = solver.summary() if hasattr(solver, "summary") else {}
-    return {name: float(value) for name, value in own.items()}
+    def _score(self, rows: slice) -> Score:
+        split = self.test[rows]
+        if self.best and isinstance(split.problem, Regression):
+            return Gap(split.problem, self.best)
+        return Quality(split.problem, split.truth)

@@ -15,7 +15,7 @@ from proxlab.bench.child import Link, redirect_output
 from proxlab.bench.job import machine
 from proxlab.bench.job.build import build, build_pair, prepare
 from proxlab.bench.job.checkpoints import SECONDS, seconds_trained
-from proxlab.bench.job.evaluate import SAMPLES, Evaluation, evaluate
+from proxlab.bench.job.evaluate import SAMPLES, Evaluation
 from proxlab.bench.job.fit import Fit, check_trainer
 from proxlab.bench.job.identity import identity
 from proxlab.bench.job.scores import Optimum
@@ -73,10 +73,11 @@ class Run:
         require(len(self.data.splits.test), "the test split is empty")
         self._seed()
         self.solver.setup(self.data.splits.val.problem)
+        will_train = self.job.learned and self.config["train"]
         if self.job.model:
-            saved.restore(self.solver, self.job.model, self.data.splits.val.problem)
+            saved.restore(self.solver, self.job.model, self.data.splits.val.problem, will_train=will_train)
         self.fit = None
-        if self.job.learned and self.config["train"]:
+        if will_train:
             training = build("solver.training", self.config["solver"]["training"], solver=self.solver)
             self.fit = Fit(self.job, training, self.data, self.device, self.link)
 
@@ -119,14 +120,9 @@ class Run:
         self.writer.checkpoint(folder.MODEL, saved.checkpoint_of(self.solver, val.problem) | lightning)
 
     def test(self) -> None:
-        result = evaluate(
-            self.solver,
-            self.data.splits.test.to(self.device),
-            self.best,
-            learned=self.job.learned,
-            keep_estimate=self.config["save_estimate"],
-            on_progress=partial(self.link.progress, "solving"),
-        )
+        test, keep = self.data.splits.test.to(self.device), self.config["save_estimate"]
+        result = Evaluation(test, self.best, learned=self.job.learned, keep_estimate=keep)
+        result.run(self.solver, partial(self.link.progress, "solving"))
         self.writer.table(folder.CURVE, *result.curves)
         if result.diverged:
             raise DivergedError(result.diverged)

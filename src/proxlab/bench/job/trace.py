@@ -37,7 +37,7 @@ class Trace:
 
 
 @torch.no_grad()
-def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[int], None]) -> Trace:
+def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], None]) -> Trace:
     result = Trace(len(problem))
     shape = (len(problem), *problem.operator.adjoint(problem.x[:1]).shape[1:])
     try:
@@ -48,11 +48,20 @@ def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[int
             result.columns["seconds"].append(seconds)
             for name, values in result.scores.items():
                 result.columns[name].append(float(values.sum(dtype=torch.float64)))
-            on_step(result.steps)
+            on_step()
     except DivergedError as error:
         result.diverged = f"{error} at step {result.steps + 1}"
     require(result.steps or result.diverged, "the solver yielded no iterate")
     return result
+
+
+@torch.no_grad()
+def retime(result: Trace, solver: Solver, problem: Problem) -> None:
+    """Run the solver again, unscored, and keep the lesser time of each step."""
+    again = [seconds for _, seconds in _timed(solver, problem)]
+    if len(again) == result.steps:
+        steps = np.diff([result.columns["seconds"], again], prepend=0)
+        result.columns["seconds"] = array("d", steps.min(0).cumsum())
 
 
 @torch.no_grad()

@@ -126,9 +126,13 @@ class _Numbered:
 
 
 def _environment() -> dict[str, str]:
-    """Workers import no stray file from the current folder, and clean up quietly after a killed job."""
     filters = filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"])
-    return {"PYTHONSAFEPATH": "1", "PYTHONWARNINGS": ",".join(filters)}
+    return {
+        "PYTHONSAFEPATH": "1",  # workers import no stray file from the current folder
+        "PYTHONWARNINGS": ",".join(filters),  # and clean up quietly after a killed job
+        # Waiting threads spin for milliseconds by default, which is ten times slower on a busy machine.
+        "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "3000"),
+    }
 
 
 def _pool_size(n_jobs: int, jobs: int) -> int:

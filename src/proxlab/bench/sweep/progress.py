@@ -35,7 +35,10 @@ def show_progress(jobs: list[Job], board: Board, sweep: bool) -> Iterator[None]:
                     bar.write(f"{count} {jobs[index].label}: {status(state)}", file=sys.stderr)
         done = len(jobs) - len(waiting)
         bar.n = done + (0 if sweep else sum(min(share, 1) for *_, share in running))
-        stages = [f"{label}: {stage} {share:.0%}" if sweep else stage for label, stage, share in running]
+        stages = [
+            f"{label}: {stage}" + f" {share:.0%}" * (share > 0) if sweep else stage
+            for label, stage, share in running
+        ]
         bar.set_description_str(f"{done}/{len(jobs)} jobs  " * sweep + "; ".join(stages[:2]))
 
     def watch() -> None:

@@ -89,7 +89,7 @@ class Tracker:
     def log_training(self, row: dict[str, float]) -> None:
         try:
             if self.run:
-                self.run.log({f"train/{name}": value for name, value in row.items()})
+                self.run.log({f"train/{name.removeprefix('train/')}": value for name, value in row.items()})
         except Exception as error:
             self._give_up(error)
 
