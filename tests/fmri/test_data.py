@@ -65,16 +65,17 @@ def tree(frames, write, tmp_path):
                 write(f"{stem}_desc-preproc_bold.nii.gz", values + shift, 2.5)
                 write(f"{stem}_desc-brain_mask.nii.gz", np.tri(6, 5, shift, np.uint8)[..., None])
         write(f"sub-{subject}/dwi/sub-{subject}_dwi.nii.gz", frames(12 - place), 8)
+    write("derivatives/deconvolved/activity.nii.gz", frames(8), 2.5)
     return tmp_path
 
 
 def test_a_tree_gives_each_acquisition_once_and_splits_by_subject(tree):
     scans = listed(Bold(path=tree, lam=0.1))
     used = scans[scans.split != "skipped"]
-    assert len(scans) == 18 and len(used) == 6 and set(used.space) == {"MNI152"}
+    assert len(scans) == 19 and len(used) == 6 and set(used.space) == {"MNI152"}
     assert set(zip(used.subject, used.split, strict=True)) == {("1", "train"), ("2", "train"), ("10", "test")}
     assert set(used.series) == {np.tri(6, 5, 1).sum()}
-    assert scans[scans.split == "skipped"].reason.str.startswith("another version").all()
+    assert scans[scans.split == "skipped"].reason.str.startswith("another version").sum() == 12
 
 
 def test_filters(tree):

@@ -99,6 +99,25 @@ def test_a_truncated_file_is_named(scan, write, name, kept):
     assert "\n" not in str(error.value)
 
 
+def test_a_loaded_image_is_opened_once_and_keeps_its_edited_header(scan, write, monkeypatch):
+    image, opens, opener = (
+        nibabel.load(write("scan.nii.gz", scan, 0)),
+        [],
+        nibabel.openers.ImageOpener.__init__,
+    )
+    image.header["pixdim"][4] = 2
+    monkeypatch.setattr("proxlab.fmri.images.BLOCK", 24)
+
+    def counting(self, file, *args, **options):
+        opens.append(isinstance(file, str))
+        opener(self, file, *args, **options)
+
+    monkeypatch.setattr("nibabel.openers.ImageOpener.__init__", counting)
+    result = deconvolve(image, mask=np.ones((4, 3, 2)))
+    np.testing.assert_array_equal(result.activity.dataobj, deconvolve(scan, tr=2).activity)
+    assert sum(opens) == 1
+
+
 def test_a_flipped_bit_is_noticed(scan, write):
     path = write("scan.nii.gz", scan)
     content = bytearray(path.read_bytes())

@@ -17,6 +17,7 @@ SUBJECT = re.compile(r"(?<![a-z])sub(?:-([a-z0-9]+)|(?:j|ject)?[-_]?(\d+))", re.
 class Bold(ScanData):
     def find(self) -> Iterator[Scan]:
         files = [file for file in self.files() if bids.NIFTI.match(file.name) and not _is_mask(file)]
+        in_bids = any(map(_is_bids_bold, files))
         for file in sorted(files, key=_preference):
             entities = bids.entities(file.name)
             if "sub" in entities and file.parent.name in ("anat", "dwi", "fmap", "perf", "pet"):
@@ -33,8 +34,8 @@ class Bold(ScanData):
             scan = Scan(file, labels, acquisition, self._mask(file), bids.sidecar_of(file))
             if entities.get("part", "mag") != "mag":
                 scan.skipped = "not a magnitude image"
-            elif "task" in entities and file.parent.name == "func" and entities["suffix"] != "bold":
-                scan.skipped = "not a BOLD image"
+            elif in_bids and not _is_bids_bold(file):
+                scan.skipped = "not named as a BOLD scan"
             yield scan
 
     def _subject(self, file: Path) -> str:
@@ -50,6 +51,11 @@ class Bold(ScanData):
         names = (f"{bids.stem(file.name)}_mask", "mask", "brain_mask", "brainmask")
         beside = (f / f"{name}{end}" for f in folders for name in names for end in (".nii.gz", ".nii"))
         return bids.mask_of(file) or next(filter(Path.is_file, beside), None)
+
+
+def _is_bids_bold(file: Path) -> bool:
+    entities = bids.entities(file.name)
+    return {"sub", "task"} <= entities.keys() and entities["suffix"] == "bold"
 
 
 def _is_mask(file: Path) -> bool:

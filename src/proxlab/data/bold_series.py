@@ -87,7 +87,8 @@ class ScanData(BoldData):
         **sizes: Any,
     ) -> None:
         super().__init__(**sizes)
-        self.root, self.mask, self.tr = Path(str(path)), None if mask is None else Path(str(mask)), tr
+        self.root, self.tr = Path(str(path)).expanduser(), tr
+        self.mask = None if mask is None else Path(str(mask)).expanduser()
         self.filters = {"subject": subject, "session": session, "task": task, "space": space}
         require(self.root.is_dir(), f"data.path={path} is not a folder")
         require(self.mask is None or self.mask.is_file(), f"data.mask={mask} does not exist")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.filebasedimages import FileBasedImage
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -150,4 +151,6 @@ def _require_options(lam: Any, drift: Any, units: str) -> None:
 def _name(source: Any) -> str | None:
     if source is None:
         return None
+    if isinstance(source, FileBasedImage):
+        source = source.get_filename() or source
     return str(source) if isinstance(source, str | Path) else f"given as {type(source).__name__}"

@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 from isal import igzip, isal_zlib
 from nibabel import Cifti2Image, Nifti1Image, Nifti2Image
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.spatialimages import HeaderDataError
 
 from proxlab.errors import InputError, require
@@ -92,10 +93,15 @@ def require_scan(image: Any, name: object) -> None:
 def frame_blocks(image: Any, name: object, n_frames: int) -> Iterator[tuple[slice, np.ndarray]]:
     """The first frames, as (frames, voxels) blocks. Voxels are counted in Fortran order, as stored."""
     step = max(1, BLOCK // int(np.prod(image.shape[:3])))
+    data = image.dataobj
+    if isinstance(data, ArrayProxy) and isinstance(data.file_like, str | Path):
+        # As `nibabel.load` leaves it, a gzip file would be unpacked from its start for every block.
+        storage = data.shape, data.dtype, data.offset, data.slope, data.inter
+        data = ArrayProxy(data.file_like, storage, mmap=False, keep_file_open=True)
     for first in range(0, n_frames, step):
         frames = slice(first, min(first + step, n_frames))
         with reading(name):
-            block = np.asarray(image.dataobj[..., frames])
+            block = np.asarray(data[..., frames])
         yield frames, block.T.reshape(block.shape[3], -1)
 
 

@@ -84,27 +84,28 @@ def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int,
     mu = np.minimum(mu / scale.ravel(), h * w)  # no image of this scale has a larger λmax
     floor = ROUNDING * np.einsum("nij,nij->n", y, y)
 
-    state, uphill = np.zeros((n, 5, h, w)), np.zeros((n, -(-w // kernels.STRIP)))
-    push, t, excess = np.zeros(n), np.ones(n), np.empty((n, 2))
+    state, uphill = np.zeros((n, 6, h, w)), np.zeros((n, -(-w // kernels.STRIP)))
+    t, excess = np.ones(n), np.empty((n, 2))
     active, check = np.arange(n), 2
     for iteration in range(1, iterations + 1):
+        last_t = np.where(uphill.sum(1) > 0, 1.0, t)
+        t = (1 + np.sqrt(1 + 4 * last_t**2)) / 2
+        checking = iteration in (check, iterations)
+        arguments = y, mu, (last_t - 1) / t, state, uphill, active, checking
         threads = threads_for(len(active) * uphill.shape[1], 10 * len(active) * h * w)
         for axis in (1, 2):
             if threads == 1:
-                kernels.sweep(y, mu, push, state, uphill, active, axis, 0, 1)
+                kernels.sweep(*arguments, axis, 0, 1)
             else:
-                kernels.sweep_threaded(y, mu, push, state, uphill, active, axis, threads)
-        last_t = np.where(uphill.sum(1) > 0, 1.0, t)
-        t = (1 + np.sqrt(1 + 4 * last_t**2)) / 2
-        push = (last_t - 1) / t
-        if iteration in (check, iterations):
+                kernels.sweep_threaded(*arguments, axis, threads)
+        if checking:
             kernels.certify(y, mu, state, active, float(tol), excess)
             active = active[(excess.min(1) > floor)[active]]
             check += max(2, check // 4)  # a check costs about half an iteration
             if not len(active):
                 break
 
-    u, out.regions[:] = state[:, 3], state[:, 4]
+    u, out.regions[:] = state[:, kernels.U], state[:, kernels.FLAT]
     np.multiply(y - u, scale, out=out.dual)
     np.add(np.where((excess[:, 0] > floor)[:, None, None], u, out.regions) * scale, mean, out=out.u)
     out.u[mu == 0] = given[mu == 0]

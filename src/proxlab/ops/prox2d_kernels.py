@@ -2,7 +2,8 @@
 
 With y − u = p + q split into what the rows' and the columns' variation take from y, one iteration is
 v = prox along rows of y − q̄, u = prox along columns of v + q̄, q = v + q̄ − u, where q̄ is q with momentum.
-`state` has shape (n, 5, h, w) and holds q, the q before it, v, u, and u averaged over its regions.
+`state` has shape (n, 6, h, w). The sweeps share one plane only, since whatever they share must be
+transposed and moved between cores.
 """
 
 import numpy as np
@@ -11,8 +12,12 @@ from numpy import ndarray
 
 from proxlab.ops.prox_kernels import kernel, prox_row, threaded
 
-STRIP = 16
+STRIP = 32
 """Lines in one task. Columns are gathered this many at a time, which uses whole cache lines."""
+
+SHARED, Q, AHEAD, V, U, FLAT = range(6)
+"""The planes of `state`. SHARED holds q̄ before a row sweep and v + q̄ after it. Q and AHEAD hold q and q̄,
+transposed. V and U are written only to be certified, and FLAT is u averaged over its regions."""
 
 summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
@@ -23,62 +28,74 @@ def prox_line(y: ndarray, mu: float, u: ndarray, work: ndarray) -> None:
 
 
 @kernel
-def sweep_rows(y: ndarray, mu: float, push: float, state: ndarray, first: int) -> None:
-    q, q_before, v = state[0], state[1], state[2]
+def sweep_rows(y: ndarray, mu: float, state: ndarray, first: int, keep: bool) -> None:
     h, w = y.shape
-    line, work = np.empty(w), np.empty((w, 4))
+    line, levels, work = np.empty(w), np.empty(w), np.empty((w, 4))
     for i in range(first, min(first + STRIP, h)):
+        shared, v = state[SHARED, i], state[V, i] if keep else levels
         for j in range(w):
-            line[j] = y[i, j] - (q[i, j] + push * (q[i, j] - q_before[i, j]))
-        prox_line(line, mu, v[i], work)
+            line[j] = y[i, j] - shared[j]
+        prox_line(line, mu, v, work)
+        for j in range(w):
+            shared[j] += v[j]
+
+
+@kernel
+def scatter(lines: ndarray, plane: ndarray, first: int) -> None:
+    for i in range(len(plane)):
+        for line in range(len(lines)):
+            plane[i, np.uintp(first + line)] = lines[line, i]
 
 
 @summing
-def sweep_columns(mu: float, push: float, state: ndarray, first: int) -> float:
-    """Returns ⟨q̄ − q, q − q_before⟩ on this strip: positive where momentum points uphill."""
-    h, width = state.shape[1], min(STRIP, state.shape[2] - first)
+def sweep_columns(mu: float, push: float, state: ndarray, first: int, keep: bool) -> float:
+    """Returns ⟨q̄ − new q, new q − q⟩ on this strip: positive where momentum pointed uphill."""
+    h, w = state.shape[1:]
+    shared, q, ahead = state[SHARED], state[Q].reshape(w, h), state[AHEAD].reshape(w, h)
     # The padding keeps the lines of a power-of-two image out of each other's cache sets.
-    lines, levels, work = np.empty((width, h + 8)), np.empty((width, h + 8)), np.empty((h, 4))
-    q, q_before, v, u = state[0], state[1], state[2], state[3]
+    shape = min(STRIP, w - first), h + 8
+    lines, u, work = np.empty(shape), np.empty(shape), np.empty((h, 4))
     for i in range(h):
-        for line in range(width):
-            j = np.uintp(first + line)
-            lines[line, i] = v[i, j] + (q[i, j] + push * (q[i, j] - q_before[i, j]))
-    for line in range(width):
-        prox_line(lines[line, :h], mu, levels[line, :h], work)
+        for line in range(len(lines)):
+            lines[line, i] = shared[i, np.uintp(first + line)]
     uphill = 0.0
-    for i in range(h):
-        for line in range(width):
-            j = np.uintp(first + line)
-            u[i, j], q_before[i, j] = levels[line, i], q[i, j]
-            q[i, j] = lines[line, i] - levels[line, i]
-            uphill += (u[i, j] - v[i, j]) * (q[i, j] - q_before[i, j])
+    for line in range(len(lines)):
+        column, levels, j = lines[line, :h], u[line, :h], np.uintp(first + line)
+        prox_line(column, mu, levels, work)
+        for i in range(h):
+            new = column[i] - levels[i]
+            step = new - q[j, i]
+            uphill += (ahead[j, i] - new) * step
+            q[j, i] = new
+            ahead[j, i] = column[i] = new + push * step
+    scatter(lines, shared, first)
+    if keep:
+        scatter(u, state[U], first)
     return uphill
 
 
 @kernel
 def sweep(
     y: ndarray, mu: ndarray, push: ndarray, state: ndarray, uphill: ndarray, active: ndarray,
-    axis: int, thread: int, threads: int,
+    keep: bool, axis: int, thread: int, threads: int,
 ) -> None:  # fmt: skip
     """This thread's share of the strips: of rows for `axis` 1, of columns for 2."""
     strips = -(-y.shape[axis] // STRIP)
-    tasks = len(active) * strips
-    for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
+    for task in range(thread, len(active) * strips, threads):  # interleaved, as neighbours cost alike
         image, strip = active[task // strips], task % strips
         if axis == 1:
-            sweep_rows(y[image], mu[image], push[image], state[image], strip * STRIP)
+            sweep_rows(y[image], mu[image], state[image], strip * STRIP, keep)
         else:
-            uphill[image, strip] = sweep_columns(mu[image], push[image], state[image], strip * STRIP)
+            uphill[image, strip] = sweep_columns(mu[image], push[image], state[image], strip * STRIP, keep)
 
 
 @threaded
 def sweep_threaded(
     y: ndarray, mu: ndarray, push: ndarray, state: ndarray, uphill: ndarray, active: ndarray,
-    axis: int, threads: int,
+    keep: bool, axis: int, threads: int,
 ) -> None:  # fmt: skip
     for thread in prange(threads):
-        sweep(y, mu, push, state, uphill, active, axis, np.intp(thread), threads)  # type: ignore[arg-type]
+        sweep(y, mu, push, state, uphill, active, keep, axis, np.intp(thread), threads)  # type: ignore[arg-type]
 
 
 @kernel
@@ -152,7 +169,7 @@ def certify(y: ndarray, mu: ndarray, state: ndarray, active: ndarray, tol: float
     Once the regions are right the average is far better than u; until then it is worse.
     """
     for image in active:
-        v, u, flat = state[image, 2], state[image, 3], state[image, 4]
+        v, u, flat = state[image, V], state[image, U], state[image, FLAT]
         average_regions(v, u, u, flat)
         out[image, 0] = excess(y[image], mu[image], u, flat, tol)
         out[image, 1] = excess(y[image], mu[image], u, u, tol)
