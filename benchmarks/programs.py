@@ -10,7 +10,7 @@ import psutil
 
 
 def measure(program: str, *arguments: str, cwd: Path | str) -> tuple[float, float]:
-    """Its seconds, start-up included, and the peak GB of all its processes, with shared pages counted once."""
+    """Its seconds, start-up included, and the peak GB of all its processes; shared pages count once."""
     command = [Path(sys.executable).with_name(program), *arguments]
     start, peak = time.perf_counter(), 0
     job = psutil.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)

@@ -7,6 +7,6 @@ weights: auto # free, coupled, step or convolution
 lam_range: null # [low,high] trains one network for every lam between them
 training:
   _target_: proxlab.training.layerwise.Layerwise
-  evaluations: 400 # of the gradient, for each rung
-  signals: 3000 # a subset of a larger training split; a smaller one is filled up with mixtures
+  evaluations: 250 # of the gradient, for each rung
+  signals: 1500 # a subset of a larger training split; a smaller one is filled up with mixtures
   seed: ${seed}

@@ -136,7 +136,7 @@ def test_the_inexact_prox_tends_to_the_exact_one(pose):
 def test_a_nested_layer_can_be_a_step_of_ista(pose):
     problem = pose()
     nested = ready(LPGDLPGD, problem, depth=1, inner_depth=5)
-    nested.layers[0].load_state_dict(nested.fillers(nested.layers[0])[-1].state_dict())
+    nested.layers[0].load_state_dict(nested.fillers([])[-1].state_dict())
     torch.testing.assert_close(nested(problem), ready(ISTA, problem, depth=1)(problem))
 
 

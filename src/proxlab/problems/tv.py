@@ -58,11 +58,6 @@ class Regression(Problem, ABC):
     def lam_scale(self) -> Tensor:
         return self.lam_max() if self.scale is None else torch.full_like(self.mu, self.scale)
 
-    @cached_property
-    def fractions(self) -> Tensor:
-        """Each sample's lam."""
-        return (self.mu / self.lam_scale()).nan_to_num(1.0)
-
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:

@@ -34,7 +34,7 @@ class CondatVu(FirstOrder):
         v = u.new_zeros(len(u), u.shape[1] - 1)
         # The dual step comes first, so that the first layer already sees μ and the last wastes none.
         for step in self.steps(problem):
-            threshold, dual, primal = step.gains[:, :, None]
+            threshold, dual, primal = step.gains
             bound = threshold * problem.mu[:, None]
             v = (v + sigma * dual * (2 * u - previous).diff()).clamp(-bound, bound)
             previous, u = u, step.descend(u) - self.tau * primal * diff_adjoint(v)

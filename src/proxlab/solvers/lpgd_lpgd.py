@@ -98,21 +98,36 @@ class LPGDLPGD(Network, InexactPGD):
         return layer
 
     @torch.no_grad()
-    def fillers(self, last: nn.Module) -> list[nn.Module]:
-        """The inexact prox undoes a trained stack's work, so also offer a layer that cannot.
-
-        With free weights of its own, a layer can be exactly one step of ISTA on the whole problem.
-        """
-        fillers = super().fillers(last)
-        ista: Any = self.new_layer(1)
-        if type(ista) is Free and type(getattr(ista, "inner", None)) is Free:
-            outer, inner = self._design, self.inner._design
-            tau = 1 / outer.synthesis.squared_norm
-            ista.couple(outer, tau * outer.synthesis.matrix.cumsum(1))
-            ista.inner.couple(inner, 0 * inner.matrix)
-            ista.inner.log_gains.fill_(math.log(tau / (self.tau * self.inner.tau * self.inner.depth)))
-            fillers.append(ista)
+    def fillers(self, stack: list[nn.Module]) -> list[nn.Module]:
+        """The algorithm's inexact prox undoes a trained stack's work, and free weights can do better."""
+        fillers = super().fillers(stack)
+        quick: Any = self.new_layer(len(stack))
+        if type(getattr(quick, "inner", None)) is Free:
+            fillers.append(self._with_the_level_apart(quick))
+            if type(quick) is Free and self.inner_weights == "per_layer":
+                fillers.append(self._as_a_step_of_ista(self.new_layer(len(stack))))
         return fillers
+
+    def _with_the_level_apart(self, layer: Any) -> nn.Module:
+        """Solving for z₁ on its own lets the inner steps on the jumps be several times as long."""
+        L: Any = self.inner._design
+        centred = Dense(L.matrix - L.matrix.mean(0))
+        tau = 1 / (centred.squared_norm or 1.0)
+        w = tau * centred.matrix
+        w[:, 0] = 1 / len(w)
+        layer.inner.couple(L, w)
+        layer.inner.log_gains.fill_(math.log(tau / self.inner.tau))
+        return layer
+
+    def _as_a_step_of_ista(self, layer: Any) -> nn.Module:
+        """On the whole problem, which always descends: the inner steps only add up to one threshold."""
+        A: Any = self._design
+        L: Any = self.inner._design
+        tau = 1 / A.synthesis.squared_norm
+        layer.couple(A, tau * A.synthesis.matrix.cumsum(1))
+        layer.inner.couple(L, 0 * L.matrix)
+        layer.inner.log_gains.fill_(math.log(tau / (self.tau * self.inner.tau * self.inner.depth)))
+        return layer
 
     def steps(self, problem: Regression) -> Iterator[Step]:
         inner = self.inner.layer

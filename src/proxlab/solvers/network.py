@@ -5,18 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
-from torch import Tensor, nn
+from torch import nn
 
 from proxlab.errors import require
 from proxlab.problems.tv import Regression, require_lam
 from proxlab.solvers.regression import FirstOrder
 from proxlab.solvers.weight_kinds import layer_class
-from proxlab.solvers.weights import Blend, Step
+from proxlab.solvers.weights import Step
 
 RUNGS = (1, 2, 3, 5, 7, 11, 17, 26, 40)
 MAX_DEPTH = 1000
 MAX_PARAMETERS = 10**8
-KNOTS = 4
 
 
 def ladder(depth: int) -> list[int]:
@@ -30,8 +29,8 @@ def ladder(depth: int) -> list[int]:
 class Network(FirstOrder):
     """Put this before an algorithm among the bases, and the class is that algorithm's network.
 
-    It keeps one stack of layers for each rung, and runs the deepest. With `lam_range` it serves
-    every lam between the two ends, by layers that vary smoothly with log(lam).
+    It keeps one stack of layers for each rung, and runs the deepest. A layer learns a multiple of mu, so
+    the same weights can serve every lam in `lam_range` if they are trained on all of them.
     """
 
     trained_options: ClassVar[tuple[str, ...]] = ("weights", "start", "lam_range")
@@ -51,14 +50,11 @@ class Network(FirstOrder):
 
     def new_layer(self, index: int) -> nn.Module:
         """The layer at `index` in a stack, taking the algorithm's step."""
-        kind = layer_class(self.weights, self._design)
-        if self.lam_range is None:
-            return kind(self._design, self.tau, self.gains)
-        return Blend([kind(self._design, self.tau, self.gains) for _ in range(KNOTS)])
+        return layer_class(self.weights, self._design)(self._design, self.tau, self.gains)
 
-    def fillers(self, last: nn.Module) -> list[nn.Module]:
-        """Layers with which training may deepen a stack that ends in `last`."""
-        return [self.new_layer(1), last]
+    def fillers(self, stack: list[nn.Module]) -> list[nn.Module]:
+        """Layers with which training may deepen `stack`."""
+        return [self.new_layer(len(stack)), *stack[-1:]]
 
     def build(self, problem: Regression) -> None:
         self._require_in_range(problem)
@@ -97,15 +93,8 @@ class Network(FirstOrder):
         return super().load_state_dict({k: v for k, v in state.items() if v is not None}, *args, **kwargs)
 
     def steps(self, problem: Regression) -> Iterator[Step]:
-        operator, position = self.operator_for(problem), self._position(problem)
-        return (layer(operator, problem.x, position) for layer in self.layers)
-
-    def _position(self, problem: Regression) -> Tensor | None:
-        """Where each signal's lam lies in the range, from 0 to 1."""
-        if self.lam_range is None:
-            return None
-        low, high = self.lam_range
-        return ((problem.fractions / low).log() / math.log(high / low)).clamp(0, 1)
+        operator = self.operator_for(problem)
+        return (layer(operator, problem.x) for layer in self.layers)
 
     def _require_in_range(self, problem: Regression) -> None:
         if self.lam_range is not None and problem.lam is not None:

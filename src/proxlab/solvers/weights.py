@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from proxlab.ops.linear import Convolution, Dense, Operator, toeplitz
-from proxlab.problems.tv import per_sample
 
 
 @dataclass
@@ -21,7 +20,7 @@ class Step:
 
     descend: Callable[[Tensor], Tensor]
     gains: Tensor
-    """Positive multipliers, 1 in the algorithm, for whatever else the update rule learns: (count, 1 or n)."""
+    """Positive multipliers, 1 in the algorithm, for whatever else the update rule learns."""
 
 
 def zeros(*shape: int) -> nn.Parameter:
@@ -32,9 +31,9 @@ class Layer(nn.Module):
     def __init__(self, operator: Operator, tau: float, gains: int) -> None:
         super().__init__()
         self.tau = tau
-        self.log_gains = zeros(gains, 1)
+        self.log_gains = zeros(gains)
 
-    def forward(self, operator: Operator, x: Tensor, position: Tensor | None = None) -> Step:
+    def forward(self, operator: Operator, x: Tensor) -> Step:
         return Step(self.descent(operator, x), self.log_gains.exp())
 
     def descent(self, operator: Operator, x: Tensor) -> Callable[[Tensor], Tensor]:
@@ -114,22 +113,3 @@ def affine(x: Tensor, wx: Tensor, wu_less_identity: Tensor) -> Callable[[Tensor]
     bias = x @ wx
     wu = wu_less_identity + torch.eye(wx.shape[1], dtype=wx.dtype, device=wx.device)
     return lambda u: torch.addmm(bias, u, wu)
-
-
-class Blend(nn.Module):
-    """A layer for a range of lam: a Bézier curve through several layers, read at each signal's position."""
-
-    def __init__(self, knots: list[Layer]) -> None:
-        super().__init__()
-        self.knots = nn.ModuleList(knots)
-
-    def forward(self, operator: Operator, x: Tensor, position: Tensor) -> Step:
-        degree = len(self.knots) - 1
-        shares = [
-            math.comb(degree, i) * position**i * (1 - position) ** (degree - i) for i in range(degree + 1)
-        ]
-        pairs = list(zip(shares, (knot(operator, x) for knot in self.knots), strict=True))
-        return Step(
-            lambda u: sum(per_sample(share, u) * step.descend(u) for share, step in pairs),  # type: ignore[arg-type,return-value]
-            sum(share * step.gains for share, step in pairs),
-        )

@@ -75,13 +75,12 @@ class Layerwise(Training):
             return loss.item(), torch.cat([gradient.reshape(-1) for gradient in gradients])
 
         starts = [given, algorithm]
-        if earlier:
-            grown = list(earlier[-1].layers)
-            for filler in rung.fillers(grown[-1]):
-                flat.zero_()
-                for layer, source in zip_longest(rung.layers, grown, fillvalue=filler):
-                    layer.load_state_dict(source.state_dict(), strict=False)
-                starts.append(flat.clone())
+        grown = list(earlier[-1].layers) if earlier else []
+        for filler in rung.fillers(grown):
+            flat.zero_()
+            for layer, source in zip_longest(rung.layers, grown, fillvalue=filler):
+                layer.load_state_dict(source.state_dict(), strict=False)
+            starts.append(flat.clone())
         best = weights = min(starts, key=score)
         best_score = score(best)
         budget = math.ceil(self.evaluations * min(FULL_BUDGET_DEPTH / rung.depth, 1) ** 0.5)
