@@ -1,0 +1,11 @@
+_target_: proxlab.data.ct_images.CTImages
+path: ??? # an .npz, or a folder of DICOM, NIfTI or picture files, which may lie in tar or zip archives
+n_train: null # images for training and validation, rounded up to whole patients; null uses test_share
+val_share: 0.2
+test_share: 0.2
+exclude: [] # patients to leave out
+augment: true
+size: 128 # an .npz keeps its own size
+views: 30 # views and noise are for simulating; an .npz with `sinogram` brings its own
+noise: 0.015
+seed: ${seed}

@@ -1,0 +1,9 @@
+_target_: proxlab.data.lodopab.LoDoPaB
+path: datasets/lodopab # where `make lodopab` puts it; the files may be zipped or not
+observed: false # true takes the data set's own 1000-view sinograms at 362², instead of simulating
+size: 128
+views: 30
+noise: 0.015
+n_val: 16 # spread evenly over the part; null takes all of it
+n_test: 16
+seed: ${seed}

@@ -1,0 +1,4 @@
+defaults:
+  - fbp
+  - _self_
+cutoff: null

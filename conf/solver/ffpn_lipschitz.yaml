@@ -1,0 +1,10 @@
+# Convergence is proven for the plain iteration.
+defaults:
+  - ffpn
+  - _self_
+regulariser: lipschitz
+anderson: 0
+default_depth: 500
+training:
+  epochs: 2
+  lr: 2e-2

@@ -1,0 +1,38 @@
+LODOPAB ?= datasets/lodopab
+LODOPAB_FILES ?= ground_truth_*.zip
+LODOPAB_RECORD ?= https://zenodo.org/api/records/3384092
+CHEST ?= $(PROXLAB_TEST_DATA)/data/ct
+WEIGHTS := src/proxlab/weights
+
+.PHONY: lodopab weights-ellipses weights-chest weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct
+bench: bench-radon bench-ffpn bench-reconstruct
+
+# LODOPAB_FILES='*.zip' adds the sinograms, which only data.observed=true reads.
+lodopab: $(INSTALLED)
+	$(BIN)/python -m proxlab.data.lodopab_download "$(LODOPAB)" "$(LODOPAB_FILES)" "$(LODOPAB_RECORD)"
+
+# Each trains into outputs/, where a broken run resumes, and then replaces the shipped file.
+weights-ellipses: $(INSTALLED)
+	$(BIN)/proxlab experiment=train_ellipses out=outputs/$@
+	cp outputs/$@/model.ckpt $(WEIGHTS)/ellipses.ckpt
+
+weights-chest: $(INSTALLED)
+	$(BIN)/proxlab experiment=train_chest data.path="$(CHEST)" out=outputs/$@
+	cp outputs/$@/model.ckpt $(WEIGHTS)/chest.ckpt
+
+weights-ellipses-lipschitz: $(INSTALLED)
+	$(BIN)/proxlab data=ellipses solver=ffpn_lipschitz out=outputs/$@
+	cp outputs/$@/model.ckpt $(WEIGHTS)/ellipses_lipschitz.ckpt
+
+bench-radon: $(PEERS)
+	$(BIN)/python benchmarks/radon.py
+
+# These three need the real data: set PROXLAB_TEST_DATA.
+bench-ffpn: $(INSTALLED)
+	$(BIN)/python benchmarks/ffpn.py
+
+bench-ct-training: $(INSTALLED)
+	$(BIN)/python benchmarks/ct_training.py
+
+bench-reconstruct: $(INSTALLED)
+	$(BIN)/python benchmarks/reconstruct.py

@@ -1,0 +1,1 @@
+"""Reconstruction of a user's own CT scan."""

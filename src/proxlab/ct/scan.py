@@ -1,0 +1,169 @@
+"""A user's measurements as a stack of sinograms of line integrals."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from proxlab.ct.angles import read_angles, require_degrees
+from proxlab.ct.files import Source, open_source
+from proxlab.errors import require, require_choice
+
+LAYOUTS = {"sinograms": (0, 1, 2), "projections": (1, 0, 2), "transposed": (0, 2, 1)}
+"""Which of the data's axes count slices, views and bins."""
+
+MOST_VIEWS, MOST_BINS = 20_000, 8192
+BLOCK_VALUES = 2**25
+REPAIRABLE = 0.01
+"""The share of a sinogram that may be unusable, and is then interpolated along the detector."""
+
+
+class Scan:
+    """Reads the whole stack once, so that bad values are refused before any slice is solved."""
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        sinogram: Any,
+        *,
+        angles: Any,
+        flat: Any,
+        dark: Any,
+        input: str | None,
+        layout: str | None,
+    ) -> None:
+        source = open_source("sinogram", sinogram, stack)
+        self.data, self.single = source.data, source.data.ndim == 2
+        require(self.data.ndim in (2, 3), f"the sinogram must have 2 or 3 axes, not shape {self.data.shape}")
+        if self.single:
+            self.data = np.expand_dims(self.data, 1 if layout == "projections" else 0)
+        given = source.angles if angles is None else angles
+        listed = None if given is None else read_angles(given)
+        self.layout = layout or ("sinograms" if self.single else source.layout) or self._layout_from(listed)
+        require_choice("layout", self.layout, LAYOUTS)
+        self.slices, self.views, self.bins = (self.data.shape[axis] for axis in LAYOUTS[self.layout])
+        self.angles = self._angles(listed)
+        self.angles_from = "the default" if given is None else "the file" if angles is None else "angles="
+        require(
+            2 <= self.views <= MOST_VIEWS and 8 <= self.bins <= MOST_BINS,
+            f"there are {self.views} views of {self.bins} bins: "
+            f"proxlab takes 2 to {MOST_VIEWS} views of 8 to {MOST_BINS} bins",
+        )
+        self._read_fields(source, flat, dark, input, stack)
+        self.repaired = np.zeros(self.slices, int)
+        self.strength = np.array([np.sqrt(np.mean(np.square(x, dtype=float))) for x in self])
+        require(self.strength.max() > 0, "the sinogram is zero everywhere")
+        require(1e-12 < self.strength.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
+        strongest = self[int(self.strength.argmax())]
+        require(
+            layout or not _looks_transposed(strongest),
+            "the sinogram looks transposed, as (bins, views): "
+            f"set layout=transposed, or layout={self.layout} to insist",
+        )
+        require(
+            input or self.flat is not None or not _looks_like_counts(strongest),
+            "the sinogram is brightest at its edges, like raw counts: "
+            "set flat= (and dark=), or input=line_integrals to insist",
+        )
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        # A file of projections gives up one row as slowly as many.
+        block = max(1, BLOCK_VALUES // (self.views * self.bins))
+        for start in range(0, self.slices, block):
+            for index, raw in enumerate(self._raw(slice(start, start + block)), start):
+                yield self._line_integrals(index, raw)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self._line_integrals(index, self._raw(slice(index, index + 1))[0])
+
+    def _raw(self, rows: slice) -> np.ndarray:
+        block = self.data[:, rows] if self.layout == "projections" else self.data[rows]
+        return block.transpose(LAYOUTS[self.layout])
+
+    def _line_integrals(self, index: int, raw: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            x = np.array(raw, np.float32, order="C")
+            if self.flat is not None:
+                x = np.log(self.flat[index] - self.dark[index]) - np.log(x - self.dark[index])
+        bad = ~np.isfinite(x)
+        self.repaired[index] = bad.sum()
+        cause = (
+            "NaN or infinite"
+            if self.flat is None
+            else "NaN, or have counts or a flat field at or below the dark field"
+        )
+        require(bad.mean() <= REPAIRABLE, f"{bad.mean():.1%} of the values of slice {index} are {cause}")
+        for view in np.flatnonzero(bad.any(1)):
+            good = np.flatnonzero(~bad[view])
+            require(len(good) > self.bins / 2, f"most values of view {view} of slice {index} are {cause}")
+            x[view] = np.interp(np.arange(self.bins), good, x[view, good])
+        return x
+
+    def _layout_from(self, angles: Any) -> str:
+        fits = [name for name in ("sinograms", "projections") if self._count(name) == np.size(angles) > 2]
+        require(
+            len(fits) == 1,
+            f"a stack of shape {self.data.shape} may be either: set layout=projections or layout=sinograms",
+        )
+        return fits[0]
+
+    def _count(self, layout: str) -> int:
+        return self.data.shape[LAYOUTS[layout][1]]
+
+    def _angles(self, listed: Any) -> np.ndarray:
+        if listed is None:
+            return (np.arange(self.views) + 0.5) * 180 / self.views
+        angles = np.linspace(listed[0], listed[1], self.views) if isinstance(listed, tuple) else listed
+        hints = [f"; they fit layout={name}" for name in LAYOUTS if self._count(name) == len(angles)]
+        require(
+            len(angles) == self.views,
+            f"there are {len(angles)} angles for {self.views} views{''.join(hints[:1])}",
+        )
+        require_degrees(angles)
+        return angles
+
+    def _read_fields(self, source: Source, flat: Any, dark: Any, input: str | None, stack: ExitStack) -> None:
+        self.flat: np.ndarray | None = None
+        if input is not None:
+            require_choice("input", input, ("counts", "line_integrals"))
+        if input == "line_integrals":
+            require(flat is None and dark is None, "flat= and dark= are for input=counts, not line_integrals")
+            return
+        flat = source.flat if flat is None else open_source("flat", flat, stack).data
+        dark = source.dark if dark is None else open_source("dark", dark, stack).data
+        if flat is None:
+            require(
+                input is None and dark is None,
+                "counts need flat=: a file, or the open beam's count as a number",
+            )
+            return
+        self.flat, self.dark = (
+            self._field("flat", flat),
+            self._field("dark", np.zeros(()) if dark is None else dark),
+        )
+
+    def _field(self, key: str, frames: Any) -> np.ndarray:
+        """The mean frame, (slices, bins)."""
+        frame = (self.slices, self.bins)
+        one_row = self.slices == 1 and frames.ndim == 2 and frames.shape[1] == self.bins
+        if one_row or (frames.ndim == 3 and frames.shape[1:] == frame):
+            frames = sum(np.asarray(each, float) for each in frames) / len(frames)
+        require(
+            frames.shape in ((), frame[1:], (1, self.bins), frame),
+            f"{key} has shape {frames.shape}, but a frame of this scan has shape {frame}",
+        )
+        return np.broadcast_to(np.asarray(frames, np.float32), frame)
+
+
+def _looks_like_counts(x: np.ndarray) -> bool:
+    """An object casts a shadow in counts, and a hump in line integrals."""
+    profile = x.mean(0, dtype=float)
+    edge = max(1, len(profile) // 50)
+    return bool(min(profile[:edge].mean(), profile[-edge:].mean()) > profile.mean() > 0)
+
+
+def _looks_transposed(x: np.ndarray) -> bool:
+    """Every view sees the same mass; every bin does not."""
+    by_view, by_bin = (x.mean(axis, dtype=float).std() for axis in (1, 0))
+    return bool(by_view > 3 * by_bin and by_view > 0.05 * abs(x.mean()))

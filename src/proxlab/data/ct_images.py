@@ -1,0 +1,208 @@
+"""A user's own CT images: a folder of DICOM, NIfTI or picture files, or one `.npz`."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from proxlab.data.arrays import read_npz
+from proxlab.data.base import Split, Splits, Table
+from proxlab.data.ct_files import files_under, read_slices
+from proxlab.data.ct_resampling import augmented, resized, shrunk
+from proxlab.data.tomography import TEST, VAL, TomographyData
+from proxlab.errors import require
+from proxlab.ops.radon import Radon
+from proxlab.ops.record import fingerprint
+from proxlab.problems.tomography import Tomography
+
+log = logging.getLogger(__name__)
+
+MOST_PIXELS = 2**31
+"""Slices are kept in memory at up to 3 times `size` a side: 14,000 of them at size 128."""
+
+
+class CTImages(TomographyData):
+    """No patient is in two splits. `val_share` and `test_share` count patients, or rows of an `.npz`."""
+
+    private = True
+
+    def __init__(
+        self,
+        *,
+        path: str,
+        n_train: int | None = None,
+        val_share: float = 0.2,
+        test_share: float = 0.2,
+        exclude: list[str] | None = None,
+        augment: bool = True,
+        size: int = 128,
+        views: int = 30,
+        noise: float = 0.015,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(size=size, views=views, noise=noise, seed=seed)
+        self.path = Path(path).expanduser()
+        require(self.path.exists(), f"data.path={path} does not exist")
+        require(
+            n_train is None or (isinstance(n_train, int) and n_train >= 0),
+            "data.n_train must be a whole number",
+        )
+        require(
+            0 < val_share < 1 and 0 < test_share < 1,
+            "data.val_share and data.test_share must be between 0 and 1",
+        )
+        self.n_train, self.val_share, self.test_share = n_train, val_share, test_share
+        self.exclude, self.augment = set(map(str, exclude or [])), augment
+        self.counts: Counter[str] = Counter()
+        self.measured: Split | None = None
+
+    def load(self) -> Splits:
+        from_npz = self.path.suffix.lower() == ".npz"
+        patients, images = self._read_npz() if from_npz else self._read_files()
+        train, val, test = self._rows(patients)
+        self.counts.update(train=len(train), val=len(val), test=len(test))
+        self.training_rows, self.images = train, images
+        # A patient with many slices must not outweigh the others.
+        slices = Counter(patients)
+        odds = np.array([slices[patients[row]] ** -0.5 for row in train])
+        self.odds = odds / odds.sum()
+        if self.measured is not None:
+            return Splits(self.measured[train], self.measured[val], self.measured[test])
+        self.as_given = from_npz
+        return Splits(
+            None,
+            self.measure(self._plain(val), self.random(VAL)),
+            self.measure(self._plain(test), self.random(TEST)),
+        )
+
+    def batches(self, n: int, rng: np.random.Generator) -> Iterator[Split]:
+        while True:
+            yield self.draw(n, rng)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Split:
+        given = self.splits.train
+        require(
+            len(self.training_rows), "there is nothing to train on: raise data.n_train, or set train=false"
+        )
+        picks = torch.from_numpy(rng.choice(len(self.odds), n, p=self.odds))
+        if given is not None:
+            return given[picks]
+        rows = self.training_rows[picks]
+        if not self.augment:
+            return self.measure(self._plain(rows), rng)
+        return self.measure(
+            torch.stack([augmented(self.images[row], self.operator.size, rng) for row in rows]), rng
+        )
+
+    def fingerprint(self) -> str:
+        return fingerprint(
+            super().fingerprint(), self.augment, *(self.images[row] for row in self.training_rows)
+        )
+
+    def tables(self) -> dict[str, Table]:
+        return {"images": {"what": list(self.counts), "count": list(self.counts.values())}}
+
+    def _plain(self, rows: Tensor) -> Tensor:
+        size = self.operator.size
+        images = [self.images[row][None].float() for row in rows]
+        return torch.cat(
+            [
+                torch.zeros(0, size, size),
+                *(image if self.as_given else shrunk(image, size) for image in images),
+            ]
+        )
+
+    def _rows(self, patients: list[str]) -> tuple[Tensor, Tensor, Tensor]:
+        """Training, validation and test rows, cut where the patient changes."""
+        n = len(patients)
+        starts = [row for row in range(n) if row == 0 or patients[row] != patients[row - 1]]
+        if self.n_train is not None:
+            first_test = next((start for start in starts if start >= self.n_train), n)
+            require(
+                first_test < n,
+                f"data.n_train={self.n_train} leaves no patient among the {n} images for the test",
+            )
+        else:
+            first_test = starts[-max(1, round(self.test_share * len(starts)))]
+        starts = [start for start in starts if start < first_test]
+        first_val = starts[-max(1, round(self.val_share * len(starts)))] if starts else 0
+        parts = torch.arange(n).tensor_split([first_val, first_test])
+        leaked = set(patients[:first_test]) & set(patients[first_test:])
+        require(
+            not leaked,
+            f"{len(leaked)} patients are both before and after data.n_train: sort the rows by patient",
+        )
+        return parts[0], parts[1], parts[2]
+
+    def _read_files(self) -> tuple[list[str], list[Tensor]]:
+        by_patient: dict[str, list[Tensor]] = defaultdict(list)
+        side, pixels = 3 * self.operator.size, 0
+        for name, content in files_under(self.path):
+            slices = read_slices(name, content)
+            if slices is None or slices.patient in self.exclude:
+                self.counts["stray files" if slices is None else "files of excluded patients"] += 1
+                continue
+            for array in slices.images:
+                if array.max() == array.min():
+                    self.counts["blank slices"] += 1
+                    continue
+                image = torch.from_numpy(array / array.max())
+                by_patient[slices.patient].append(
+                    (resized(image[None], side)[0] if len(image) > side else image).half()
+                )
+                pixels += min(len(image), side) ** 2
+                require(
+                    pixels <= MOST_PIXELS,
+                    f"{self.path} holds over 4 GB of slices: point data.path at a part of it",
+                )
+        skipped = ", ".join(f"{count} {what}" for what, count in self.counts.items()) or "nothing"
+        require(by_patient, f"{self.path} holds no CT slice as DICOM, NIfTI or a picture (skipped {skipped})")
+        log.log(
+            logging.WARNING if self.counts else logging.INFO,
+            "Read %d patients; skipped %s",
+            len(by_patient),
+            skipped,
+        )
+        order = self.random().permutation(sorted(by_patient)).tolist()
+        return [p for p in order for _ in by_patient[p]], [image for p in order for image in by_patient[p]]
+
+    def _read_npz(self) -> tuple[list[str], list[Tensor]]:
+        arrays = read_npz(self.path, ("image",), ("sinogram", "patient"))
+        images = _numbers(arrays, "image")
+        n, size = len(images), images.shape[1]
+        require(images.shape[2] == size, f"`image` must be (n, size, size), not {tuple(images.shape)}")
+        require(
+            images.max() <= 2,
+            f"`image` reaches {images.max():g}: scale it to [0, 1], the range of PSNR and SSIM",
+        )
+        patients = [str(name) for name in arrays.get("patient", range(n))]
+        require(len(patients) == n, f"`patient` has {len(patients)} entries for {n} images")
+        kept = [row for row in range(n) if patients[row] not in self.exclude]
+        require(kept, f"{self.path} holds no image")
+        self.operator = Radon.standard(size, self.operator.views)
+        if "sinogram" in arrays:
+            x = _numbers(arrays, "sinogram")
+            require(len(x) == n, f"`sinogram` has {len(x)} entries for {n} images")
+            self.operator = Radon.standard(size, *x.shape[1:])
+            shown = self.operator(images[:4])
+            require(
+                (shown - x[:4]).norm() <= 0.5 * shown.norm(),
+                "`sinogram` does not match `image`: it must be (n, views, bins), in pixel lengths, "
+                "over 180° and across the image's diagonal",
+            )
+            self.measured = Split(Tomography(self.operator, x), images)[torch.tensor(kept)]
+        return [patients[row] for row in kept], list(images[kept])
+
+
+def _numbers(arrays: dict[str, np.ndarray], name: str) -> Tensor:
+    array = arrays[name]
+    require(
+        array.ndim == 3 and array.size and array.dtype.kind in "fiub",
+        f"`{name}` must be numbers on 3 axes, not {array.dtype}{array.shape}",
+    )
+    require(np.isfinite(array).all(), f"`{name}` holds NaN or infinity")
+    return torch.from_numpy(array.astype(np.float32))

@@ -1,0 +1,75 @@
+"""The strip projector's entries in torch, for any device: stored as a sparse matrix, or view by view."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from proxlab.ops.radon import Radon
+
+
+def footprints(radon: "Radon", views: slice) -> tuple[Tensor, Tensor]:
+    """For each pixel, the rays of `views` that it may touch and its entries there: (pixels, views·taps)."""
+    angles = radon.angles[views]
+    cos, sin = angles.cos() / radon.bin_width, angles.sin() / radon.bin_width
+    wide, narrow = torch.maximum(cos.abs(), sin.abs()), torch.minimum(cos.abs(), sin.abs())
+    axis = torch.arange(radon.size, device=angles.device)[:, None] - (radon.size - 1) / 2
+    # A pixel's shadow is a trapezoid that starts at `left`; bin k spans [k, k + 1].
+    left = ((axis * cos)[:, None] + axis * sin + radon.center + (1 - wide - narrow) / 2).flatten(0, 1)
+    first = left.floor()
+    taps = torch.arange(radon.taps + 1, device=angles.device)
+    edges = (first - left).float()[..., None] + taps
+    shares = _share_before(edges, wide.float()[:, None], narrow.float()[:, None]).diff()
+    bins = first.long()[..., None] + taps[:-1]
+    entries = shares.clamp(min=0) * ((bins >= 0) & (bins < radon.bins)) / radon.bin_width
+    rays = bins.clamp(0, radon.bins - 1) + radon.bins * torch.arange(len(angles), device=bins.device)[:, None]
+    return rays.flatten(1), entries.flatten(1)
+
+
+def _share_before(t: Tensor, wide: Tensor, narrow: Tensor) -> Tensor:
+    """The share of a trapezoid on [0, wide + narrow], with ramps `narrow` long, that lies before t."""
+    rising, falling = t.clamp(min=0).minimum(narrow), (t - wide).clamp(min=0).minimum(narrow)
+    level = (t - narrow).clamp(min=0).minimum(wide - narrow)
+    return ((rising**2 - falling**2) / (2 * narrow).clamp(min=1e-12) + level + falling) / wide
+
+
+def sparse_matrices(radon: "Radon", like: Tensor) -> tuple[Tensor, Tensor]:
+    """A and Aᵀ in compressed rows, with the dtype and device of `like`."""
+    rays, entries = footprints(radon, slice(None))
+    kept = entries > 0
+    rays, entries = rays[kept].int(), entries[kept]
+    by_pixel = kept.sum(1)
+    by_ray = rays.bincount(minlength=radon.views * radon.bins)
+    order = rays.argsort(stable=True)
+    pixels = torch.repeat_interleave(by_pixel)
+
+    def compressed(lengths: Tensor, columns: Tensor, values: Tensor, width: int) -> Tensor:
+        starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+        with warnings.catch_warnings(action="ignore"):  # torch calls its sparse tensors a beta
+            return torch.sparse_csr_tensor(starts.int(), columns.int(), values, (len(lengths), width)).to(
+                like
+            )
+
+    return (
+        compressed(by_ray, pixels[order], entries[order], len(by_pixel)),
+        compressed(by_pixel, rays, entries, len(by_ray)),
+    )
+
+
+def project_by_view(radon: "Radon", u: Tensor) -> Tensor:
+    sinograms = u.new_zeros(len(u), radon.views, radon.bins)
+    for view in range(radon.views):
+        bins, entries = footprints(radon, slice(view, view + 1))
+        shadows = u.flatten(1)[..., None] * entries.to(u)
+        sinograms[:, view].index_add_(1, bins.flatten().to(u.device), shadows.flatten(1))
+    return sinograms
+
+
+def back_project_by_view(radon: "Radon", r: Tensor) -> Tensor:
+    u = r.new_zeros(len(r), radon.size**2)
+    for view in range(radon.views):
+        bins, entries = footprints(radon, slice(view, view + 1))
+        u += (r[:, view, bins.to(r.device)] * entries.to(r)).sum(-1)
+    return u.unflatten(1, (radon.size, radon.size))

@@ -1,0 +1,114 @@
+"""The CT figures: reconstructions with a zoomed inset, progress by iteration, and training memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from proxlab.report import style
+from proxlab.report.grouping import curves, panels, probed
+from proxlab.report.items import Item, Picture
+from proxlab.report.runs import Run
+
+MAX_PANELS, MAX_SOLVERS, PER_ROW = 4, 19, 5
+ZOOM = 5
+"""The inset shows a square of 1/ZOOM of the image's side."""
+
+
+def draw(study: str, runs: list[Run]) -> Iterator[Item]:
+    shown = panels(run for run in runs if "psnr" in run.metrics)
+    for number, (panel, same) in enumerate(list(shown.items())[:MAX_PANELS]):
+        suffix = f" {number + 1}" * bool(number)
+        if figure := _reconstructions(same):
+            caption = f"{panel}: the first test image on one grey scale, with its own PSNR and SSIM."
+            yield Picture(f"{study} reconstructions{suffix}", caption, figure)
+        if any(len(run.curve) > 1 for run in same):
+            caption = f"{panel}: test means after each step. A curve ends when every image has stopped."
+            yield Picture(f"{study} iterations{suffix}", caption, _iterations(same))
+        if measured := [run for run in same if len(probed([run], "training_memory"))]:
+            caption = f"{panel}: what backpropagation holds for one image."
+            yield Picture(f"{study} training memory{suffix}", caption, _memory(measured))
+
+
+def _reconstructions(runs: list[Run]) -> Figure | None:
+    # Another seed draws other images.
+    runs = [
+        run for run in runs if run.samples and run.config.get("data.seed") == runs[0].config.get("data.seed")
+    ]
+    if not runs:
+        return None
+    deepest = [max(same, key=lambda run: run.depth) for same in curves(runs).values()]
+    truth = runs[0].samples["truth"][0]
+    images = {"truth\n": truth}
+    for run in sorted(deepest, key=lambda run: run.metrics["psnr"])[-MAX_SOLVERS:]:
+        scores = run.table("images")
+        score = "" if scores is None else f"{scores.psnr[0]:.2f} dB, {scores.ssim[0]:.3f}"
+        images[f"{style.plain(run.label, 24)}\n{score}"] = run.samples["estimate"][0]
+    columns = len(images) if len(images) <= 2 * PER_ROW - 1 else PER_ROW
+    figure, grid = style.grid(-(-len(images) // columns), columns)
+    figure.set_size_inches(1.6 * columns, 1.95 * len(grid))
+    figure.set_layout_engine("compressed", w_pad=0.02)
+    corner = _busiest_square(truth)
+    for axes in grid.flat:
+        axes.set_axis_off()
+    for axes, (title, image) in zip(grid.flat, images.items(), strict=False):
+        axes.set_title(title, size="small")
+        _with_inset(axes, image, corner, vmin=truth.min(), vmax=truth.max())
+    return figure
+
+
+def _busiest_square(truth: np.ndarray) -> tuple[int, int]:
+    """Where the truth has most detail, away from the corner that the inset covers."""
+    side = len(truth) // ZOOM
+    detail = np.hypot(*np.gradient(truth))
+    starts = np.linspace(0, len(truth) - side, 17).astype(int)
+    free = [(i, j) for i in starts for j in starts if min(i, j) + side < 0.58 * len(truth)]
+    return max(free, key=lambda at: detail[at[0] : at[0] + side, at[1] : at[1] + side].sum())
+
+
+def _with_inset(axes: Axes, image: np.ndarray, corner: tuple[int, int], vmin: float, vmax: float) -> None:
+    side, (top, left) = len(image) // ZOOM, np.array(corner) - 0.5
+    inset = axes.inset_axes((0.58, 0, 0.42, 0.42), xticks=[], yticks=[])
+    for each in axes, inset:
+        each.imshow(image, cmap="gray", vmin=vmin, vmax=vmax, interpolation="none")
+    inset.set(xlim=(left, left + side), ylim=(top + side, top))
+    inset.spines[:].set(color="gold", linewidth=1)
+    axes.add_patch(Rectangle((left, top), side, side, fill=False, color="gold", linewidth=0.8))
+
+
+def _iterations(runs: list[Run]) -> Figure:
+    figure, ((quality, moves),) = style.grid(1, 2)
+    pen_of = {label: pen | {"marker": ""} for label, pen in style.pens(runs).items()}
+    for label, same in curves(runs).items():
+        depth = max(run.depth for run in same)
+        rows = pd.concat(run.curve for run in same if run.depth == depth)
+        if rows.step.max() == 1:
+            pen_of[label] |= {"linestyle": "--"}
+            quality.axhline(rows.psnr.mean(), **pen_of[label])
+            continue
+        style.band(quality, rows, "step", "step", "psnr", pen_of[label])
+        style.band(moves, rows[rows.step_size > 0], "step", "step", "step_size", pen_of[label])
+    finals = [run.metrics["psnr"] for run in runs]
+    style.finish(quality, "iteration", "PSNR, dB", log="x")
+    quality.set_ylim(min(finals) - 3, max(run.curve.psnr.max() for run in runs) + 0.7)
+    style.finish(moves, "iteration", r"$\|u^k - u^{k-1}\| \,/\, \|u^k\|$")
+    style.add_legend(figure, [runs], pen_of)
+    return figure
+
+
+def _memory(runs: list[Run]) -> Figure:
+    figure, ((axes,),) = style.grid(1, 1)
+    pen_of = style.pens(runs)
+    for label, same in curves(runs).items():
+        rows = probed(same, "training_memory")
+        style.band(
+            axes, rows.assign(megabytes=rows.bytes / 1e6), "depth", "depth", "megabytes", pen_of[label]
+        )
+    style.finish(axes, "steps", "training memory, MB an image")
+    axes.set_xticks(rows.depth.unique(), rows.depth.unique())
+    axes.xaxis.minorticks_off()
+    style.add_legend(figure, [runs], pen_of)
+    return figure

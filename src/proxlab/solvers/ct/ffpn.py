@@ -1,0 +1,92 @@
+"""Our feasibility-based fixed-point network."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, pad
+
+from proxlab.errors import require, require_choice
+from proxlab.ops.radon_filters import typical_value, view_gaps
+from proxlab.ops.radon_noise import noise_variance
+from proxlab.problems.tomography import Tomography
+from proxlab.solvers.ct.block import BANDS, Block
+from proxlab.solvers.ct.fixed_point import FixedPoint
+from proxlab.solvers.ct.lipschitz import Lipschitz
+from proxlab.solvers.ct.unet import UNet
+
+REGULARISERS = {"unet": UNet, "lipschitz": Lipschitz}
+VIEW_RANGE = (1 / 2, 3)
+"""Training covers this many times the views of its data."""
+BRIGHTEST = 1000.0
+"""In units of the image's typical value. A bounded clamp guarantees that a fixed point exists."""
+
+
+class FFPN(FixedPoint):
+    """u ← R(P(u)), with P the block projection, damped on each ray by its estimated noise.
+
+    This is the published iteration read half a step later: the output lacks the noise that P lets in.
+    """
+
+    trained_options = ("regulariser",)
+
+    def __init__(
+        self, *, depth: int, tol: float = 1e-5, anderson: int = 5, regulariser: str = "unet"
+    ) -> None:
+        super().__init__(depth=depth, tol=tol, anderson=anderson)
+        require_choice("solver.regulariser", regulariser, REGULARISERS)
+        self.regulariser = REGULARISERS[regulariser]()
+        self.damping = nn.Parameter(torch.zeros(BANDS))
+
+    def require_trained_for(self, problem: Tomography, trained_on: Tomography) -> None:
+        """Training varies the views and the noise, but neither the size nor the detector."""
+        here, there = problem.operator, trained_on.operator
+        fewest, most = (round(factor * there.views) for factor in VIEW_RANGE)
+        gap = math.degrees(view_gaps(here.angles)[0].max())
+        reach = (min(here.center, here.bins - 1 - here.center) + 0.5) * here.bin_width
+        needs = {
+            f"size={there.size}, not {here.size}": here.size == there.size,
+            f"bins about {there.bin_width:.2g} pixels wide, not {here.bin_width:.2g}": (
+                abs(here.bin_width / there.bin_width - 1) < 0.1
+            ),
+            "detector=diagonal, with the axis near its middle": reach > 0.9 * here.size / math.sqrt(2),
+            f"{fewest} to {most} views, not {here.views}": fewest <= here.views <= most,
+            f"evenly spread views, but these leave a gap of {gap:.0f}°": gap
+            <= min(2 / here.views, 1.1 / fewest) * 180,
+        }
+        unmet = [need for need, met in needs.items() if not met]
+        require(not unmet, f"the model needs {'; '.join(unmet)}. solver=tv serves any geometry")
+
+    def step_for(self, problem: Tomography, autocast: bool = False) -> "_Step":
+        return _Step(self, problem, autocast)
+
+
+class _Step:
+    """Noise and scale come from each sinogram alone, so scaling a sinogram scales its image."""
+
+    period = 1
+
+    def __init__(self, network: FFPN, problem: Tomography, autocast: bool) -> None:
+        radon, x = problem.operator, problem.x
+        self.regulariser, self.autocast = network.regulariser, autocast
+        self.margin = -radon.size % 4
+        self.typical = typical_value(radon, x)
+        self.scale = self.typical.clamp(min=1e-30)
+        variance = noise_variance(x / self.scale)
+        damping = 40 * (5 * network.damping).exp()[:, None, None] * variance[:, None]
+        self.project = Block(radon, x, damping)
+        precision = radon.adjoint(1 / (variance + 0.05)).clamp(min=1e-2)
+        noise = -0.5 * avg_pool2d(self._padded(precision / 10), 2).log()
+        density = torch.full_like(noise, math.log(4 * radon.views / radon.size))
+        self.guides = torch.cat([noise, density, torch.ones_like(noise)], 1)
+
+    def __call__(self, u: Tensor, rows: Tensor | slice, k: int = 0) -> Tensor:
+        size, scale = u.shape[-1], self.scale[rows]
+        feasible = self.project(u, rows)
+        feasible, move = self._padded(feasible / scale), self._padded((feasible - u) / scale)
+        with torch.autocast(u.device.type, torch.bfloat16, enabled=self.autocast):
+            regular = self.regulariser(feasible, move, self.guides[rows])
+        return regular[:, 0, :size, :size].clamp(0, BRIGHTEST) * self.typical[rows]
+
+    def _padded(self, images: Tensor) -> Tensor:
+        return pad(images[:, None], (0, self.margin, 0, self.margin), mode="replicate")

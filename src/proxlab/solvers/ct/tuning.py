@@ -1,0 +1,54 @@
+"""Solvers whose free settings are chosen on validation data."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from proxlab.errors import require
+from proxlab.problems.tomography import Tomography, psnr
+from proxlab.solvers.base import Solver
+
+TUNING_PIXELS = 16 * 128**2
+
+
+class Tunable(Solver):
+    serves = (Tomography,)
+    free: tuple[str, ...] = ()
+
+    def setting(self, name: str, value: float | None, start: float) -> None:
+        """Keep a positive setting in a buffer. None leaves it to `tune`, which searches from `start`."""
+        number = isinstance(value, int | float) and not isinstance(value, bool)
+        require(
+            value is None or (number and 0 < value < math.inf), f"{name}={value} must be a positive number"
+        )
+        self.register_buffer(name, torch.tensor(start if value is None else value, dtype=torch.float64))
+        self.free += (name,) * (value is None)
+
+    def tune(self, problem: Tomography, truth: Tensor | None) -> dict[str, float]:
+        if truth is None or len(problem) == 0:
+            return {}
+        rows = slice(None, None, math.ceil(len(problem) / max(2, TUNING_PIXELS // truth[0].numel())))
+        for name in self.free * min(len(self.free), 2):  # settings depend on each other
+
+            def error(value: float, name: str = name) -> float:
+                self.get_buffer(name).fill_(value)
+                return -float(psnr(self(problem[rows]), truth[rows]).mean())
+
+            self.get_buffer(name).fill_(minimise(error, float(self.get_buffer(name)), 1.5))
+        return {name: float(self.get_buffer(name)) for name in self.free}
+
+
+def minimise(error: Callable[[float], float], start: float, factor: float, reach: int = 12) -> float:
+    """Walk downhill from `start` by `factor`, `reach` times at most, and end on a parabola's vertex."""
+    at = cache(lambda k: error(start * factor**k))
+    way = 1 if at(1) < at(0) else -1
+    k = 0
+    while at(k + way) < at(k):
+        k += way
+        if abs(k) == reach:
+            return start * factor**k
+    curvature = at(k - 1) - 2 * at(k) + at(k + 1)
+    return start * factor ** (k + ((at(k - 1) - at(k + 1)) / (2 * curvature) if curvature > 0 else 0))
