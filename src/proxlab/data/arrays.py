@@ -18,8 +18,8 @@ MAX_BYTES = 4 * 2**30
 def read_npz(path: Path, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
     """The named arrays of an .npz file, whatever the letter case of their names."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
-            size = sum(member.file_size for member in archive.zip.infolist())  # type: ignore[union-attr]
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             require(size <= MAX_BYTES, f"{path} unpacks to more than {MAX_BYTES // 2**30} GiB")
             arrays = {}
             for name in required + optional:

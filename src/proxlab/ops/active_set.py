@@ -5,6 +5,7 @@ triangular, with RᵀR = G on the support.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit, prange
@@ -16,7 +17,12 @@ BATCH = 0.25
 """One pass enters each local peak that violates by this share of the worst."""
 CHUNKS_A_THREAD = 8
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
 kernel = njit(**_OPTIONS)
 inlined = njit(**_OPTIONS, forceinline=True)
 

@@ -86,7 +86,7 @@ def _split_by_content(runs: list[Run]) -> None:
     if len(contents) > 1:
         for fingerprint, same in contents.items():
             for run in same:
-                run.panel += f", data {fingerprint[:8]}"
+                run.panel += f", data {fingerprint!s:.8}"
 
 
 def seed_count(runs: list[Run]) -> str:

@@ -49,8 +49,7 @@ def solve_tv(A: Any, x: Any, mu: Any, tol: float = 1e-9, warm_start: Any = None)
             isinstance(trained_for, Dense) and problem.operator.equals(Dense(trained_for.matrix)),
             "the model was trained for another A",
         )
-        posed = replace(warm_start.template.to(signals.device), x=problem.x, mu=problem.mu)
-        start = warm_start.solver.to(signals.device)(posed)
+        start = warm_start.solver.to(signals.device)(problem)
     elif warm_start is not None:
         start, shape = as_tensor(warm_start, "warm_start").detach().to(problem.x), (*batch, *problem.shape)
         require(start.shape == shape, f"warm_start has shape {tuple(start.shape)}, not {shape}")

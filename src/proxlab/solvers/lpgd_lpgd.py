@@ -93,8 +93,9 @@ class LPGDLPGD(Network, InexactPGD):
         layer = super().new_layer(index)
         if self.inner_weights == "per_layer" or (self.inner_weights == "shared" and index == 0):
             design = self.inner._design
-            layer.inner = layer_class("auto", design)(design, self.inner.tau, 1)
-            layer.inner.reach = INNER_REACH / self.inner.depth
+            layer.inner = inner = layer_class("auto", design)(design, self.inner.tau, 1)
+            if isinstance(inner, Free):
+                inner.reach = INNER_REACH / self.inner.depth
         return layer
 
     @torch.no_grad()
