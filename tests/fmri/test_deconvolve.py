@@ -65,6 +65,8 @@ def test_every_series_meets_the_optimality_conditions(scan):
     np.testing.assert_allclose(pull[jumps != 0], np.sign(jumps[jumps != 0]), atol=1e-6)
     assert result.gap.max() == result.summary["largest_relative_gap"] < 1e-9
     assert not result.innovation[:, [0, -1]].any()
+    left = result.design.clean(x - result.fitted)
+    np.testing.assert_allclose(result.voxels.explained, 1 - left.var(1) / cleaned.var(1), atol=1e-9)
 
 
 def test_lam_1_is_flat_and_just_under_is_not(scan):

@@ -121,7 +121,7 @@ def _solve_in_place(
                 raise DivergedError(
                     f"{(~fit.converged).sum()} series could not be certified; try a larger lam="
                 )
-            voxels.record(chunk, fit, design.fit)
+            voxels.record(chunk, x, fit)
             voxels.lam[chunk] = lam
             voxels.baseline[chunk] = 0 if units == "percent" else mean[:, 0]
             bar.update(len(chunk))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.linalg import orth, toeplitz
 
 from proxlab.errors import require
@@ -25,10 +26,6 @@ class Fit(NamedTuple):
     """One row or entry a series."""
 
     u: np.ndarray
-    fitted: np.ndarray
-    """Hu."""
-    residual: np.ndarray
-    """x − Hu, cleaned."""
     explained: np.ndarray
     """The share of the cleaned series' variance that the fit explains."""
     gap: np.ndarray
@@ -81,32 +78,30 @@ class Design:
 
     def clean(self, x: np.ndarray) -> np.ndarray:
         """The rows of x on the frames that count, with the nuisance projected out."""
-        x = x.compress(self.fit, axis=1)
+        x = x if self.fit.all() else x.compress(self.fit, axis=1)
         return x - (x @ self.basis) @ self.basis.T
-
-    def drift_weight(self, lam: float) -> float:
-        return min(self.anchor * lam, 1)
 
     def operator(self, lam: float) -> np.ndarray:
         """A = (I − (1 − √(anchor·lam))·QQᵀ)H, less the last frames, whose response comes after the scan."""
         seen = self.response[self.fit]
         seen = seen[:, : np.flatnonzero(seen.any(0))[-1] + 1]
-        return seen - self.basis @ ((1 - self.drift_weight(lam) ** 0.5) * self.basis.T @ seen)
+        return seen - self.basis @ ((1 - min(self.anchor * lam, 1) ** 0.5) * self.basis.T @ seen)
 
     def solve(self, x: np.ndarray, lam: float, near: np.ndarray | None = None) -> Fit:
         """For each centred row of x, at `lam` of its own λmax."""
         a, x = self.operator(lam), self.clean(x)
+        pull = (torch.from_numpy(x) @ torch.from_numpy(a)).numpy()  # on every thread, unlike numpy's here
         # As A·1 = 1 and x is centred, λmax is the peak of the running sum of Aᵀx.
-        mu = lam * np.abs((x @ a).cumsum(1)).max(1)
-        u, gap, converged = solve_tv(a, x, mu, TOLERANCE, None if near is None else near[:, : a.shape[1]])
-        u = np.pad(u, ((0, 0), (0, len(self.fit) - u.shape[1])), mode="edge")
-        fitted = u @ self.response.T
-        residual, slow = x - self.clean(fitted), fitted.compress(self.fit, axis=1) @ self.basis
-        misfit, total = np.vecdot(residual, residual), np.vecdot(x, x)
-        objective = (misfit + self.drift_weight(lam) * np.vecdot(slow, slow)) / 2 + mu * np.abs(
-            np.diff(u)
-        ).sum(1)
-        return Fit(u, fitted, residual, 1 - misfit / (total + TINY), gap / (objective + TINY), converged)
+        mu = lam * np.abs(pull.cumsum(1)).max(1)
+        k = a.shape[1]
+        u, gap, converged = solve_tv(a, x, mu, TOLERANCE, None if near is None else near[:, :k])
+        # At the optimum (x − Au)ᵀAu = mu‖Du‖₁, which gives the misfit without another product with A.
+        total, penalty = np.vecdot(x, x), mu * np.abs(np.diff(u)).sum(1)
+        misfit = np.maximum(total - np.vecdot(pull, u) - penalty, 0)
+        slow = u @ (a.T @ self.basis)
+        explained = 1 - (misfit - np.vecdot(slow, slow)) / (total + TINY)
+        held = np.pad(u, ((0, 0), (0, len(self.fit) - k)), mode="edge")
+        return Fit(held, explained, gap / (misfit / 2 + penalty + TINY), converged)
 
     def without(self, frames: np.ndarray) -> "Design":
         return replace(self, fit=self.fit & ~frames)

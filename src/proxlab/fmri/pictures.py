@@ -81,9 +81,12 @@ def samples(result: Deconvolution) -> Figure:
 
 
 def _series(result: Deconvolution, columns: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    activity = result.voxels.activity[:, columns].T
-    bold = np.array([result.voxels.cleaned[column] for column in columns])
-    return bold, activity @ result.design.response.T, activity
+    """BOLD less its mean and fitted nuisance, the fit and the activity."""
+    design, activity = result.design, result.voxels.activity[:, columns].T
+    bold, fitted = np.array([result.voxels.bold[column] for column in columns]), activity @ design.response.T
+    cleaned = np.where(design.fit, fitted, np.nan)
+    cleaned[:, design.fit] += design.clean(bold - fitted)
+    return cleaned, fitted, activity
 
 
 def _draw_slices(axes: Any, image: Any, lam: Any, name: str) -> None:

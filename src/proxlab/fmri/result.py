@@ -10,7 +10,7 @@ from proxlab.fmri.design import Design, Fit
 from proxlab.fmri.layouts import Layout
 
 SHOWN = 300
-"""How many series keep their cleaned BOLD for the report's carpet plot."""
+"""How many series keep their BOLD for the report's carpet plot."""
 BEST = 4
 
 
@@ -27,8 +27,8 @@ class Voxels:
     spread: np.ndarray
     """The standard deviation of the activity."""
     shown: np.ndarray
-    cleaned: dict[int, np.ndarray]
-    """BOLD less its mean and fitted nuisance, for the columns in `shown` and the best explained ones."""
+    bold: dict[int, np.ndarray]
+    """The centred series of the columns in `shown`, and of the best explained ones."""
 
     @classmethod
     def blank(cls, series: np.ndarray, columns: np.ndarray) -> Self:
@@ -38,17 +38,15 @@ class Voxels:
         shown = columns[:: max(1, -(-len(columns) // SHOWN))]
         return cls(series, np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n), shown, {})
 
-    def record(self, columns: np.ndarray, fit: Fit, counted: np.ndarray) -> None:
-        """`counted` marks the frames that were fitted."""
+    def record(self, columns: np.ndarray, x: np.ndarray, fit: Fit) -> None:
         self.activity[:, columns], self.spread[columns] = fit.u.T, fit.u.std(1)
         self.explained[columns], self.gap[columns] = fit.explained, fit.gap
-        rows = np.union1d(np.flatnonzero(np.isin(columns, self.shown)), np.argsort(-fit.explained)[:BEST])
-        cleaned = np.full((len(rows), len(counted)), np.nan)
-        cleaned[:, counted] = fit.fitted[rows].compress(counted, axis=1) + fit.residual[rows]
-        self.cleaned.update(zip(columns[rows].tolist(), cleaned, strict=True))
+        rows = np.isin(columns, self.shown)
+        rows[np.argsort(-fit.explained)[:BEST]] = True
+        self.bold.update(zip(columns[rows].tolist(), x[rows], strict=True))
 
     def best(self) -> list[int]:
-        return sorted(self.cleaned, key=lambda column: -self.explained[column])[:BEST]
+        return sorted(self.bold, key=lambda column: -self.explained[column])[:BEST]
 
 
 @dataclass(frozen=True, repr=False)

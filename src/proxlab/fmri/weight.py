@@ -62,6 +62,6 @@ def _fold_errors(
     x = x - x[:, rest.fit].mean(1, keepdims=True, dtype=np.float64)
     carry_over = rest.nuisance[held] @ np.linalg.pinv(rest.nuisance[rest.fit], rcond=1e-7)
     for lam in lams:
-        u, fitted, *_ = rest.solve(x, lam, near=u)
-        residual = x - fitted
+        u = rest.solve(x, lam, near=u).u
+        residual = x - u @ design.response.T
         yield np.square(residual[:, held] - residual[:, rest.fit] @ carry_over.T).sum(1)
