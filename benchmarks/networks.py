@@ -58,7 +58,7 @@ def against_the_authors(lam: float) -> None:
 def any_lam() -> None:
     ranged, dedicated, apgd = (
         run("experiment=any_lam", *K8, "lam=0.1", f"solver={solver}", table="across_lam")[0]
-        for solver in ("lpgd_any_lam", "lpgd_taut", "apgd")
+        for solver in ("lpgd_any_lam", "lpgd_one_lam", "apgd")
     )
     show_ratio("any lam at 0.1, depth 10", ranged[0.1], "dedicated", dedicated[0.1], 1 / 3)
     show_ratio("any lam at 0.1, depth 10", ranged[0.1], "apgd", apgd[0.1], 10)

@@ -10,5 +10,5 @@ probes:
 hydra:
   sweeper:
     params:
-      solver: apgd,lpgd_taut,lpgd_any_lam
+      solver: apgd,lpgd_one_lam,lpgd_any_lam
       lam: 0.1,0.4,0.8

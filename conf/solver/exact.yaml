@@ -1,2 +1,3 @@
 _target_: proxlab.solvers.exact.Exact
 depth: ${depth}
+default_depth: 1

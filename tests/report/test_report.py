@@ -104,7 +104,7 @@ def test_gaps_under_the_floor_are_drawn_on_it():
     with matplotlib.rc_context(style.THEME):
         picture, _ = convergence.draw("s", runs_of((result(), curve([1.0, 0.0, -1e-16]))))
     by_depth, by_seconds = picture.figure.axes
-    assert by_depth.lines[0].get_ydata() == pytest.approx([1, 1e-13, 1e-13], abs=0)
+    assert by_depth.lines[0].get_ydata() == pytest.approx([1, 1e-13, 1e-13], rel=1e-9, abs=0)
     assert by_seconds.lines[0].get_color() == style.colour("pgd")
     assert "floor 1e-13" in by_depth.texts[0].get_text()
 

@@ -49,7 +49,7 @@ def test_shift_meets_the_curve_at_the_training_setting(tmp_path):
 
 
 def test_any_lam_tests_each_network_where_it_was_trained(tmp_path):
-    experiment("any_lam", tmp_path, "solver=lpgd_taut,lpgd_any_lam", "lam=0.4", "depth=1", *QUICK)
+    experiment("any_lam", tmp_path, "solver=lpgd_one_lam,lpgd_any_lam", "lam=0.4", "depth=1", *QUICK)
     assert "any_lam_across_lam" in figures(tmp_path)
     ranged, dedicated = (table(folder, "across_lam") for folder in sorted(tmp_path.glob("*solver=*")))
     assert dedicated.lam.tolist() == [0.4] and ranged.lam.tolist()[::17] == [0.05, 0.9]

@@ -47,7 +47,7 @@ def ready(make, problem, jitter=0.0, **options):
     solver.setup(problem)
     torch.manual_seed(0)
     for weight in solver.parameters():
-        weight.data += jitter * weight.requires_grad * torch.randn_like(weight)
+        weight.data += jitter * torch.randn_like(weight)
     return solver
 
 
@@ -76,7 +76,8 @@ def test_the_reference_table_to_four_digits(shared, name, lam, table):
 @pytest.mark.parametrize("lam", [0.1, 0.8])
 def test_every_algorithm_reaches_the_optimum(pose, make, lam):
     problem = pose(lam=lam)
-    assert any(gap.max() < 1e-8 for gap in gaps(ready(make, problem, depth=10**5), problem))
+    solver = ready(make, problem, depth=10**5)
+    assert any(gap.max() < 1e-8 for gap in gaps(solver, problem)) and not list(solver.parameters())
 
 
 @pytest.mark.parametrize("m", [5, 10])

@@ -54,7 +54,7 @@ def inner_depth(solver: InexactPGD, data: ProblemData) -> Table:
 
 def across_lam(solver: Solver, data: ProblemData, low: float, high: float, count: int) -> Table:
     """The test gap at `count` evenly spaced lams; for a network of one lam, at that lam."""
-    test = _test_problem(solver, data)
+    test: Any = data.splits.test.problem
     dedicated = isinstance(solver, Network) and solver.lam_range is None
     lams = [test.lam] if dedicated else np.linspace(low, high, count).tolist()
     problems = (test.with_data(test.x, lam) for lam in lams)
@@ -68,15 +68,9 @@ def shift(solver: Solver, data: Simulated, key: str, values: list[float]) -> Tab
     for value in values:
         shifted = copy(data)
         setattr(shifted, key, (getattr(data, key)[0], value))
-        shifted.splits = shifted.load()
-        problem = _test_problem(solver, shifted)
+        problem: Any = shifted.load().test.problem
         gaps.append(_mean_gap(problem, solver(problem)))
     return {key: list(values), "gap": gaps}
-
-
-def _test_problem(solver: Solver, data: ProblemData) -> Any:
-    weight = next(solver.parameters(), next(solver.buffers(), torch.empty(0)))
-    return data.splits.test.problem.to(weight.device)
 
 
 def _mean_gap(problem: Regression, u: Tensor) -> float:
@@ -86,7 +80,7 @@ def _mean_gap(problem: Regression, u: Tensor) -> float:
 def _prox_problems(solver: InexactPGD, data: ProblemData) -> list[tuple[TVRegression, Tensor]]:
     """The denoising problem that each outer layer poses, and the inner network's answer to it."""
     require(isinstance(solver, InexactPGD), "only pgd_ista and lpgd_lpgd have an inner prox to probe")
-    problem = _test_problem(solver, data)
+    problem: Any = data.splits.test.problem
     identity, u = Dense(torch.eye(*problem.shape).to(problem.x)), solver.initial(problem)
     layers = []
     for step, after in zip(solver.steps(problem), solver.updates(problem), strict=True):

@@ -11,7 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from proxlab.report.grouping import by, curves, legend
 from proxlab.report.runs import Run
@@ -26,6 +26,7 @@ THEME = {
 COLOURS = {
     "ista": "#f0b060", "fista": "#e08214", "lista": "#9c4a06",
     "pgd": "#8bbfe0", "apgd": "#2b7bba", "lpgd_taut": "#c8102e", "lpgd_any_lam": "#e377c2",
+    "lpgd_one_lam": "#c8102e",
     "pgd_ista": "#bcaadb", "lpgd_lpgd": "#6a3d9a",
     "condat_vu": "#8ccb84", "lista_analysis": "#1b7837", "admm": "#8a8a8a",
     "dual_pgd": "#6fd0c8", "dual_apgd": "#0f9188", "lpgd_dual": "#084c47",
@@ -69,14 +70,17 @@ def pens(runs: Iterable[Run]) -> dict[str, dict[str, Any]]:
                 "markersize": 4,
             }
             if all(len(run.curve) == 1 for run in variant) and not marked:
-                result[label] |= {"marker": "*", "markersize": 10, "linestyle": ""}
+                result[label] |= {"linestyle": "--", "linewidth": 1}
     return result
 
 
 def band(axes: Axes, rows: pd.DataFrame, along: str, x: str, y: str, pen: dict[str, Any]) -> None:
-    """The mean of y against the mean of x for each value of `along`, and y's range over seeds."""
+    """For each value of `along`: the geometric mean of y over seeds against the mean of x, and y's range."""
     groups = rows.groupby(along)
-    line = groups[y].agg(["mean", "min", "max"]).assign(x=groups[x].mean())
+    line = groups[y].agg(["min", "max"])
+    line = line.assign(
+        x=groups[x].mean(), mean=np.exp(rows.assign(y=np.log(rows[y])).groupby(along).y.mean())
+    )
     if len(line) > MAX_POINTS:
         line = line.iloc[np.unique(np.geomspace(1, len(line), 2 * MAX_POINTS).round().astype(int)) - 1]
     sns.lineplot(x=line.x.to_numpy(), y=line["mean"].to_numpy(), estimator=None, sort=False, ax=axes, **pen)
@@ -89,8 +93,11 @@ def finish(axes: Axes, x: str, y: str, title: str = "", log: str = "xy") -> None
     for name in log:
         axes.set(**{f"{name}scale": "log"})
         low, high = getattr(axes, f"get_{name}lim")()
-        if high > 30 * low:  # minor ticks are most of the drawing time
-            getattr(axes, f"{name}axis").set_minor_locator(NullLocator())
+        axis = getattr(axes, f"{name}axis")
+        axis.set_minor_locator(NullLocator())  # minor ticks are most of the drawing time
+        if high < 100 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
 
 
 def add_legend(figure: Figure, panels: Iterable[list[Run]], pen_of: dict[str, dict[str, Any]]) -> None:

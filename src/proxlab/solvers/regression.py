@@ -58,7 +58,7 @@ class FirstOrder(RegressionSolver):
         self.to(problem.x.device)
 
     def build(self, problem: Regression) -> None:
-        self.layer: nn.Module = StepSize(self._design, self.tau, self.gains).requires_grad_(False)
+        self.layer: nn.Module = StepSize(self._design, self.tau, self.gains).fixed()
 
     def operator_for(self, problem: Regression) -> Operator:
         self._design = self._design.to(problem.x.device)

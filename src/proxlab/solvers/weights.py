@@ -39,6 +39,13 @@ class Layer(nn.Module):
     def descent(self, operator: Operator, x: Tensor) -> Callable[[Tensor], Tensor]:
         raise NotImplementedError
 
+    def fixed(self) -> "Layer":
+        """This layer with constants in place of its parameters."""
+        for name, value in list(self.named_parameters()):
+            delattr(self, name)
+            self.register_buffer(name, value.detach(), persistent=False)
+        return self
+
 
 class StepSize(Layer):
     """Only the step size is learned."""

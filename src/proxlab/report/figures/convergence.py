@@ -38,7 +38,9 @@ def _picture(shown: list[list[Run]], pen_of: dict) -> Picture:
         floor, touched = floor_of(runs), False
         for label, same in curves(runs).items():
             rows = rungs(same)
-            if len(rows):
+            if len(rows) and rows.depth.max() == 1 and (rows.gap <= floor).all():
+                by_seconds.axvline(rows.seconds.mean(), **pen_of[label])  # a point would squash the curves
+            elif len(rows):
                 touched |= bool((rows.gap <= floor).any())
                 rows = rows.assign(gap=rows.gap.clip(lower=floor))
                 style.band(by_depth, rows, "depth", "depth", "gap", pen_of[label])
@@ -57,7 +59,8 @@ def _picture(shown: list[list[Run]], pen_of: dict) -> Picture:
     style.add_legend(figure, shown, pen_of)
     caption = (
         "Mean gap to the certified optimum on the test split. Each marker of a network is a network trained "
-        "for that depth. Bands span the seeds; gaps at or below rounding error lie on the dotted floor."
+        "for that depth. Bands span the seeds; gaps at or below rounding error lie on the dotted floor. "
+        "An upright line is the time of a solver that reaches the floor in one step."
     )
     return Picture("", caption, figure)
 
