@@ -86,6 +86,12 @@ def test_degenerate_operators(spoil, mu):
     assert solution.converged.all() and np.abs(solution.u).max() < 1e3
 
 
+def test_a_tiny_mu_on_a_smooth_blur_is_certified_without_iterating(monkeypatch):
+    monkeypatch.setattr(exact, "MAX_ITERATIONS", 0)
+    A, x = np.exp(-np.square(np.arange(300)[:, None] - np.arange(300)) / 50), draw(300, 1)[1]
+    assert solve_tv(A, x, 1e-4 * lam_max(A, x)).converged.all()
+
+
 def test_mu_zero_is_least_squares():
     A, x = draw(20, 8)
     solution = solve_tv(A, x, 0)

@@ -1,7 +1,8 @@
 """An active-set method for the lasso, min ½zᵀGz − cᵀz + mu‖z‖₁, for many c and one Gram matrix G.
 
-The support's first `size` places hold its indices, signs and values, and `factor` holds R, upper
-triangular, with RᵀR = G on the support.
+The support's first `size` places hold its indices, signs and values, and `factor` holds U, lower
+triangular, with UᵀU = G⁻¹ on the support. Unlike a Cholesky factor it is applied by products, in which
+no row waits for another.
 """
 
 import math
@@ -28,58 +29,58 @@ inlined = njit(**_OPTIONS, forceinline=True)
 
 
 @inlined
-def solve_lower(factor: ndarray, size: int, v: ndarray) -> None:
-    """v ← R⁻ᵀv."""
-    for i in range(size):
-        value = v[i] = v[i] / factor[i, i]
-        for j in range(np.uintp(i + 1), np.uintp(size)):
-            v[j] -= value * factor[i, j]
+def solve(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float:
+    """out ← G⁻¹v on the support; returns vᵀG⁻¹v. Four rows at a time, which are zero past the diagonal."""
+    for j in range((size + 3) // 4 * 4):
+        out[j] = 0.0
+        v[j] = v[j] if j < size else 0.0
+    total = 0.0
+    for first in range(0, size, 4):
+        i, one = np.uintp(first), np.uintp(1)
+        a, b, c, d = factor[i], factor[i + one], factor[i + one + one], factor[i + one + one + one]
+        p = q = r = s = 0.0
+        for j in range(first + 4):
+            p, q, r, s = p + a[j] * v[j], q + b[j] * v[j], r + c[j] * v[j], s + d[j] * v[j]
+        total += p * p + q * q + r * r + s * s
+        for j in range(first + 4):
+            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    return total
 
 
 @inlined
-def solve_upper(factor: ndarray, size: int, v: ndarray, out: ndarray) -> None:
-    """out ← R⁻¹v."""
-    for back in range(size):
-        i = np.uintp(size - 1 - back)
-        value = v[i]
-        for j in range(np.uintp(size - back), np.uintp(size)):
-            value -= factor[i, j] * out[j]
-        out[i] = value / factor[i, i]
+def project(
+    gram: ndarray, factor: ndarray, index: ndarray, size: int, j: int, v: ndarray, out: ndarray
+) -> float:
+    """out ← the support's best imitation of column j. Returns the squared norm that is left, or 0."""
+    for i in range(size):
+        v[i] = gram[j, index[i]]
+    pivot = gram[j, j] - solve(factor, size, v, out)
+    return pivot if pivot > SINGULAR * gram[j, j] and size < len(index) else 0.0
 
 
 @inlined
-def project(gram: ndarray, factor: ndarray, index: ndarray, size: int, j: int, column: ndarray) -> float:
-    """Fill the column that j would add to R, and return the square of its diagonal entry."""
+def append(factor: ndarray, size: int, imitation: ndarray, pivot: float) -> None:
+    factor[size, size] = scale = 1 / math.sqrt(pivot)
     for i in range(size):
-        column[i] = gram[j, index[i]]
-    solve_lower(factor, size, column)
-    pivot = gram[j, j]
-    for i in range(size):
-        pivot -= column[i] * column[i]
-    return pivot if pivot > SINGULAR * gram[j, j] and size < len(factor) else 0.0
-
-
-@inlined
-def append(factor: ndarray, size: int, column: ndarray, pivot: float) -> None:
-    for i in range(size):
-        factor[i, size] = column[i]
-    factor[size, size] = math.sqrt(pivot)
+        factor[size, i] = -scale * imitation[i]
 
 
 @kernel
 def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size: int, place: int) -> None:
-    """Drop one place of the support, and make R triangular again by Givens rotations."""
+    """Drop one place of the support: Givens rotations gather its column into the last row, which goes."""
+    at, one = np.uintp(place), np.uintp(1)
     for i in range(place, size - 1):
         index[i], sign[i], value[i] = index[i + 1], sign[i + 1], value[i + 1]
-    for i in range(size):
-        for j in range(np.uintp(max(place, i - 1)), np.uintp(size - 1)):
-            factor[i, j] = factor[i, j + np.uintp(1)]
-    for i in range(place, size - 1):
-        upper, lower = factor[i], factor[i + 1]
-        radius = math.sqrt(upper[i] ** 2 + lower[i] ** 2)
-        cos, sin = upper[i] / radius, lower[i] / radius
-        for j in range(np.uintp(i), np.uintp(size - 1)):
-            upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+        upper, lower = factor[np.uintp(i)], factor[np.uintp(i + 1)]
+        scale = 1 / math.sqrt(upper[at] ** 2 + lower[at] ** 2)
+        cos, sin = lower[at] * scale, upper[at] * scale
+        for j in range(i + 2):
+            upper[j], lower[j] = cos * upper[j] - sin * lower[j], cos * lower[j] + sin * upper[j]
+        for j in range(at, np.uintp(i + 1)):
+            upper[j] = upper[j + one]
+        upper[i + 1] = 0.0
+    for j in range(size):
+        factor[size - 1, j] = 0.0
 
 
 @inlined
@@ -109,16 +110,16 @@ def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size:
 def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool) -> None:
     """Solve for each row of c into z, starting from z if `warm`. `rank` bounds the support's size."""
     k = len(gram)
-    factor, index = np.empty((rank, rank)), np.empty(rank, np.uintp)
-    sign, value, column, direction = np.empty(rank), np.empty(rank), np.empty(rank), np.empty(rank)
+    factor, index = np.zeros((rank + 3, rank + 3)), np.empty(rank, np.uintp)
+    sign, value, column, direction = np.empty(rank), np.empty(rank), np.empty(rank + 3), np.empty(rank + 3)
     pull, peaks = np.zeros(k + 2), np.empty(k, np.intp)
     for row in range(len(c)):
         target, weight, size = c[row], mu[row], 0
         if warm:
             for j in range(k):
-                pivot = project(gram, factor, index, size, j, column) if z[row, j] != 0.0 else 0.0
+                pivot = project(gram, factor, index, size, j, column, direction) if z[row, j] != 0.0 else 0.0
                 if pivot > 0.0:
-                    append(factor, size, column, pivot)
+                    append(factor, size, direction, pivot)
                     index[size], sign[size], value[size] = j, math.copysign(1.0, z[row, j]), z[row, j]
                     size += 1
         largest = 0.0
@@ -131,8 +132,7 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
             while not stationary:  # Newton's step on the support, back to the first sign change
                 for i in range(size):
                     column[i] = correlation(gram, target, index, value, size, index[i]) - weight * sign[i]
-                solve_lower(factor, size, column)
-                solve_upper(factor, size, column, direction)
+                solve(factor, size, column, direction)
                 blocked = advance(sign, value, size, direction, 1.0)[1]
                 stationary = blocked < 0
                 if not stationary:
@@ -173,14 +173,13 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
                 # the step is unbounded and a sign change must make room first.
                 entered = 0.0
                 while excess > 0.0:
-                    pivot = project(gram, factor, index, size, j, column)
-                    solve_upper(factor, size, column, direction)
+                    pivot = project(gram, factor, index, size, j, column, direction)
                     for i in range(size):
-                        direction[i] *= -side
-                    step, blocked = advance(sign, value, size, direction, excess / pivot)
+                        column[i] = -side * direction[i]
+                    step, blocked = advance(sign, value, size, column, excess / pivot)
                     if blocked < 0:
                         if pivot > 0.0:
-                            append(factor, size, column, pivot)
+                            append(factor, size, direction, pivot)
                             index[size], sign[size], value[size] = j, side, side * (entered + step)
                             size += 1
                         break
@@ -192,6 +191,8 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
             z[row, j] = 0.0
         for i in range(size):
             z[row, index[i]] = value[i]
+            for j in range(i + 1):
+                factor[i, j] = 0.0
 
 
 @njit(cache=True, nogil=True, parallel=True)

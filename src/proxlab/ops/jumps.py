@@ -26,3 +26,7 @@ class Jumps:
     @cached_property
     def gram(self) -> Tensor:
         return self.responses.T @ self.responses
+
+    def signal(self, level: Tensor, jumps: Tensor) -> Tensor:
+        """The u with these jumps whose Au has the component level·a."""
+        return torch.cat([(level - jumps @ self.shift)[:, None], jumps], 1).cumsum_(1)

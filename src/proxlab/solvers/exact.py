@@ -76,7 +76,11 @@ def optimum(problem: Regression, tol: float | None = None, start: Tensor | None 
 def _in_blocks(problem: TVRegression, tol: float, start: Tensor | None) -> Solution:
     n, size = len(problem), max(BLOCK_ENTRIES // max(problem.operator.matrix.shape), 64)
     if n <= size:
-        return _certify(problem, _by_active_set(problem, start), tol)
+        solution = _certify(problem, _by_active_set(problem, start), tol)
+        if solution.converged.all():
+            return solution
+        rest = problem[~solution.converged]
+        return _redo(solution, _certify(rest, _polish(rest, solution.u[~solution.converged]), tol))
     u = problem.x.new_empty(n, *problem.shape)
     solution = Solution(u, u.new_empty(n), u.new_empty(n, dtype=torch.bool))
     for first in range(0, n, size):
@@ -123,7 +127,17 @@ def _by_active_set(problem: TVRegression, start: Tensor | None) -> Tensor:
     steps = torch.from_numpy(z).to(problem.x.device)
     if not problem.mu.all():  # or rounding error would make jumps in a flat signal
         steps[problem.flat] = 0
-    return torch.cat([(problem.level - steps @ jumps.shift)[:, None], steps], 1).cumsum_(1)
+    return jumps.signal(problem.level, steps)
+
+
+def _polish(problem: TVRegression, u: Tensor) -> Tensor:
+    """Newton's step on each support, from the true residual: at a tiny mu the Gram matrix loses digits."""
+    jumps, z = problem.operator.jumps, u.diff()
+    slopes = (problem.x - problem.operator(u)) @ jumps.responses - problem.mu[:, None] * z.sign()
+    for row, slope in zip(z, slopes, strict=True):
+        on = row.nonzero()[:, 0]
+        row[on] += torch.linalg.solve_ex(jumps.gram[on][:, on], slope[on]).result
+    return jumps.signal(problem.level, z)
 
 
 def _by_momentum(problem: Regression, solution: Solution, tol: float) -> Solution:

@@ -106,6 +106,8 @@ class Free(Layer):
 class Kernels(Free):
     """Wx and Wu are convolutions, each reaching a kernel's length beyond the operator's."""
 
+    reach = 0.1  # neighbouring taps act alike on a smooth signal, so their steps add up
+
     def __init__(self, operator: Convolution, tau: float, gains: int) -> None:
         Layer.__init__(self, operator, tau, gains)
         taps = len(operator.kernel)

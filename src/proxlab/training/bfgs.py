@@ -6,6 +6,7 @@ conditions (Lewis and Overton, 2013) and keeps that guess as large as the line s
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 
 import torch
@@ -14,6 +15,8 @@ from torch import Tensor
 MAX_HISTORY_ENTRIES = 10**7
 MAX_HISTORY = 1000
 LINE_SEARCH_TRIES = 20
+PATIENCE, LEAST_GAIN = 60, 2e-3
+"""It stops once this many steps together gain less than this: 0.2% of the gap, for a logarithmic loss."""
 
 
 class InverseHessian:
@@ -47,10 +50,11 @@ class InverseHessian:
 def descend(
     function: Callable[[Tensor], tuple[float, Tensor]], weights: Tensor, budget: int
 ) -> Iterator[Tensor]:
-    """Yield ever better weights. `function` gives the loss and its gradient, and is called `budget` times."""
+    """Yield ever better weights. `function` gives the loss and its gradient, and is called about `budget` times."""
     loss, gradient = function(weights)
     hessian, scale, calls = InverseHessian(weights, budget), 0.01, 1
-    while calls < budget and math.isfinite(loss) and gradient.any():
+    recent = deque([math.inf], maxlen=PATIENCE)
+    while calls < budget and recent[0] - loss > LEAST_GAIN and gradient.any():
         direction = -hessian.times(gradient, scale)
         slope, low, high = float(gradient @ direction), 0.0, math.inf
         step = min(1.0, 1 / float(direction.norm()))
@@ -73,4 +77,5 @@ def descend(
         hessian.update(trial - weights, new_gradient - gradient)
         weights, loss, gradient = trial, new_loss, new_gradient
         scale *= 1.05 if step >= 1 else step**0.1
+        recent.append(loss)
         yield weights
