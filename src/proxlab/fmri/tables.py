@@ -13,7 +13,9 @@ from proxlab.errors import InputError, require
 from proxlab.fmri.images import reading
 
 MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none"}
-SHAPE = "a table has no title, one header row at most"
+SHAPE = "a table has one header row at most"
+MAX_TITLE_LINES = 20
+SEPARATORS = "\t;, "
 WHOLE = re.compile(r"\d+")
 NUMBER = re.compile(r"[+−-]?(inf|infinity|[\d.,]+(e[+−-]?\d+)?)", re.IGNORECASE)
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
@@ -23,8 +25,10 @@ COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 def read_table(path: Path) -> pd.DataFrame:
     """Missing cells are NaN, and a column of words stays text. Without a header the columns are 0, 1, …"""
     lines = _lines(path)
-    _, sample = lines[:2][-1]  # a row of numbers, since a column's name may hold any of these marks
-    separator = next((mark for mark in "\t;, " if mark in sample), ",")
+    # Judged on a row of numbers, since a title or a column's name may hold any of these marks.
+    _, sample = lines[len(lines) // 2 + (len(lines) > 2)]
+    separator = next((mark for mark in SEPARATORS if mark in sample), ",")
+    lines = _without_bare_separators(path, lines[_title_length(lines, separator, sample) :])
     first = _cells(lines[0][1], separator)
     named = _is_header(first, lines[1:], separator)
     body = lines[named:]
@@ -64,14 +68,35 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    """The numbered lines that hold anything but separators or a comment."""
+    """The numbered lines that are neither blank nor a comment."""
     require(path.is_file(), f"the file {path} does not exist")
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(f"{path}, read as a table in UTF-8,"), opener(path, "rt", encoding="utf-8-sig") as file:
         lines = [(number, line.strip(" \n")) for number, line in enumerate(file, 1)]
     lines = [(number, line) for number, line in lines if line and not COMMENT.match(line)]
-    filled = [(number, line) for number, line in lines if line.strip(",;\t ")]
-    require(filled, f"{path} is empty")
+    while lines and not lines[-1][1].strip(SEPARATORS):
+        lines.pop()
+    require(lines, f"{path} is empty")
+    return lines
+
+
+def _title_length(lines: list[tuple[int, str]], separator: str, sample: str) -> int:
+    """How many lines stand above a full row of column names, if none of them could be a row of the table."""
+    row = _cells(sample, separator)
+    width = sum(map(bool, row))
+    for count, (_, line) in enumerate(lines[:MAX_TITLE_LINES]):
+        cells = _cells(line, separator)
+        filled = [cell for cell in cells if cell]
+        words = [cell for cell in filled if cell.lower() not in MISSING and not NUMBER.fullmatch(cell)]
+        if len(cells) == len(row) and len(filled) > 1 and len(filled) >= width - 1:
+            return count if len(words) == len(filled) else 0
+        if filled and not words:
+            break
+    return 0
+
+
+def _without_bare_separators(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    filled = [(number, line) for number, line in lines if line.strip(SEPARATORS)]
     # Amid the data, bare separators may be a frame whose values are missing: dropping it would shift time.
     for number, _ in sorted(set(lines) - set(filled)):
         require(

@@ -50,7 +50,7 @@ class InverseHessian:
 def descend(
     function: Callable[[Tensor], tuple[float, Tensor]], weights: Tensor, budget: int
 ) -> Iterator[Tensor]:
-    """Yield ever better weights. `function` gives the loss and its gradient, and is called about `budget` times."""
+    """Yield ever better weights, for about `budget` calls of `function`, which gives loss and gradient."""
     loss, gradient = function(weights)
     hessian, scale, calls = InverseHessian(weights, budget), 0.01, 1
     recent = deque([math.inf], maxlen=PATIENCE)
