@@ -6,6 +6,7 @@ test_share: 0.2
 exclude: [] # patients to leave out
 augment: true
 size: 128 # an .npz keeps its own size
-views: 30 # views and noise are for simulating; an .npz with `sinogram` brings its own
-noise: 0.015
+simulate: false # true ignores an .npz's `sinogram`
+views: null # null is that of `sinogram`, or else 30
+noise: null # null is that of `sinogram`, or else 0.015
 seed: ${seed}

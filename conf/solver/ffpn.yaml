@@ -1,7 +1,7 @@
 _target_: proxlab.solvers.ct.ffpn.FFPN
 depth: ${depth}
 default_depth: 100
-tol: 1e-5 # an image stops at this relative step; 0 never stops
+tol: 3e-4 # an image stops at this relative step; 0 never stops
 anderson: 5 # steps remembered; 0 is the plain iteration
 regulariser: unet # or lipschitz, which provably converges
 training:

@@ -4,7 +4,8 @@ defaults:
   - _self_
 regulariser: lipschitz
 anderson: 0
+tol: 3e-5
 default_depth: 500
 training:
   epochs: 2
-  lr: 2e-2
+  lr: 1e-2

@@ -100,7 +100,7 @@ def test_stray_files_are_skipped_and_counted(clinic, caplog):
     (clinic / "mr.dcm").write_bytes(dicom("P0", np.eye(23), Modality="MR"))
     data = CTImages(path=clinic, size=16, exclude=["P5"])
     assert len(data.splits.test) == 3
-    counts = dict(zip(*data.tables()["images"].values(), strict=True))
+    counts = dict(zip(*data.tables()["inputs"].values(), strict=True))
     assert counts == {"stray files": 4, "files of excluded patients": 3, "train": 9, "val": 3, "test": 3}
     assert "4 stray files" in caplog.text
 
@@ -143,6 +143,17 @@ def test_an_npz_is_split_by_rows_and_keeps_its_sinograms(shared, reference, n_tr
     train, val, test = CTImages(path=shared / "reference/chest.npz", n_train=n_train).splits
     assert len(train) + len(val) == n_train and test.problem.operator.equals(problem.operator)
     assert torch.equal(test.truth, truth[n_train:]) and torch.equal(test.problem.x, problem.x[n_train:])
+
+
+@pytest.mark.parametrize("keys", [{"views": 45}, {"noise": 0.03}])
+def test_other_views_or_noise_than_the_files_need_simulate(shared, keys):
+    path = shared / "reference/chest.npz"
+    with pytest.raises(InputError, match="simulate=true"):
+        _ = CTImages(path=path, **keys).splits
+    test = CTImages(path=path, simulate=True, **keys).splits.test
+    clean = test.problem.operator(test.truth)
+    assert clean.shape[1] == keys.get("views", 30)
+    assert (test.problem.x - clean).norm() / clean.norm() == pytest.approx(keys.get("noise", 0.015), rel=0.05)
 
 
 @pytest.mark.parametrize(

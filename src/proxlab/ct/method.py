@@ -1,9 +1,11 @@
 """The solver for a user's scan: a saved model, FBP, or TV with a weight from the data."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
 from proxlab.errors import require, require_choice
+from proxlab.ops.radon_noise import noise_variance
 from proxlab.problems.tomography import Tomography
 from proxlab.shipped import NAMES, model_path
 from proxlab.solvers.base import Solver
@@ -25,12 +27,25 @@ SOLVERS: dict[type, str] = {
     TVSuperiorisation: "tvs",
 }
 TV_DEPTH, TV_TOL = 300, 2e-4
+SHIPPED_NOISE = 0.07
+"""Past this share of noise the shipped models fall behind TV."""
 
 
 class Choice(NamedTuple):
     name: str
     solver: Solver
     trained_on: Tomography | None = None
+    noisiest: float = math.inf
+    """The largest noise that the model serves, over the signal."""
+
+    def require_served(self, probe: Tomography) -> None:
+        if self.trained_on is not None:
+            self.solver.require_trained_for(probe, self.trained_on)
+        noise = float((noise_variance(probe.x).sum() / probe.x.square().sum()).sqrt())
+        require(
+            noise <= self.noisiest,
+            f"the noise is {noise:.0%} of the signal, past the model's {self.noisiest:.0%}: use solver=tv",
+        )
 
     @property
     def doubt(self) -> str:
@@ -80,4 +95,5 @@ def _saved(model: str | Path) -> Choice:
     require(isinstance(saved.template, Tomography), f"model={model} is not a CT model")
     assert isinstance(saved.template, Tomography)
     kind = type(saved.solver)
-    return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, saved.template)
+    noisiest = SHIPPED_NOISE if model in NAMES else math.inf
+    return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, saved.template, noisiest)

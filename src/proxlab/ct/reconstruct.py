@@ -96,8 +96,7 @@ def reconstruct(
             return Tomography(merged, avg_pool1d(x, factor) / (pixel_size or 1))
 
         probe = posed(probes)
-        if choice.trained_on is not None:
-            choice.solver.require_trained_for(probe, choice.trained_on)
+        choice.require_served(probe)
         judge = Judge(scan, Tomography(radon, probes), max_misfit)
         judge.require_geometry()
         chosen = choice.for_scan(probe)
@@ -143,7 +142,10 @@ def reconstruct(
     }
     if unsettled := sum(record["converged"] is False for record in slices):
         log.warning(
-            "%d of %d slices did not converge in %d steps: raise depth=", unsettled, len(slices), chosen.depth
+            "%d of %d slices did not converge in %d steps: raise depth=, or use solver=tv",
+            unsettled,
+            len(slices),
+            chosen.depth,
         )
     result = Reconstruction(image[0] if scan.single else image, summary)
     if files:

@@ -1,6 +1,7 @@
 """A user's own CT images: a folder of DICOM, NIfTI or picture files, or one `.npz`."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,11 +41,18 @@ class CTImages(TomographyData):
         exclude: list[str] | None = None,
         augment: bool = True,
         size: int = 128,
-        views: int = 30,
-        noise: float = 0.015,
+        simulate: bool = False,
+        views: int | None = None,
+        noise: float | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__(size=size, views=views, noise=noise, seed=seed)
+        super().__init__(
+            size=size,
+            views=30 if views is None else views,
+            noise=0.015 if noise is None else noise,
+            seed=seed,
+        )
+        self.simulate, self.asked_views, self.asked_noise = simulate, views, noise
         self.path = Path(path).expanduser()
         require(self.path.exists(), f"data.path={path} does not exist")
         require(
@@ -59,10 +67,10 @@ class CTImages(TomographyData):
         self.exclude, self.augment = set(map(str, exclude or [])), augment
         self.counts: Counter[str] = Counter()
         self.measured: Split | None = None
+        self.as_given = self.path.suffix.lower() == ".npz"
 
     def load(self) -> Splits:
-        from_npz = self.path.suffix.lower() == ".npz"
-        patients, images = self._read_npz() if from_npz else self._read_files()
+        patients, images = self._read_npz() if self.as_given else self._read_files()
         train, val, test = self._rows(patients)
         self.counts.update(train=len(train), val=len(val), test=len(test))
         self.training_rows, self.images = train, images
@@ -72,7 +80,6 @@ class CTImages(TomographyData):
         self.odds = odds / odds.sum()
         if self.measured is not None:
             return Splits(self.measured[train], self.measured[val], self.measured[test])
-        self.as_given = from_npz
         return Splits(
             None,
             self.measure(self._plain(val), self.random(VAL)),
@@ -104,7 +111,7 @@ class CTImages(TomographyData):
         )
 
     def tables(self) -> dict[str, Table]:
-        return {"images": {"what": list(self.counts), "count": list(self.counts.values())}}
+        return {"inputs": {"what": list(self.counts), "count": list(self.counts.values())}}
 
     def _plain(self, rows: Tensor) -> Tensor:
         size = self.operator.size
@@ -184,18 +191,31 @@ class CTImages(TomographyData):
         kept = [row for row in range(n) if patients[row] not in self.exclude]
         require(kept, f"{self.path} holds no image")
         self.operator = Radon.standard(size, self.operator.views)
-        if "sinogram" in arrays:
+        if "sinogram" in arrays and not self.simulate:
             x = _numbers(arrays, "sinogram")
             require(len(x) == n, f"`sinogram` has {len(x)} entries for {n} images")
-            self.operator = Radon.standard(size, *x.shape[1:])
-            shown = self.operator(images[:4])
-            require(
-                (shown - x[:4]).norm() <= 0.5 * shown.norm(),
-                "`sinogram` does not match `image`: it must be (n, views, bins), in pixel lengths, "
-                "over 180° and across the image's diagonal",
-            )
+            self._adopt_scanner(images[:4], x[:4])
             self.measured = Split(Tomography(self.operator, x), images)[torch.tensor(kept)]
         return [patients[row] for row in kept], list(images[kept])
+
+    def _adopt_scanner(self, images: Tensor, x: Tensor) -> None:
+        """Take the views and the noise of a file's sinograms."""
+        self.operator = Radon.standard(images.shape[1], *x.shape[1:])
+        clean = self.operator(images)
+        self.noise = float((x - clean).norm() / clean.norm())
+        require(
+            self.noise <= 0.5,
+            "`sinogram` does not match `image`: it must be (n, views, bins), in pixel lengths, "
+            "over 180° and across the image's diagonal",
+        )
+        same_noise = self.asked_noise is None or math.isclose(
+            self.asked_noise, self.noise, rel_tol=0.25, abs_tol=1e-3
+        )
+        require(
+            same_noise and self.asked_views in (None, self.operator.views),
+            f"`sinogram` has {self.operator.views} views and {self.noise:.1%} noise: "
+            "set data.simulate=true to measure the images anew with data.views and data.noise",
+        )
 
 
 def _numbers(arrays: dict[str, np.ndarray], name: str) -> Tensor:

@@ -31,7 +31,7 @@ class FFPN(FixedPoint):
     trained_options = ("regulariser",)
 
     def __init__(
-        self, *, depth: int, tol: float = 1e-5, anderson: int = 5, regulariser: str = "unet"
+        self, *, depth: int, tol: float = 3e-4, anderson: int = 5, regulariser: str = "unet"
     ) -> None:
         super().__init__(depth=depth, tol=tol, anderson=anderson)
         require_choice("solver.regulariser", regulariser, REGULARISERS)
@@ -49,7 +49,7 @@ class FFPN(FixedPoint):
             f"bins about {there.bin_width:.2g} pixels wide, not {here.bin_width:.2g}": (
                 abs(here.bin_width / there.bin_width - 1) < 0.1
             ),
-            "detector=diagonal, with the axis near its middle": reach > 0.9 * here.size / math.sqrt(2),
+            "a detector that spans the image's width about the axis": reach > 0.45 * here.size,
             f"{fewest} to {most} views, not {here.views}": fewest <= here.views <= most,
             f"evenly spread views, but these leave a gap of {gap:.0f}°": gap
             <= min(2 / here.views, 1.1 / fewest) * 180,

@@ -12,7 +12,7 @@ from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.anderson import Anderson
 
 ALL = slice(None)
-CHUNK_PIXELS = 8 * 128**2
+CHUNK_PIXELS = 4 * 128**2
 """Images are stepped a few at a time: features then stay in the cache, and memory stays flat."""
 
 
