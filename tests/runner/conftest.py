@@ -100,7 +100,8 @@ class Lab:
         return {name: [float(row[index]) for row in rows] for index, name in enumerate(header)}
 
     def snapshot(self, folder="run"):
-        files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != "lock")
+        # wandb's own logs go on growing after a run has ended.
+        files = (p for p in Path(folder).rglob("*") if p.is_file() and not {"lock", "logs"} & set(p.parts))
         return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 

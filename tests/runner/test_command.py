@@ -13,7 +13,11 @@ from proxlab.errors import DivergedError, InputError
 
 def read(override, sweep=False):
     [parsed] = OverridesParser.create().parse_overrides([protect(override, ["out", "runs"], sweep)])
-    return list(parsed.sweep_iterator()) if parsed.is_sweep_override() else parsed.value()
+    return (
+        [getattr(value, "text", value) for value in parsed.sweep_iterator()]
+        if parsed.is_sweep_override()
+        else parsed.value()
+    )
 
 
 @given(

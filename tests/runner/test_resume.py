@@ -147,8 +147,9 @@ def test_a_damaged_file_of_a_finished_run_is_made_again(lab, unbroken, name):
     ("number", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill), (signal.SIGKILL, os.kill)]
 )
 def test_a_command_that_is_stopped_leaves_no_process_and_resumes(lab, unbroken, number, send):
-    gate = lab.hold_at("epoch 2")
-    process = lab.start(LEARNED)
+    gate, too_long_for_a_socket = lab.hold_at("epoch 2"), lab.home / ("long" * 30)
+    too_long_for_a_socket.mkdir()
+    process = lab.start(LEARNED, env=os.environ | {"TMPDIR": str(too_long_for_a_socket)})
     lab.until(lambda: "epoch 2" in lab.journal())
     assert "locked by a job that is still running" in lab.refuses(LEARNED, "overwrite=true")
     family = psutil.Process(process.pid).children(recursive=True)
@@ -206,9 +207,11 @@ def test_the_identity_reaches_the_kernel_under_a_shipped_solver(lab):
 
 
 def test_a_job_that_failed_with_nothing_to_keep_gives_way_to_its_correction(lab):
-    lab("solver=learned_shrink", "+trainer.limit_train_batches=0.01", code=1)
-    lab("solver=learned_shrink")
+    lab("solver.fault=raise", code=1)
+    lab()
     assert lab.result()["status"] == "done"
+    lab(LEARNED, "solver.fault=raise", "out=trained", code=1)
+    assert "solver.fault was raise" in lab.refuses(LEARNED, "out=trained")
 
 
 def test_overwrite_replaces_the_runs_own_files_and_no_others(lab):

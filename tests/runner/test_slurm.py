@@ -155,7 +155,11 @@ def test_ctrl_c_cancels_the_array(lab):
     assert not ask("squeue", "-h")
 
 
-def test_what_sbatch_refuses_takes_one_line(lab):
+def test_what_sbatch_refuses_ends_the_command(lab):
     process = lab.start(SLURM, "hydra.launcher.partition=nowhere")
-    [line] = process.communicate()[1].splitlines()
-    assert "nvalid partition" in line and process.returncode == 2
+    line = process.communicate()[1].splitlines()[-1]
+    assert (
+        line.startswith("proxlab: error: Slurm refused")
+        and "nvalid partition" in line
+        and process.returncode == 2
+    )

@@ -106,6 +106,15 @@ def test_a_sweep_composes_each_job_as_a_single_run_would():
     assert jobs[3].settings == alone.settings != jobs[2].settings
 
 
+def test_a_key_applies_to_the_jobs_that_have_it():
+    jobs, _, _ = planned("-m", "solver=fbp,ffpn", "data=ellipses", "solver.training.epochs=1,2")
+    assert [(job.label, job.settings.get("solver.training.epochs")) for job in jobs] == [
+        ("solver=fbp", None),
+        ("solver=ffpn solver.training.epochs=1", 1),
+        ("solver=ffpn solver.training.epochs=2", 2),
+    ]
+
+
 @given(st.lists(st.text(min_size=1), min_size=2, max_size=2, unique=True), st.text(max_size=300))
 def test_folder_names_are_plain_and_distinct(values, padding):
     names = [folder_name([f"data.path='{padding}{value}'", "lam=0.1"]) for value in values]

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterable
@@ -15,6 +16,10 @@ from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
+
+from hydra.core.utils import env_override
+
+PRELOAD = "PROXLAB_PRELOAD"
 
 
 class Link:
@@ -42,12 +47,15 @@ def start_server(modules: Iterable[str]) -> None:
     """Return at once; the server imports `modules` meanwhile."""
     # A joblib worker names a start method of its own, which the children would not know.
     multiprocessing.set_start_method(None, force=True)
-    multiprocessing.set_forkserver_preload([*modules, "proxlab.bench.job.preload"])
+    multiprocessing.set_forkserver_preload(["proxlab.bench.job.preload"])
+    if len(os.fsencode(tempfile.gettempdir())) > 70:  # the server's socket may have a path of 104 bytes
+        tempfile.tempdir = "/tmp"
     # The server inherits these, and so lives to report what a Ctrl-C or Slurm has done to its child.
     ignored = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in ignored}
     try:
-        forkserver.ensure_running()
+        with env_override({PRELOAD: " ".join(modules)}):
+            forkserver.ensure_running()
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

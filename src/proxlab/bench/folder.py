@@ -77,10 +77,12 @@ class RunFolder:
             self._lock = None
 
     def expendable(self) -> bool:
-        """Whether it holds no run, or only one that failed with nothing to resume."""
+        """Whether it holds no run, or only one that failed with no training to resume."""
         present = {name for name in RUN_FILES if (self.path / name).exists()}
         failed = bool(self.record) and self.result().get("status") == "failed"
-        return not present or (failed and not present & {MODEL, CHECKPOINT})
+        config = self.record.get("identity", {}).get("config", {})
+        trains = config.get("train") and "solver.training._target_" in config
+        return not present or (failed and not (trains and present & {MODEL, CHECKPOINT}))
 
     def begin(self, identity: dict[str, Any]) -> None:
         wandb_id = self.record.get("wandb_id") or secrets.token_hex(6)

@@ -1,5 +1,6 @@
 """What the four programs share: from a command line to options, and from an error to one line."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -25,6 +26,7 @@ def run(
 
     `usage` is the text of --help. `paths` are the keys whose values are paths. Nothing is written.
     """
+    gc.set_threshold(100_000)  # or importing torch and its kin spends a quarter of its time collecting
     with exit_on_error():
         command = Command(name, Parser(usage).parse_intermixed_args(argv), paths)
         if command.arguments.cfg:

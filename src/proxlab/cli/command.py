@@ -20,6 +20,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -75,27 +76,37 @@ class Command:
         with in_one_line():
             return self._checked(self.hydra.compose_config(self.name, list(overrides), mode))
 
-    def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[DictConfig]:
-        """The same for many. Composing takes 0.1 s, so it is done once for each choice of files."""
-        bases: dict[tuple[str, ...], DictConfig] = {}
-        parser, files = OverridesParser.create(), cast(ConfigLoaderImpl, self.hydra.config_loader).repository
+    def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[tuple[list[str], DictConfig]]:
+        """The same for a sweep, each config with the overrides that apply to it.
+
+        A key needs to exist in one of the configs only: `solver.training.x` passes over an algorithm.
+        """
+        bases: dict[tuple[str, ...], DictConfig] = {}  # composing takes 0.1 s, and copying far less
+        unknown: dict[str, InputError] = {}
+        known: set[str] = set()
         for overrides in variants:
-            with in_one_line():
-                values = [
-                    override
-                    for override in parser.parse_overrides(list(overrides))
-                    if not (override.is_hydra_override() or files.group_exists(override.key_or_group))
-                ]
-                choices = tuple(text for text in overrides if all(text != v.input_line for v in values))
-                if choices not in bases:
-                    bases[choices] = self.compose(choices)
-                config = deepcopy(bases[choices])
-                ConfigLoaderImpl._apply_overrides_to_config(values, config)
-            yield self._checked(config)
+            values = self._values(overrides)
+            choices = tuple(text for text in overrides if text not in values)
+            if choices not in bases:
+                bases[choices] = self.compose(choices)
+            config, applied = deepcopy(bases[choices]), list(overrides)
+            for text, override in values.items():
+                with in_one_line():
+                    try:
+                        ConfigLoaderImpl._apply_overrides_to_config([override], config)
+                        known.add(override.key_or_group)
+                    except HydraException as error:
+                        if not isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):
+                            raise
+                        unknown.setdefault(override.key_or_group, InputError(_explain(error)))
+                        applied.remove(text)
+            yield applied, self._checked(config)
+        for key in sorted(unknown.keys() - known):
+            raise unknown[key]
 
     def show(self) -> None:
         config, part = self.compose(self.overrides), self.arguments.cfg
-        config.hydra.job.num = 0  # Hydra's own defaults refer to it
+        config.hydra.job.num, config.hydra.runtime.output_dir = 0, "."  # Hydra's defaults refer to these
         HydraConfig.instance().set_config(config)
         with in_one_line():
             tree = cast(dict[str, Any], OmegaConf.to_container(config, resolve=self.arguments.resolve))
@@ -103,6 +114,17 @@ class Command:
             key: node for key, node in tree.items() if part in ("all", "hydra" if key == "hydra" else "job")
         }
         print(OmegaConf.to_yaml(shown), end="")
+
+    def _values(self, overrides: Sequence[str]) -> dict[str, Override]:
+        """Those that set one of the program's values, rather than choose a file or configure Hydra."""
+        files = cast(ConfigLoaderImpl, self.hydra.config_loader).repository
+        with in_one_line():
+            parsed = OverridesParser.create().parse_overrides(list(overrides))
+        return {
+            text: override
+            for text, override in zip(overrides, parsed, strict=True)
+            if not (override.is_hydra_override() or files.group_exists(override.key_or_group))
+        }
 
     def _checked(self, config: DictConfig) -> DictConfig:
         known = {*self.keys, *config.hydra.runtime.choices, "hydra"}

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -29,38 +29,35 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
     typed = [re.sub(r"^\+experiment=", "experiment=", override) for override in command.overrides]
     for key in map(_key, typed):
         require(not re.match(r"hydra\.(run|sweep)\.", key), f"{key} has no effect: name the folder with out=")
-    master = command.compose(typed, RunMode.MULTIRUN if command.arguments.multirun else RunMode.RUN)
-    variants = _expand(command, master, typed)
-    sweep = command.arguments.multirun or len(variants) > 1
+    variants = _expand(command, typed)
+    sweep = command.arguments.multirun or len(variants or ()) > 1
+    composed = command.compose_all(variants) if variants else iter([(typed, command.compose(typed))])
+    head = _, first = next(composed)
 
     token = secrets.token_hex(4)
-    with in_one_line():
-        out = Path(master.out or f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{token}").absolute()
+    out = Path(resolve(first)["out"] or f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{token}").absolute()
     require(out.is_dir() or not out.exists(), f"out={out} is a file, not a folder")
     # A job keeps its folder when its sweep grows a new axis, or a value is spelt another way.
     folders = _folders_in(out) if sweep else {}
-    common = set.intersection(*map(set, variants)) if len(variants) > 1 else set()
+    common = set.intersection(*map(set, variants)) if variants and len(variants) > 1 else set()
 
     jobs: dict[str, Job] = {}
     idle_lam = "lam" in map(_key, typed)
-    configs = [master] if variants == [typed] and not sweep else command.compose_all(variants)
-    for overrides, composed in zip(variants, configs, strict=True):
-        idle_lam &= not any("${lam}" in str(composed.get(group)) for group in ("data", "solver", "probes"))
-        config = resolve(composed)
+    for overrides, tree in chain([head], composed):
+        idle_lam &= not any("${lam}" in str(tree.get(group)) for group in ("data", "solver", "probes"))
+        config = resolve(tree)
         for group in ("data", "solver", "trainer", "logger", "probes"):
             require(isinstance(config.get(group), dict), f"{group} must name a config file, or hold options")
         own = [text for text in overrides if re.split("[./]", _key(text))[0] not in (*PLACEMENT, "hydra")]
         signature = _signature(settings_of(config))
         config["out"] = str(folders.get(signature, out / folder_name(own)) if sweep else out)
-        names = {
-            group: composed.hydra.runtime.choices.get(group) for group in ("data", "solver", "experiment")
-        }
+        names = {group: tree.hydra.runtime.choices.get(group) for group in ("data", "solver", "experiment")}
         label = " ".join(text for text in own if text not in common) or f"solver={names['solver']}"
         jobs.setdefault(signature, Job(label, config, names, overrides))
     require(not idle_lam, "lam has no effect on this data set")
 
     modules = {module for job in jobs.values() for module in _shipped_modules(job)}
-    return list(jobs.values()), Launch(token, out, sweep, modules=tuple(sorted(modules))), _hydra_of(composed)
+    return list(jobs.values()), Launch(token, out, sweep, modules=tuple(sorted(modules))), _hydra_of(first)
 
 
 def folder_name(overrides: list[str]) -> str:
@@ -72,17 +69,22 @@ def folder_name(overrides: list[str]) -> str:
     return full if short == full else f"{short}-{digest}"
 
 
-def _expand(command: Command, master: DictConfig, typed: list[str]) -> list[list[str]]:
-    """The grid of an experiment's parameters, narrowed by the command line."""
+def _expand(command: Command, typed: list[str]) -> list[list[str]] | None:
+    """The grid of an experiment's parameters, narrowed by the command line; None for a plain run."""
+    # A key inside a group may belong to an option that only the grid chooses.
+    outer = [text for text in typed if "." not in _key(text) or _key(text).startswith("hydra")]
+    master = command.compose(outer, RunMode.MULTIRUN if command.arguments.multirun else RunMode.RUN)
     require(master.hydra.runtime.choices["hydra/sweeper"] == "basic", "only the basic sweeper is supported")
     with in_one_line():
         grid = [f"{key}={values}" for key, values in (master.hydra.sweeper.params or {}).items()]
         if not grid and not command.arguments.multirun:
-            return [typed]
+            return None
         for_hydra = [override for override in typed if _key(override).startswith("hydra")]
         parser = OverridesParser.create(command.hydra.config_loader)
         parsed = parser.parse_overrides(grid + [override for override in typed if override not in for_hydra])
         axes = {override.get_key_element(): override for override in parsed}.values()
+        several = any(axis.key_or_group == "experiment" and axis.is_sweep_override() for axis in axes)
+        require(not several, "each experiment has a grid of its own: run one at a time")
         sweeps = [axis.sweep_iterator() for axis in axes if axis.is_discrete_sweep()]
         size = prod(len(list(islice(values, MAX_JOBS + 1))) for values in sweeps)
         require(size, "the sweep has no jobs: a range or a glob is empty")

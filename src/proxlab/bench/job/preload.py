@@ -1,22 +1,34 @@
-"""Imported last by the fork server, so that no job pays for these steps. Nothing here may start a thread."""
+"""What the fork server does once, so that no job has to. Nothing here may start a thread."""
 
 import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
+from importlib import import_module
 
-from numba.core.registry import cpu_target
+from proxlab.bench.child import PRELOAD
 
-from proxlab.bench.job import execute, identity, machine  # noqa: F401
 
-cpu_target.target_context.refresh()
-machine.installation()
-machine.native_pools()
+def preload(modules: list[str]) -> None:
+    gc.disable()  # a quarter of the time of these imports would go on collecting nothing
+    from numba.core.registry import cpu_target
 
-# Jobs run the code as it is now, so their identities must not follow later edits.
-for name, module in list(sys.modules.items()):
-    if name.startswith("proxlab.") and module.__file__:
-        identity.read_source(module.__file__)
+    from proxlab.bench.job import execute, identity, machine  # noqa: F401
 
-gc.freeze()
-atexit.register(os._exit, 0)  # unloading torch would keep the terminal waiting
+    for name in modules:
+        with suppress(ImportError):  # the job that needs it will say so
+            import_module(name)
+    cpu_target.target_context.refresh()
+    machine.installation()
+    machine.native_pools()
+    # Jobs run the code as it is now, so their identities must not follow later edits.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("proxlab.") and module.__file__:
+            identity.read_source(module.__file__)
+    gc.freeze()
+    gc.enable()
+    atexit.register(os._exit, 0)  # unloading torch would keep the terminal waiting
+
+
+preload(os.environ.get(PRELOAD, "").split())

@@ -1,7 +1,6 @@
 """Run jobs on the configured launcher, and end with an outcome for every one."""
 
 import os
-import tempfile
 from collections import Counter
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, suppress
@@ -9,6 +8,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
@@ -52,13 +52,9 @@ class Sweep:
             return [self._account_for(board, index) for index in range(len(self.jobs))]
 
     def _scratch(self, stack: ExitStack) -> Path:
-        if self.kind != "SlurmLauncher":
-            return Path(
-                stack.enter_context(
-                    tempfile.TemporaryDirectory(prefix="proxlab-", ignore_cleanup_errors=True)
-                )
-            )
-        return slurm.folder(self.launch)
+        if self.kind == "SlurmLauncher":
+            return slurm.folder(self.launch)
+        return Path(stack.enter_context(TemporaryDirectory(prefix="proxlab-", ignore_cleanup_errors=True)))
 
     def _post(self, board: Board) -> list[int]:
         """Jobs on the same data go one after the other, so that a worker loads them once."""
@@ -86,9 +82,7 @@ class Sweep:
         for _ in range(1 + POOL_RESTARTS):
             with suppress(BrokenExecutor):
                 returns = self._launcher(work).launch([[f"index={i}"] for i in pending], 0)
-                self.outcomes |= {
-                    index: job.return_value for index, job in zip(pending, returns, strict=True)
-                }
+                self.outcomes.update(zip(pending, (job.return_value for job in returns), strict=True))
             if not (pending := [index for index in pending if not self._outcome(board, index)]):
                 return
 
