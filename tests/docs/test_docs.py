@@ -1,0 +1,95 @@
+"""The commands and code of the docs work. Those in `text` blocks take hours, so are only planned."""
+
+import re
+import shlex
+import subprocess
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+
+from proxlab.cli.command import Command, Parser
+from proxlab.cli.plan import plan
+from proxlab.cli.run import PATHS
+from proxlab.data.ellipses import Ellipses
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PROGRAMS = entry_points(group="console_scripts")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def commands(page, language):
+    lines = "".join(blocks(page, language)).replace("\\\n", "").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def pages_with(language):
+    return pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, language)], ids=lambda p: p.name)
+
+
+def make(*words):
+    """In the environment that is running, which is installed already."""
+    command = ["make", f"VENV={sys.prefix}", f"--assume-old={sys.prefix}/.installed", *words]
+    subprocess.run(command, check=True)
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """An empty folder that looks like a checkout, with a user's scan and sinogram in it."""
+    for name in ("Makefile", "make", "examples", "pyproject.toml", "constraints.txt"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    scan = nibabel.Nifti1Image(np.random.default_rng(0).normal(100, 1, (4, 4, 2, 60)), np.eye(4))
+    scan.header.set_zooms((1, 1, 1, 2))
+    scan.to_filename(tmp_path / "scan.nii.gz")
+    np.save(tmp_path / "sinogram.npy", Ellipses(size=48, n_val=1, n_test=1).splits.test.problem.x[0])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("PYTHONPATH", "")
+    return tmp_path
+
+
+@pages_with("sh")
+def test_shell_commands_run_and_leave_their_output(page, clone):
+    for program, *words in commands(page, "sh"):
+        if program == "make":
+            make(*words, *["--dry-run"] * (words == ["test"]))  # which is running now
+        elif program != "source":
+            PROGRAMS[program].load()(words)
+        assert all((clone / word[4:]).exists() for word in words if word.startswith("out="))
+    if page.name == "README.md":
+        assert (clone / "outputs/demo/report/demo_convergence.pdf").exists()
+
+
+@pages_with("python")
+def test_python_runs(page, clone):
+    for block in blocks(page, "python"):
+        exec(block, names := {})
+        assert any(getattr(value, "__module__", "").startswith("proxlab") for value in names.values())
+
+
+@pytest.mark.parametrize(
+    "words", [w for p in PAGES for w in commands(p, "text") if w[0] == "proxlab"], ids=" ".join
+)
+def test_long_commands_make_valid_jobs(words, clone):
+    jobs, _, _ = plan(Command("config", Parser("", sweeps=True).parse_intermixed_args(words[1:]), PATHS))
+    assert jobs and all(job.check() is None for job in jobs)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_make_targets_exist(page):
+    text = page.read_text(encoding="utf-8")
+    rules = "".join(path.read_text() for path in [ROOT / "Makefile", *ROOT.glob("make/*.mk")])
+    assert set(re.findall(r"`make ([\w-]+)", text)) <= set(re.findall(r"^([\w-]+):", rules, re.M))
+    for target, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
