@@ -16,6 +16,8 @@ from proxlab.training.log_gap import LogGap, resample
 
 VALIDATE_EVERY = 10
 FULL_BUDGET_DEPTH = 5
+THREADED_ENTRIES = 2**16
+"""Below this one thread is quicker, and gives the same weights however the cores are shared out."""
 
 
 class Layerwise(Training):
@@ -57,6 +59,14 @@ class Layerwise(Training):
         )
 
     def training_step(self, batch: Any) -> None:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(threads if self.train_loss.problem.x.numel() > THREADED_ENTRIES else 1)
+        try:
+            self._train_rung()
+        finally:
+            torch.set_num_threads(threads)
+
+    def _train_rung(self) -> None:
         *earlier, rung = self.solver.rungs()[: self.current_epoch + 1]
         parameters = list(rung.layers.parameters())
         given = parameters_to_vector(parameters).detach()
