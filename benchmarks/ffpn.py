@@ -113,9 +113,7 @@ def convergence(name: str) -> None:
             solver.summary(),
         )
         solver.depth, solver.tol = 500, 1e-5
-        print(
-            f"{model}: 1e-5 after {sum(1 for _ in solver.iterates(test.problem))} steps at most"
-        )
+        print(f"{model}: 1e-5 after {sum(1 for _ in solver.iterates(test.problem))} steps at most")
         solver.tol = 0.0
         before, final = deque(solver.iterates(test.problem), 2)
         move = float(((final - before).norm(dim=(1, 2)) / final.norm(dim=(1, 2))).max())

@@ -2,10 +2,12 @@ import csv
 import hashlib
 import io
 import json
+import subprocess
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import h5py
 import nibabel
@@ -269,6 +271,18 @@ def test_a_broken_download_resumes(zenodo, tmp_path, ranges):
         download(tmp_path, record=f"{zenodo.url}/record")
     assert zenodo.starts == [0, 1000 * ranges]
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"ground_truth_test.zip": CONTENT}
+
+
+def test_the_make_target_downloads(zenodo, tmp_path):
+    settings = [
+        f"LODOPAB={tmp_path}",
+        f"LODOPAB_RECORD={zenodo.url}/record",
+        f"BIN={Path(sys.executable).parent}",
+    ]
+    subprocess.run(
+        ["make", "-f", "make/ct.mk", "lodopab", *settings], cwd=Path(__file__).parents[2], check=True
+    )
+    assert (tmp_path / "ground_truth_test.zip").read_bytes() == CONTENT
 
 
 def test_a_wrong_checksum_leaves_no_file_and_replaces_none(zenodo, tmp_path):

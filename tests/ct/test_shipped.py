@@ -15,7 +15,7 @@ from proxlab.problems.tomography import Tomography, psnr, ssim
 from proxlab.shipped import NAMES, model_path
 from proxlab.solvers.ct.tv import TV
 
-PUBLISHED_SSIM = {"ellipses": 0.0, "chest": 0.0}
+PUBLISHED_SSIM = {"ellipses": 0.857, "chest": 0.844}
 
 
 @pytest.mark.parametrize("name", NAMES)

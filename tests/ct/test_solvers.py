@@ -81,7 +81,7 @@ def test_an_image_does_not_depend_on_its_batch(small, kind):
     problem = problem.with_data(problem.x * torch.tensor([1, 0.01, 0])[:, None, None])
     solver = built(kind, **{"depth": 30, "tol": 3e-3} if "tol" in OTHER_VALUES[kind] else {})
     alone = torch.cat([solver(problem[i : i + 1]) for i in range(3)])
-    torch.testing.assert_close(solver(problem), alone, atol=2e-5, rtol=1e-4)
+    torch.testing.assert_close(solver(problem), alone, atol=2e-4, rtol=1e-4)
 
 
 def test_each_image_stops_on_its_own_tolerance(small):

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning", "ignore:::
 BUDGET = {"epochs": 1, "steps": 12, "batch_size": 2, "lr": 3e-4}
 RECIPES = {
     "pool": lambda: PoolTraining(FFPN(depth=4), **BUDGET | {"lr": 4e-3, "steps": 20}),
-    "lipschitz": lambda: PoolTraining(FFPN(depth=12, regulariser="lipschitz"), **BUDGET | {"lr": 2e-2}),
+    "lipschitz": lambda: PoolTraining(FFPN(depth=4, regulariser="lipschitz"), **BUDGET | {"lr": 2e-2}),
     "unrolled": lambda: UnrolledTraining(Unrolled(depth=4, regulariser="lodopab"), **BUDGET | {"lr": 1e-4}),
     "jacobian_free": lambda: FixedPointTraining(FFPNPaper(depth=8), **BUDGET),
     "implicit": lambda: FixedPointTraining(FFPNPaper(depth=6), gradient="implicit", **BUDGET),

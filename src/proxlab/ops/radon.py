@@ -115,8 +115,9 @@ class Radon(Operator):
             kind = values.dtype, values.device
             if kind not in self._matrices:
                 self._matrices[kind] = sparse_matrices(self, values)
-            product = self._matrices[kind][transposed] @ values.flatten(1).T.contiguous()
-            return product.T.contiguous().unflatten(1, wanted)
+            # A lone image goes as a vector, which is twice as fast as a matrix of one column.
+            product = self._matrices[kind][transposed] @ values.flatten(1).T.squeeze(1).contiguous()
+            return product.t().contiguous().view(-1, *wanted)
         if values.device.type != "cpu":
             return (back_project_by_view if transposed else project_by_view)(self, values)
         # Importing numba takes longer than a small reconstruction.
