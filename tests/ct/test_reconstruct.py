@@ -221,7 +221,7 @@ BAD = {
     "needs model=": (X, {"solver": "ffpn"}),
     "neither a file": (X, {"model": "head"}),
     "not solver=tv": (X, {"model": "ellipses", "solver": "tv"}),
-    "solver=tv serves any": (X, {"model": "ellipses"}),
+    "or use solver=tv": (X, {"model": "ellipses"}),
     "weight= is for": (X, {"solver": "fbp", "weight": 1}),
 }
 

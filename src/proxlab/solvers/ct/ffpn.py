@@ -55,7 +55,7 @@ class FFPN(FixedPoint):
             <= min(2 / here.views, 1.1 / fewest) * 180,
         }
         unmet = [need for need, met in needs.items() if not met]
-        require(not unmet, f"the model needs {'; '.join(unmet)}. solver=tv serves any geometry")
+        require(not unmet, f"the model needs {'; '.join(unmet)}: check size= and detector=, or use solver=tv")
 
     def step_for(self, problem: Tomography, autocast: bool = False) -> "_Step":
         return _Step(self, problem, autocast)
