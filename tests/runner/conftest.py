@@ -56,6 +56,8 @@ class Lab:
     def start(self, *words, **options):
         """Run proxlab as a terminal would, in a process group of its own."""
         command = [Path(sys.executable).with_name("proxlab"), *arguments_for(words)]
+        # Tests that were started in the background ignore Ctrl-C, and the command would inherit that.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         self.processes.append(
             subprocess.Popen(command, text=True, start_new_session=True, **pipes, **options)

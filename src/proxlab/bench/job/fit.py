@@ -1,7 +1,9 @@
 """Train a solver with Lightning, from the start or from where it stopped."""
 
 import logging
+import os
 import re
+import sys
 import time
 import warnings
 from typing import Any
@@ -52,7 +54,7 @@ class Fit:
             # Not Slurm's environment: requeueing is the launcher's business.
             "plugins": [AtomicIO(), LightningEnvironment()],
         }
-        options["callbacks"] = [*options.get("callbacks", ()), Progress(link), self.resumable]
+        options["callbacks"] = [*options.get("callbacks", ()), Progress(link), QuickExit(), self.resumable]
         logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*LeafSpec")
@@ -102,6 +104,14 @@ class Relay(Logger):
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """The config is in the run files already."""
+
+
+class QuickExit(Callback):
+    """A DDP process ends without unloading Python, during which gloo's threads may abort it."""
+
+    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.strategy.launcher:
+            sys.exit = os._exit  # type: ignore[assignment]
 
 
 class Progress(Callback):
