@@ -3,6 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
+CUDA := $(VENV)/.cuda
+# Each job takes up to 0.9 GB.
+JOBS ?= 2
+PARALLEL := hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS)
 
 .PHONY: install demo paper figures test lint bench bench-tv bench-report bench-timings bench-gpu
 .DEFAULT_GOAL := install
@@ -14,18 +18,18 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-$(PEERS): $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
+$(PEERS) $(CUDA): $(VENV)/.%: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@
 
 # Finished jobs are skipped, so running either again only finishes what is left.
 demo: $(INSTALLED)
-	$(BIN)/proxlab -m experiment=demo hydra/launcher=joblib out=outputs/demo
+	$(BIN)/proxlab -m experiment=demo $(PARALLEL) out=outputs/demo
 	$(BIN)/proxlab-report runs=outputs/demo overwrite=true
 
 paper: $(INSTALLED)
 	for name in simulation iterative norm_ratio inexact_prox; do \
-		$(BIN)/proxlab -m experiment=$$name hydra/launcher=joblib out=outputs/paper/$$name || exit; \
+		$(BIN)/proxlab -m experiment=$$name $(PARALLEL) out=outputs/paper/$$name || exit; \
 	done
 	$(BIN)/proxlab-report runs=outputs/paper overwrite=true
 
@@ -56,7 +60,9 @@ bench-report: $(INSTALLED)
 bench-timings: $(INSTALLED)
 	$(BIN)/python benchmarks/timings.py
 
-bench-gpu: $(INSTALLED)
+test-gpu: $(CUDA)
+
+bench-gpu: $(CUDA)
 	$(BIN)/python benchmarks/gpu.py
 
 include $(wildcard make/*.mk)

@@ -7,6 +7,7 @@ from programs import measure
 from timing import show
 
 PLANS = {"demo": (["demo"], 180), "paper": (["simulation", "iterative", "norm_ratio", "inexact_prox"], 1800)}
+PARALLEL = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
 
 
 def main(plan: str = "demo") -> None:
@@ -17,7 +18,7 @@ def main(plan: str = "demo") -> None:
                 "proxlab",
                 "-m",
                 f"experiment={name}",
-                "hydra/launcher=joblib",
+                *PARALLEL,
                 f"out=outputs/{name}",
                 cwd=folder,
             )

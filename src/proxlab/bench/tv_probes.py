@@ -31,12 +31,14 @@ def norm_ratio(solver: Solver, data: Simulated, sizes: list[int], draws: int) ->
     return {"k": ks, "ratio": [A.synthesis.squared_norm / A.squared_norm for A in operators]}
 
 
+@torch.no_grad()
 def inner_error(solver: InexactPGD, data: ProblemData) -> Table:
     """For each outer layer, the mean prox objective of the inner network's answer, less its minimum."""
     errors = [_mean_gap(prox, u) for prox, u in _prox_problems(solver, data)]
     return {"layer": list(range(1, len(errors) + 1)), "error": errors}
 
 
+@torch.no_grad()
 def inner_depth(solver: InexactPGD, data: ProblemData) -> Table:
     """The ISTA steps after which that error, over the inputs of all layers, is under each accuracy."""
     layers = [prox for prox, _ in _prox_problems(solver, data)]
@@ -52,6 +54,7 @@ def inner_depth(solver: InexactPGD, data: ProblemData) -> Table:
     return {"accuracy": list(ACCURACIES[: len(depths)]), "inner_depth": depths}
 
 
+@torch.no_grad()
 def across_lam(solver: Solver, data: ProblemData, low: float, high: float, count: int) -> Table:
     """The test gap at `count` evenly spaced lams; for a network of one lam, at that lam."""
     test: Any = data.splits.test.problem
@@ -61,6 +64,7 @@ def across_lam(solver: Solver, data: ProblemData, low: float, high: float, count
     return {"lam": lams, "gap": [_mean_gap(problem, solver(problem)) for problem in problems]}
 
 
+@torch.no_grad()
 def shift(solver: Solver, data: Simulated, key: str, values: list[float]) -> Table:
     """The test gap when the test signals alone are drawn with other values of `snr` or `nonzeros`."""
     require(isinstance(data, Simulated), "the shift experiment needs data=simulated")

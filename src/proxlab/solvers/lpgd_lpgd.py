@@ -22,7 +22,7 @@ from proxlab.solvers.weights import Free, Step
 
 INNER_REACH = 0.03
 """An inner layer acts `inner_depth` times, so its parameters move it by this over that depth."""
-MAX_KEPT_ENTRIES = 3 * 10**7
+MAX_KEPT_ENTRIES = 13 * 10**6
 """Past this many inner iterates' entries, training recomputes them in the backward pass."""
 
 
