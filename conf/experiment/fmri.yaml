@@ -12,5 +12,5 @@ data:
 hydra:
   sweeper:
     params:
-      solver: pgd,apgd,lpgd_taut
+      solver: lpgd_taut,exact,pgd,apgd
       solver.start: pinv,zero

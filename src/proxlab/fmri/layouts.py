@@ -170,4 +170,12 @@ class Table(Layout):
         return str(self.table.columns[self.columns[column]])
 
     def write(self, result: pd.DataFrame, path: Path) -> None:
-        result.to_csv(path, sep="\t", index=False, float_format="%.10g", na_rep="n/a")
+        values = result.to_numpy()
+        plain = values.dtype.kind == "f" and not np.isnan(values).any()
+        with path.open("w", encoding="utf-8", newline="") as file:
+            # numpy formats a whole row at once, where pandas takes each cell in turn.
+            (result[:0] if plain else result).to_csv(
+                file, sep="\t", index=False, float_format="%.10g", na_rep="n/a"
+            )
+            if plain:
+                np.savetxt(file, values, "%.10g", "\t")

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 from proxlab.ops.radon import Radon
+from proxlab.ops.ssim import mean_ssim
 from proxlab.problems.base import Problem
-
-SSIM_WINDOW = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +30,5 @@ def psnr(estimate: Tensor, truth: Tensor) -> Tensor:
 
 def ssim(estimate: Tensor, truth: Tensor) -> Tensor:
     """Wang et al.'s index for each image with scikit-image's defaults, for a data range of 1."""
-    a, b = estimate.double(), truth.double()
-    moments = torch.stack([a, b, a * a + b * b, a * b], 1)
-    for window in (SSIM_WINDOW, 1), (1, SSIM_WINDOW):
-        moments = avg_pool2d(moments, window, stride=1)
-    mean_a, mean_b, squares, product = moments.unbind(1)
-    unbiased = SSIM_WINDOW**2 / (SSIM_WINDOW**2 - 1)
-    variances = unbiased * (squares - mean_a**2 - mean_b**2)
-    covariance = unbiased * (product - mean_a * mean_b)
-    luminance = (2 * mean_a * mean_b + 0.01**2) / (mean_a**2 + mean_b**2 + 0.01**2)
-    return (luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2)).mean((1, 2))
+    a, b = (images.double().contiguous().numpy(force=True) for images in (estimate, truth))
+    return torch.from_numpy(mean_ssim(a, b)).to(estimate.device)

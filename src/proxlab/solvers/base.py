@@ -46,6 +46,14 @@ class Solver(nn.Module):
         """Yield the batch's estimate after each step, `depth` times at most."""
         raise NotImplementedError
 
+    def summary(self) -> dict[str, float]:
+        """Its own account of the batch that it has just solved; a run averages this over its batches."""
+        return {}
+
+    def diagnosis(self) -> dict[str, float]:
+        """The same for what is costly to measure; a run asks after its first batch alone."""
+        return {}
+
     def rungs(self) -> Sequence["Solver"]:
         """What the benchmark traces: a grown network has one solver for each depth it was trained for."""
         return [self]

@@ -54,7 +54,7 @@ class Unrolled(FFPNPaper):
         super().__init__(depth=depth, tol=0.0, regulariser=regulariser, projection=projection)
 
     def summary(self) -> dict[str, float]:
-        return {name: value for name, value in super().summary().items() if name != "converged"}
+        return {}  # it has no tolerance to converge to
 
 
 @dataclass

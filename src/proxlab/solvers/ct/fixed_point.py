@@ -83,10 +83,10 @@ class FixedPoint(Stopping):
                 return
             yield estimate
 
-    def summary(self) -> dict[str, float]:
+    def diagnosis(self) -> dict[str, float]:
         problem, u = self._last
         norms, radii = jacobian_norms(self.step_for(problem), u)
-        return super().summary() | {
+        return {
             "jacobian_norm": float(norms.max()),
             "jacobian_radius": float(radii.max()),
         }
