@@ -74,7 +74,7 @@ def published(name: str) -> None:
     u = torch.cat([solver(test.problem[i : i + 1]) for i in range(len(test))])
     miss = float((psnr(u, test.truth) - expected).abs().max())
     show(f"{name}: ffpn_paper's largest miss", f"{miss:.4f} dB", "the authors' code", "0.05 dB", miss <= 0.05)
-    print(f"{name}: ffpn_paper {solver.summary()}")
+    print(f"{name}: ffpn_paper {solver.summary() | solver.diagnosis()}")
     theirs, ours = scores(u, test), scores(load(name).solver(test.problem), test)
     gain = ours[0] - theirs[0]
     show(
@@ -110,7 +110,7 @@ def convergence(name: str) -> None:
         print(
             "{}: PSNR {:.2f}, SSIM {:.3f}".format(model, *scores(steps[-1], test)),
             f"{len(steps)} steps,",
-            solver.summary(),
+            solver.summary() | solver.diagnosis(),
         )
         solver.depth, solver.tol = 500, 1e-5
         print(f"{model}: 1e-5 after {sum(1 for _ in solver.iterates(test.problem))} steps at most")

@@ -176,9 +176,9 @@ def _explain(error: BaseException) -> str:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         return f"{group}={option} is not one of {', '.join(error.options)}"
     if isinstance(cause, ConfigAttributeError | ConfigKeyError):
-        return _unknown_key(str(cause.full_key), cast(DictConfig, cause.parent_node or {}).keys())
+        return _unknown_key(str(cause.full_key), map(str, cast(DictConfig, cause.parent_node or {})))
     if sweep := re.match("(?:Ambiguous value for argument|Sweep parameters) '(.*)'", first):
         return f"{sweep[1]} has several values: write a list as [A,B]; `proxlab -m` sweeps over them"
     if isinstance(error, yaml.YAMLError):
         return " ".join(str(error).split())
-    return ": ".join(filter(None, [first, cause and _explain(cause)]))
+    return ": ".join(filter(None, [first, _explain(cause) if cause else None]))

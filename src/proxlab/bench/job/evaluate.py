@@ -88,8 +88,10 @@ class Evaluation:
             self.batches.append(batch)
             if batch.diverged:
                 return
-            for name, value in getattr(rung, "summary", dict)().items():
+            for name, value in rung.summary().items():
                 self.summary[name] += float(value) * batch.size / len(self.test)
+            if rows == self.rows[0]:
+                self.summary.update({name: float(value) for name, value in rung.diagnosis().items()})
         if len(self.rows) == 1 and batch.columns["seconds"][-1] < BRIEF_SECONDS:
             for _ in range(RETIMINGS):
                 retime(batch, rung, self.test.problem[:])
