@@ -47,12 +47,14 @@ lint: $(INSTALLED)
 
 bench: bench-tv bench-report
 
-# The k8 figures need the reference file: set PROXLAB_TEST_DATA.
+# Several benchmarks read real data, which by default lie where .ci/run expects them.
+bench-%: export PROXLAB_TEST_DATA ?= $(realpath ../shared)
+
 bench-tv: $(PEERS)
 	$(BIN)/python benchmarks/prox.py
 	$(BIN)/python benchmarks/solve.py
-	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/demo.py
+	$(BIN)/python benchmarks/networks.py
 
 bench-report: $(INSTALLED)
 	$(BIN)/python benchmarks/report.py

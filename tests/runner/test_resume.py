@@ -1,16 +1,18 @@
 """The same command finishes what is left, reuses nothing stale, and replaces nothing unasked."""
 
 import errno
+import multiprocessing
 import os
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
-from proxlab.bench import folder
+from proxlab.bench import child, folder
 
 LEARNED = "solver=learned_shrink"
 EPOCHS = [f"epoch {epoch}" for epoch in range(4)]
@@ -65,6 +67,28 @@ def test_a_job_killed_in_a_write_leaves_no_half_file(lab, unbroken, name):
     lab(LEARNED)
     assert name.endswith(".ckpt") or not epochs(lab)
     unbroken()
+
+
+def test_ctrl_c_in_a_write_leaves_no_half_file(lab, unbroken):
+    gate = lab.hold_at("writing")
+    process = lab.start(LEARNED, env=os.environ | {"TOY_KILL_WRITING": "curve.csv"})
+    lab.until(lambda: "writing" in lab.journal())
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait() == 130
+    assert lab.result()["status"] == "interrupted" and not Path("run/curve.csv").exists()
+    gate.unlink()
+    lab(LEARNED)
+    unbroken()
+
+
+def test_training_logs_that_were_not_read_yet_are_kept():
+    ours, theirs = multiprocessing.Pipe()
+    link, rows = child.Link(theirs), []
+    link.tell("log", {"step": 1})
+    link.tell("progress", "training", 0.5)
+    link.tell("log", {"step": 2})
+    child._keep_unread_logs(ours, SimpleNamespace(log=rows.append))
+    assert rows == [{"step": 1}, {"step": 2}]
 
 
 SMALL_CT = "data=ellipses data.size=32 data.views=8 data.n_val=2 data.n_test=2 depth=3"

@@ -11,10 +11,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from hydra.core.utils import env_override
@@ -86,8 +88,18 @@ def run_child(supervisor: object, log: Path, *arguments: Any) -> int:
         child.join()
         code = child.exitcode or 0
         child.close()
-        ours.close()
+        _keep_unread_logs(ours, supervisor)
     return code
+
+
+def _keep_unread_logs(connection: Connection, supervisor: Any) -> None:
+    """A Ctrl-C can leave messages about epochs that are saved already, and so will not be repeated."""
+    os.set_blocking(connection.fileno(), False)
+    with connection, suppress(EOFError, OSError, UnpicklingError):
+        while True:
+            method, values, _ = connection.recv()
+            if method == "log":
+                supervisor.log(*values)
 
 
 def redirect_output(log: Path) -> None:

@@ -50,6 +50,7 @@ def sabotage_writes():
         def die_halfway(draft, path):
             if path.name == name:
                 os.truncate(draft, draft.stat().st_size // 2)
+                reach("writing")
                 os.kill(os.getpid(), signal.SIGKILL)
             return replace(draft, path)
 
