@@ -4,9 +4,10 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 CUDA := $(VENV)/.cuda
-# Each job takes up to 0.9 GB.
-JOBS ?= 2
-PARALLEL := hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS)
+PARALLEL = hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS)
+# How many jobs run at once, to stay under 2 GB: the deepest lpgd_lpgd takes 0.9 GB.
+demo: JOBS ?= 2
+paper: JOBS ?= 1
 
 .PHONY: install demo paper figures test lint bench bench-tv bench-report bench-timings bench-gpu
 .DEFAULT_GOAL := install

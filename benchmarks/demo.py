@@ -7,18 +7,19 @@ from programs import measure
 from timing import show
 
 PLANS = {"demo": (["demo"], 180), "paper": (["simulation", "iterative", "norm_ratio", "inexact_prox"], 1800)}
-PARALLEL = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+JOBS = {"demo": 2, "paper": 1}
 
 
 def main(plan: str = "demo") -> None:
     experiments, limit = PLANS[plan]
+    parallel = "hydra/launcher=joblib", f"hydra.launcher.n_jobs={JOBS[plan]}"
     with TemporaryDirectory() as folder:
         steps = [
             measure(
                 "proxlab",
                 "-m",
                 f"experiment={name}",
-                *PARALLEL,
+                *parallel,
                 f"out=outputs/{name}",
                 cwd=folder,
             )
