@@ -1,6 +1,9 @@
-"""The two ways in which a job ends early without a fault in proxlab."""
+"""The two ways in which a job ends early without a fault in proxlab, and checks that raise the first."""
 
+import math
 from collections.abc import Iterable
+from numbers import Real
+from typing import TypeGuard
 
 
 class InputError(ValueError):
@@ -19,3 +22,8 @@ def require(condition: object, message: str) -> None:
 def require_choice(key: str, value: object, choices: Iterable[object]) -> None:
     options = list(choices)
     require(value in options, f"{key}={value} is not one of {', '.join(map(str, options))}")
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    """Whether this is a finite real number, Python's or numpy's. True and False are not."""
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
