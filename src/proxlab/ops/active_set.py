@@ -9,8 +9,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
+
+from proxlab.ops.jit import jit
 
 SINGULAR = 1e-13
 """A column is taken to depend on the support when this share of its squared norm is left."""
@@ -19,13 +21,12 @@ BATCH = 0.25
 CHUNKS_A_THREAD = 8
 
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
 }
-kernel = njit(**_OPTIONS)
-inlined = njit(**_OPTIONS, forceinline=True)
+kernel = jit(**_OPTIONS)
+inlined = jit(**_OPTIONS, forceinline=True)
 
 
 @inlined
@@ -195,7 +196,7 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
                 factor[i, j] = 0.0
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(nogil=True, parallel=True)
 def solve_threaded(
     gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool, threads: int
 ) -> None:

@@ -7,9 +7,10 @@ transposed and moved between cores.
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
 
+from proxlab.ops.jit import jit
 from proxlab.ops.prox_kernels import kernel, prox_row, threaded
 
 STRIP = 32
@@ -19,7 +20,7 @@ SHARED, Q, AHEAD, V, U, FLAT = range(6)
 """The planes of `state`. SHARED holds q̄ before a row sweep and v + q̄ after it. Q and AHEAD hold q and q̄,
 transposed. V and U are written only to be certified, and FLAT is u averaged over its regions."""
 
-summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+summing = jit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 @kernel

@@ -8,8 +8,10 @@ are scalar code that also compiles for CUDA.
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
+
+from proxlab.ops.jit import jit
 
 SHORT = 32
 """Rows up to this length are solved many at a time, without branches."""
@@ -17,9 +19,9 @@ LANES = 64
 RESCANS = 4
 """How often `scan` may read each entry, on average, before `funnel` takes over."""
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
-threaded = njit(cache=True, nogil=True, parallel=True)
+kernel = jit(nogil=True, error_model="numpy")
+inlined = jit(nogil=True, error_model="numpy", forceinline=True)
+threaded = jit(nogil=True, parallel=True)
 
 
 @inlined
