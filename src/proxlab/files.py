@@ -1,18 +1,100 @@
-"""Writing files whole or not at all."""
+"""Writing results: check the destination before any work, then write each file whole or not at all.
+
+Imports nothing heavy, so that a refusal comes at once.
+"""
 
 import json
+import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import shutil
+import socket
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from proxlab.errors import InputError, require
+
+DRAFT = ".draft-"
+DRAFT_OWNER = re.compile(r"\.draft-(?:on(?P<machine>[0-9a-f]{8})-)?(?P<pid>\d{1,7})-")
+"""Release 0.1.0 wrote the process id alone."""
+DRAFT_ENDING = 50
+"""Characters of a file's name that its draft keeps. At 4 bytes each, they fit a name of 255 bytes."""
+ABANDONED_AFTER = 7 * 24 * 3600
+"""Seconds. Another machine's processes cannot be seen, but none takes a week over one file."""
+
+
+def check_destination(
+    files: Iterable[Path], inputs: Iterable[Any] = (), overwrite: Any = False
+) -> list[Path]:
+    """Refuse, with nothing changed, unless all of `files` may be written. Return those that exist already.
+
+    `inputs` are never replaced or joined, whatever `overwrite` says; those that are no paths are passed over.
+    Drafts that a killed run left beside `files` are cleared.
+    """
+    require(isinstance(overwrite, bool), f"overwrite={overwrite} must be true or false")
+    files = list(files)
+    folders = list(dict.fromkeys(file.parent for file in files))
+    for folder in folders:
+        check_writable(folder)
+    existing = [file for file in files if _is_taken(file)]
+    for given in inputs:
+        if isinstance(given, str | Path):
+            source = Path(os.path.expanduser(given))  # noqa: PTH111 (Path would fail on ~nobody)
+            for file in existing:
+                require(not _same(file, source), f"{file} is an input: choose another out=")
+            for folder in folders:
+                require(not _same(folder, source), f"{folder} holds the input files: choose another out=")
+    for file in existing:
+        require(not file.is_dir(), f"{file} is a folder: choose another out=")
+    for file in existing:
+        require(overwrite, f"{file} exists: choose another out=, or add overwrite=true to replace it")
+    for folder in folders:
+        clear_drafts(folder)
+    return existing
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse unless files can be made in `folder`, which need not exist yet. Nothing is left behind."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if _is_taken(path))
+    require(nearest.is_dir(), f"{nearest} is a file, not a folder: choose another out=")
+    try:
+        # Permissions do not tell of a read-only mount or a full disk. Only trying does.
+        with tempfile.TemporaryFile(buffering=0, prefix=DRAFT, dir=nearest) as trial:
+            trial.write(b"trial")
+    except OSError as error:
+        raise InputError(f"cannot write in {nearest} ({error.strerror}): choose another out=") from error
+
+
+def _is_taken(path: Path) -> bool:
+    """A broken link takes its name too."""
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise InputError(f"cannot write {path} ({error.strerror}): choose another out=") from error
+    return True
+
+
+def _same(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except (OSError, ValueError):
+        return False
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling with the same ending, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{os.getpid()}-{path.name}")
+    whole_name = zlib.crc32(os.fsencode(path.name))
+    draft = path.with_name(f"{draft_prefix()}{whole_name:08x}-{path.name[-DRAFT_ENDING:]}")
     try:
         yield draft
         draft.replace(path)
@@ -20,6 +102,68 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def draft_prefix() -> str:
+    """How this process's drafts begin. It tells `clear_drafts` whom to ask about."""
+    return f"{DRAFT}on{_machine()}-{os.getpid()}-"
+
+
+def clear_drafts(folder: Path) -> None:
+    """Remove the drafts whose writers are dead."""
+    for draft in folder.glob(f"{DRAFT}*"):
+        with suppress(OSError):  # someone else's to remove, or removed just now
+            if _is_abandoned(draft):
+                if draft.is_dir():
+                    shutil.rmtree(draft)
+                else:
+                    draft.unlink()
+
+
+def _is_abandoned(draft: Path) -> bool:
+    owner = DRAFT_OWNER.match(draft.name)
+    if owner is None:
+        return False
+    if owner["machine"] in (None, _machine()):
+        return not _is_alive(int(owner["pid"]))
+    return time.time() - draft.lstat().st_mtime > ABANDONED_AFTER
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)  # sends nothing
+        # A killed process keeps its id, in the state Z, until its parent asks how it ended.
+        return "\nState:\tZ" not in Path(f"/proc/{pid}/status").read_text(errors="replace")
+    except ProcessLookupError:
+        return False
+    except OSError:  # another user's process, or a system without /proc
+        return True
+
+
+@cache
+def _machine() -> str:
+    """Equal for processes that see each other's ids. Containers may share a host name, but not their ids."""
+    namespace = Path("/proc/self/ns/pid")
+    place = f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else ''}"
+    return f"{zlib.crc32(place.encode()):08x}"
+
+
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as draft:
-        draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        draft.write_text(to_json(content), encoding="utf-8")
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON: NaN and infinity become null."""
+    return json.dumps(plain(content), indent=2, allow_nan=False) + "\n"
+
+
+def plain(value: Any, not_finite: Callable[[float], Any] = lambda _: None) -> Any:
+    """`value` in the types that JSON holds, with `not_finite(x)` for each x that is NaN or infinite."""
+    if hasattr(value, "tolist"):  # numpy's and torch's arrays and numbers
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item, not_finite) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, not_finite) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    return not_finite(value) if isinstance(value, float) and not math.isfinite(value) else value
