@@ -21,8 +21,11 @@ from typing import Any
 from proxlab.errors import InputError, require
 
 DRAFT = ".draft-"
-DRAFT_OWNER = re.compile(r"\.draft-(?:on(?P<machine>[0-9a-f]{8})-)?(?P<pid>\d{1,7})-")
-"""Release 0.1.0 wrote the process id alone."""
+DRAFT_OWNER = re.compile(r"\.draft-on(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,7})-")
+FIRST_RELEASE_DRAFT = re.compile(
+    r"\.draft-(?P<pid>\d{1,7})-.*\.(json|html|png|np[yz]|tiff?|nii|gz|[ct]sv|ckpt)"
+)
+"""0.1.0 named no machine. The endings keep a user's own `.draft-2024-notes` safe."""
 DRAFT_ENDING = 50
 """Characters of a file's name that its draft keeps. At 4 bytes each, they fit a name of 255 bytes."""
 ABANDONED_AFTER = 7 * 24 * 3600
@@ -119,10 +122,11 @@ def clear_drafts(folder: Path) -> None:
 
 
 def _is_abandoned(draft: Path) -> bool:
-    owner = DRAFT_OWNER.match(draft.name)
-    if owner is None:
+    if owner := FIRST_RELEASE_DRAFT.fullmatch(draft.name):
+        return not _is_alive(int(owner["pid"]))
+    if not (owner := DRAFT_OWNER.match(draft.name)):
         return False
-    if owner["machine"] in (None, _machine()):
+    if owner["machine"] == _machine():
         return not _is_alive(int(owner["pid"]))
     return time.time() - draft.lstat().st_mtime > ABANDONED_AFTER
 

@@ -223,13 +223,6 @@ def test_changed_data_weights_or_source_are_refused(lab):
     assert "the input data has changed" in lab.refuses(job)
 
 
-def test_the_identity_reaches_the_kernel_under_a_shipped_solver(lab):
-    lab("solver=pgd", "depth=1")
-    content = lab.result()["job"]["identity"]["content"]
-    assert "the source of proxlab.ops.prox_kernels" in content
-    assert not any("report" in name or "cli" in name for name in content)
-
-
 def test_a_job_that_failed_with_nothing_to_keep_gives_way_to_its_correction(lab):
     lab("solver.fault=raise", code=1)
     lab()

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from proxlab.bench.sweep import worker
 from proxlab.cli.command import Command, Parser
-from proxlab.cli.plan import folder_name, plan
+from proxlab.cli.folders import folder_names
+from proxlab.cli.plan import plan
 
 PARALLEL = ["-m", "solver=learned_shrink", "seed=0,1,2", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 
@@ -117,9 +118,23 @@ def test_a_key_applies_to_the_jobs_that_have_it():
 
 @given(st.lists(st.text(min_size=1), min_size=2, max_size=2, unique=True), st.text(max_size=300))
 def test_folder_names_are_plain_and_distinct(values, padding):
-    names = [folder_name([f"data.path='{padding}{value}'", "lam=0.1"]) for value in values]
+    names = folder_names([[f"data.path='{padding}{value}'", "lam=0.1"] for value in values])
     assert names[0] != names[1]
     assert all(name.isascii() and "/" not in name and len(name) < 200 for name in names)
+
+
+@given(st.integers(0, 40), st.integers(0, 300))
+def test_a_folders_name_shows_all_that_varies(constants, length):
+    fixed = [f"data.option{index}={index}" for index in range(constants)]
+    grid = [(site, seed) for site in ("york", "bath") for seed in (0, 1)]
+    jobs = [[*fixed, f"data.path=/{'x' * length}/{site}/scans.npz", f"seed={seed}"] for site, seed in grid]
+    for (site, seed), name in zip(grid, folder_names(jobs), strict=True):
+        assert f"data.path={site}_scans.npz,seed={seed}-" in name
+
+
+def test_a_long_value_that_varies_crowds_out_no_other_key():
+    names = folder_names([[f"data.path={letter * 300}", f"seed={letter}"] for letter in "ab"])
+    assert ",seed=a-" in names[0] and ",seed=b-" in names[1]
 
 
 def test_parallel_jobs_survive_a_killed_worker_and_a_ctrl_c_and_equal_serial_ones(lab):

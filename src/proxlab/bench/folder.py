@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import yaml
 
-from proxlab.bench.spec import FINISHED, Job, finite
+from proxlab.bench.spec import FINISHED, Job, deciding
 from proxlab.errors import InputError, require
-from proxlab.files import atomic, write_json
+from proxlab.files import atomic, plain, write_json
 
 FORMAT = 1
 RESULT, RECORD, LOCK = "result.json", ".hydra/job.json", ".hydra/lock"
@@ -116,8 +116,8 @@ class RunFolder:
             "gap_floor": None,
             "certified": None,
             "environment": {},
-            **finite(findings, lambda _: None),
-            "config": finite(self.job.config, str),
+            **plain(findings),
+            "config": plain(self.job.config, str),
             "files": {name: checksum(self.path / name) for name in findings.get("files", ())},
             "job": self.record,
         }
@@ -127,9 +127,11 @@ class RunFolder:
         return result
 
     def _intact(self, result: dict[str, Any]) -> bool:
+        needs_estimate = self.job.config["save_estimate"] and result.get("status") == "done"
         return (
             result.get("status") in FINISHED
             and result.keys() >= {"metrics", "error", "files"}
+            and (ESTIMATE in result["files"] or not needs_estimate)
             and all(checksum(self.path / name) == known for name, known in result["files"].items())
         )
 
@@ -182,13 +184,17 @@ def checksum(path: Path) -> str | None:
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> str:
     """How two identities differ. A change of config explains any other, so it is named alone."""
-    if changed := _changed(then.get("config", {}), now["config"]):
-        was = then.get("config", {})
-        parts = [
-            f"{key} was {was.get(key, 'unset')}, now {now['config'].get(key, 'unset')}" for key in changed
-        ]
+    was, config = deciding(then.get("config", {})), deciding(now["config"])
+    if changed := _changed(was, config):
+        parts = [f"{key} was {was.get(key, 'unset')}, now {config.get(key, 'unset')}" for key in changed]
     else:
-        parts = [f"{key} has changed" for key in _changed(then.get("content", {}), now["content"])]
+        # 0.1.0 recorded proxlab's own source too.
+        content = {
+            key: value
+            for key, value in then.get("content", {}).items()
+            if key.partition(".")[0] != "the source of proxlab"
+        }
+        parts = [f"{key} has changed" for key in _changed(content, now["content"])]
     return "; ".join(parts[:4]) + (f"; and {len(parts) - 4} more" if len(parts) > 4 else "")
 
 

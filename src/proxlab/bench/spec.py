@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from proxlab.errors import DivergedError, InputError, require, require_choice
+from proxlab.settings import comparable, flatten
 from proxlab.shipped import model_path
 
 FINISHED = ("done", "diverged")
@@ -13,6 +14,9 @@ FINISHED = ("done", "diverged")
 
 PLACEMENT = ("out", "overwrite", "logger")
 """The keys that say where results go, and have no effect on them."""
+
+FREE_ON_RESUME = ("save_estimate", "trainer.accelerator", "trainer.devices", "trainer.strategy")
+"""Where a job runs and what it keeps. Other keys of `trainer`, such as `max_epochs`, change its result."""
 
 LOGGER_KEYS = ("mode", "project", "entity", "group", "share_patient_data")
 
@@ -96,28 +100,13 @@ class Outcome:
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:
-    """The flat keys that results depend on."""
+    """The flat config, but for where the results go."""
     return flatten({key: value for key, value in config.items() if key not in PLACEMENT})
 
 
-def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}{joint}", joint)
-            if isinstance(value, dict)
-            else {f"{prefix}{key}": value}
-        )
-    return flat
-
-
-def finite(value: Any, otherwise: Any) -> Any:
-    """`value` as JSON can hold it, with `otherwise(x)` for each x that is NaN or infinite."""
-    if isinstance(value, dict):
-        return {key: finite(item, otherwise) for key, item in value.items()}
-    if isinstance(value, list):
-        return [finite(item, otherwise) for item in value]
-    return otherwise(value) if isinstance(value, float) and not math.isfinite(value) else value
+def deciding(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings in which a job must agree with a stored one, of any release, to go on from it."""
+    return {key: value for key, value in comparable(settings).items() if key not in FREE_ON_RESUME}
 
 
 def ending_of(error: BaseException) -> dict[str, Any]:

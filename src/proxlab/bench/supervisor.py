@@ -10,9 +10,10 @@ from typing import Any
 
 from proxlab.bench import child
 from proxlab.bench.folder import HISTORY, LOG, RESULT, RunFolder
-from proxlab.bench.spec import Job, Launch, Outcome, ending_of, finite
+from proxlab.bench.spec import Job, Launch, Outcome, ending_of
 from proxlab.bench.tracking.run import Tracker
 from proxlab.errors import InputError
+from proxlab.files import plain
 
 STOPPED = {"status": "interrupted", "error": "stopped by a signal"}
 
@@ -93,7 +94,7 @@ class Supervisor:
         """Training metrics. An epoch that is repeated after a resume counts once."""
         if self.history.setdefault((row["step"], *row), row) is row:
             with (self.job.folder / HISTORY).open("a") as file:
-                print(json.dumps(finite(row, lambda _: None)), file=file)
+                print(json.dumps(plain(row)), file=file)
             self.tracker.log_training(row)
 
     def share(self, name: str, value: Any) -> None:
@@ -126,7 +127,7 @@ class Supervisor:
             with suppress(InputError, OSError):
                 self.folder.lock()
                 if self.folder.expendable():
-                    self.folder.begin({"config": finite(self.job.settings, str), "content": {}})
+                    self.folder.begin({"config": plain(self.job.settings, str), "content": {}})
                     self._start(output)
         if not self.started and not self.findings.get("bad_input"):
             self.warn(output.strip())  # the traceback has no log to go to

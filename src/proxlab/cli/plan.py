@@ -1,6 +1,5 @@
 """From one command line to its jobs, each with a folder. Nothing is written."""
 
-import hashlib
 import re
 import secrets
 from datetime import datetime
@@ -14,13 +13,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from proxlab.bench.folder import read_record
-from proxlab.bench.spec import PLACEMENT, Job, Launch, finite, settings_of
+from proxlab.bench.spec import PLACEMENT, Job, Launch, settings_of
 from proxlab.cli.command import Command, in_one_line, resolve
+from proxlab.cli.folders import assign_folders, signature
 from proxlab.errors import require
+from proxlab.files import check_writable
 
 MAX_JOBS = 10_000
-MAX_NAME = 150
 
 
 def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
@@ -36,9 +35,7 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
 
     token = secrets.token_hex(4)
     out = Path(resolve(first)["out"] or f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{token}").absolute()
-    require(out.is_dir() or not out.exists(), f"out={out} is a file, not a folder")
-    # A job keeps its folder when its sweep grows a new axis, or a value is spelt another way.
-    folders = _folders_in(out) if sweep else {}
+    check_writable(out)
     common = set.intersection(*map(set, variants)) if variants and len(variants) > 1 else set()
 
     jobs: dict[str, Job] = {}
@@ -48,25 +45,25 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
         config = resolve(tree)
         for group in ("data", "solver", "trainer", "logger", "probes"):
             require(isinstance(config.get(group), dict), f"{group} must name a config file, or hold options")
-        own = [text for text in overrides if re.split("[./]", _key(text))[0] not in (*PLACEMENT, "hydra")]
-        signature = _signature(settings_of(config))
-        config["out"] = str(folders.get(signature, out / folder_name(own)) if sweep else out)
+        config["out"] = str(out)
         names = {group: tree.hydra.runtime.choices.get(group) for group in ("data", "solver", "experiment")}
-        label = " ".join(text for text in own if text not in common) or f"solver={names['solver']}"
-        jobs.setdefault(signature, Job(label, config, names, overrides))
+        varying = [text for text in _of_the_job(overrides) if text not in common]
+        label = " ".join(varying) or f"solver={names['solver']}"
+        jobs.setdefault(signature(settings_of(config)), Job(label, config, names, overrides))
     require(not idle_lam, "lam has no effect on this data set")
+    if sweep:
+        settings = [job.settings for job in jobs.values()]
+        folders = assign_folders(out, settings, [_of_the_job(job.overrides) for job in jobs.values()])
+        for job, folder in zip(jobs.values(), folders, strict=True):
+            job.config["out"] = str(folder)
 
     modules = {module for job in jobs.values() for module in _shipped_modules(job)}
     return list(jobs.values()), Launch(token, out, sweep, modules=tuple(sorted(modules))), _hydra_of(first)
 
 
-def folder_name(overrides: list[str]) -> str:
-    """The sorted overrides. Where they must be cut or cleaned to make a name, a hash keeps it unique."""
-    full = ",".join(sorted(override.lstrip("+") for override in overrides)) or "defaults"
-    short = re.sub(r"='?[^=]*/", "=", full)
-    short = re.sub(r"[^\w=,.+-]+", "_", short.replace("'", ""), flags=re.ASCII)[:MAX_NAME]
-    digest = hashlib.sha256(full.encode(errors="backslashreplace")).hexdigest()[:8]
-    return full if short == full else f"{short}-{digest}"
+def _of_the_job(overrides: list[str]) -> list[str]:
+    """Not those that say where its results go, or how it is launched."""
+    return [text for text in overrides if re.split("[./]", _key(text))[0] not in (*PLACEMENT, "hydra")]
 
 
 def _expand(command: Command, typed: list[str]) -> list[list[str]] | None:
@@ -92,11 +89,6 @@ def _expand(command: Command, typed: list[str]) -> list[list[str]] | None:
         return [[*variant, *for_hydra] for variant in BasicSweeper.split_arguments(list(axes), None)[0]]
 
 
-def _folders_in(out: Path) -> dict[str, Path]:
-    records = {path: read_record(path) for path in sorted(out.glob("*/"))}
-    return {_signature(record["identity"]["config"]): path for path, record in records.items() if record}
-
-
 def _shipped_modules(job: Job) -> list[str]:
     targets = [str(value) for key, value in job.settings.items() if key.endswith("._target_")]
     return [target.rpartition(".")[0] for target in targets if target.startswith("proxlab.")]
@@ -109,10 +101,6 @@ def _hydra_of(config: DictConfig) -> DictConfig:
         for key in config.hydra.launcher.keys() - {"submitit_folder"}:
             config.hydra.launcher[key] = config.hydra.launcher[key]
     return config.hydra
-
-
-def _signature(settings: dict[str, Any]) -> str:
-    return repr(sorted(finite(settings, str).items()))
 
 
 def _key(override: str) -> str:

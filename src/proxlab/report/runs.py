@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from proxlab.errors import require
+from proxlab.settings import comparable, flatten
 
 FORMAT = 1
 MAX_RUNS = 50_000
@@ -29,7 +30,7 @@ class Run:
     """Flat, with dotted keys."""
 
     def __post_init__(self) -> None:
-        self.config = _flatten(self.result["config"])
+        self.config = comparable(flatten(self.result["config"]))
 
     def name(self, group: str) -> str:
         """The chosen option of `data`, `solver` or `experiment`."""
@@ -91,10 +92,3 @@ def _read(folder: Path, result: dict[str, Any]) -> Run:
     whole = {"depth", "step", "seconds"} <= set(curve) and len(curve) and curve.iloc[-1].notna().all()
     require(whole, "curve.csv is incomplete")
     return Run(folder, result, curve)
-
-
-def _flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat

@@ -21,6 +21,7 @@ from proxlab.errors import DivergedError
 from proxlab.ops.linear import Dense, Operator
 from proxlab.problems.base import Problem
 from proxlab.problems.tv import TVRegression
+from proxlab.solvers import pgd
 from proxlab.solvers.base import Solver
 from proxlab.solvers.exact import optimum
 from proxlab.training.base import Training
@@ -209,4 +210,6 @@ class DoubtfulSignals(Signals):
         return super().load()
 
 
+if name := os.environ.get("TOY_RAISE_VERSION"):
+    getattr(pgd, name).results_version = 2
 sabotage_writes()  # only a job's process imports this file

@@ -1,10 +1,14 @@
-"""All that a result depends on: config, input data, starting weights and the solver's source."""
+"""All that a result depends on: config, input data, starting weights, and the code that runs.
+
+A user's own code counts by its source. proxlab's counts by `results_version`, so that an upgrade keeps
+the runs that it would repeat exactly. A class whose results change for the same config sets that
+attribute to 2, then to 3, and so on; its subclasses follow.
+"""
 
 import ast
 import hashlib
 import sys
 import sysconfig
-from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
@@ -12,24 +16,34 @@ from typing import Any
 from hydra.utils import get_object
 
 from proxlab.bench.folder import checksum
-from proxlab.bench.spec import Job, finite
+from proxlab.bench.spec import Job
+from proxlab.files import plain
 
-PACKAGE_ROOT = Path(__file__).parents[3]
 LIBRARIES = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
 
 
 def identity(job: Job, data_fingerprint: str) -> dict[str, Any]:
-    content: dict[str, str | None] = {"the input data": data_fingerprint}
+    content: dict[str, Any] = {"the input data": data_fingerprint}
     if job.model:
         content["the model"] = checksum(job.model)
-    for key, target in job.settings.items():
-        if key.endswith("._target_") and not key.startswith("data."):
-            content |= sources(get_object(target).__module__)
-    return {"config": finite(job.settings, str), "content": content}
+    for key, name in job.settings.items():
+        if key.endswith("._target_"):
+            target = get_object(name)
+            if versions := results_versions(target):
+                content[f"the version of {key.removesuffix('._target_')}"] = versions
+            if not key.startswith("data."):  # the data's fingerprint says what their code did
+                content |= sources(target.__module__)
+    return {"config": plain(job.settings, str), "content": content}
+
+
+def results_versions(target: Any) -> list[int]:
+    """Of a function, or of a class and its bases. There are no names in it, so that classes can move."""
+    owners = getattr(target, "__mro__", [target])
+    return [owner.results_version for owner in owners if "results_version" in getattr(owner, "__dict__", ())]
 
 
 def sources(module: str) -> dict[str, str]:
-    """Checksums of a module and all that it imports, in turn, from proxlab and from its own project."""
+    """Checksums of a user's module and all that it imports, in turn, from its own project."""
     file = Path(sys.modules[module].__file__ or "")
     root = file.parents[module.count(".") + (file.name == "__init__.py")]
     installed = any(map(root.is_relative_to, LIBRARIES))
@@ -38,21 +52,20 @@ def sources(module: str) -> dict[str, str]:
     while pending:
         name = pending.pop()
         package = name.partition(".")[0]
-        if name in seen or (installed and package not in ("proxlab", module.partition(".")[0])):
+        if name in seen or package == "proxlab" or (installed and package != module.partition(".")[0]):
             continue
         seen.add(name)
-        stem = (PACKAGE_ROOT if package == "proxlab" else root).joinpath(*name.split("."))
+        stem = root.joinpath(*name.split("."))
         for path, home in ((stem / "__init__.py", name), (stem.with_suffix(".py"), name.rpartition(".")[0])):
             if path.is_file():
-                found[f"the source of {name}"], imports = read_source(str(path))
+                found[f"the source of {name}"], imports = read_source(path)
                 pending += [resolve_name(imported, home) for imported in imports]
     return found
 
 
-@cache
-def read_source(path: str) -> tuple[str, list[str]]:
+def read_source(path: Path) -> tuple[str, list[str]]:
     """A file's checksum, and every name in it that may be a module that it imports."""
-    source = Path(path).read_bytes()
+    source = path.read_bytes()
     imports = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):

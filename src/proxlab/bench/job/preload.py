@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import sys
 from contextlib import suppress
 from importlib import import_module
 
@@ -14,7 +13,7 @@ def preload(modules: list[str]) -> None:
     gc.disable()  # a quarter of the time of these imports would go on collecting nothing
     from numba.core.registry import cpu_target
 
-    from proxlab.bench.job import execute, identity, machine  # noqa: F401
+    from proxlab.bench.job import execute, machine  # noqa: F401
 
     for name in modules:
         with suppress(ImportError):  # the job that needs it will say so
@@ -22,10 +21,6 @@ def preload(modules: list[str]) -> None:
     cpu_target.target_context.refresh()
     machine.installation()
     machine.native_pools()
-    # Jobs run the code as it is now, so their identities must not follow later edits.
-    for name, module in list(sys.modules.items()):
-        if name.startswith("proxlab.") and module.__file__:
-            identity.read_source(module.__file__)
     gc.freeze()
     gc.enable()
     atexit.register(os._exit, 0)  # unloading torch would keep the terminal waiting

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from proxlab.bench.folder import CURVE, SAMPLES
-from proxlab.bench.spec import Job, finite, flatten
+from proxlab.bench.spec import Job
+from proxlab.files import plain
+from proxlab.settings import flatten
 
 AXES = {"by_depth": "depth", "by_seconds": "seconds", "train": "step"}
 """The sections of a run's history, and what each is plotted against."""
@@ -32,7 +34,7 @@ def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
         "name": name,
         "group": job.config["logger"].get("group") or group,
         "job_type": job.names["solver"],
-        "config": finite(config | job.names, str),
+        "config": plain(config | job.names, str),
     }
 
 
