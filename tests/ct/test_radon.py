@@ -31,7 +31,7 @@ geometries = st.builds(
 PATHS = {
     "stored": (Radon.__call__, Radon.adjoint),
     "compiled": (radon_kernels.project, radon_kernels.back_project),
-    "by view": (radon_rows.project_by_view, radon_rows.back_project_by_view),
+    "in blocks": (radon_rows.project_in_blocks, radon_rows.back_project_in_blocks),
 }
 
 
@@ -56,11 +56,21 @@ def test_adjoint_identity(path, radon):
     )
 
 
-@pytest.mark.parametrize("path", ["compiled", "by view"])
+@pytest.mark.parametrize("path", ["compiled", "in blocks"])
 @given(geometries)
 def test_every_path_is_the_same_matrix(path, radon):
     u, _ = random_pair(radon, torch.float32)
     torch.testing.assert_close(PATHS[path][0](radon, u), radon(u), atol=1e-4, rtol=1e-4)
+
+
+def test_the_size_of_a_block_of_views_changes_nothing(monkeypatch):
+    radon = Radon.standard(9, 7)
+    u, r = random_pair(radon)
+    expected = radon(u), radon.adjoint(r), radon.sparsity
+    monkeypatch.setattr(radon_rows, "CPU_BLOCK_BYTES", 60_000)
+    assert [len(radon.angles[views]) for views, *_ in radon_rows.view_blocks(radon)] == [3, 3, 1]
+    in_blocks = radon_rows.project_in_blocks(radon, u), radon_rows.back_project_in_blocks(radon, r)
+    torch.testing.assert_close((*in_blocks, replace(radon).sparsity), expected)
 
 
 def test_kernels_equal_their_python_source(monkeypatch):

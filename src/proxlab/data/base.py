@@ -12,6 +12,9 @@ from proxlab.problems.base import Problem
 
 Table = dict[str, list]
 
+BATCH_PIXELS = 2**19
+"""A split of images is solved in batches of this many pixels: 32 images of 128², or 4 of 362²."""
+
 
 @dataclass(frozen=True, eq=False)
 class Split(Record):
@@ -25,6 +28,12 @@ class Split(Record):
 
     def __getitem__(self, rows: slice | Tensor) -> "Split":
         return Split(self.problem[rows], None if self.truth is None else self.truth[rows])
+
+    def batch_rows(self) -> list[slice]:
+        """Batches that cover the split, so that memory does not grow with its length."""
+        pixels = self.problem.operator.adjoint(self.problem.x[:1]).numel()
+        size = max(BATCH_PIXELS // pixels, 1)
+        return [slice(start, start + size) for start in range(0, len(self), size)]
 
 
 class Splits(NamedTuple):

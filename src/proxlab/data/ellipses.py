@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from proxlab.data.base import Split, Splits
 from proxlab.data.tomography import TEST, VAL, TomographyData
 from proxlab.errors import require
+from proxlab.ops.jit import jit
 
 
 class Ellipses(TomographyData):
@@ -57,7 +57,7 @@ def random_ellipses(n: int, size: int, rng: np.random.Generator) -> Tensor:
     return torch.from_numpy(images)
 
 
-@njit(cache=True)
+@jit(nogil=True)
 def _paint(
     image: np.ndarray, values: np.ndarray, axes: np.ndarray, centres: np.ndarray, turns: np.ndarray
 ) -> None:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from proxlab.errors import require
 from proxlab.ops.linear import Operator
-from proxlab.ops.radon_rows import back_project_by_view, footprints, project_by_view, sparse_matrices
+from proxlab.ops.radon_rows import back_project_in_blocks, project_in_blocks, sparse_matrices, view_blocks
 
 STORED_ENTRIES = 8_000_000
 """Up to this many entries the matrix is kept; beyond, they are recomputed on each use."""
@@ -48,6 +48,15 @@ class Radon(Operator):
     def __getstate__(self) -> dict[str, Any]:
         """Another process gets the geometry without the matrix."""
         return self.contents()
+
+    def to(self, device: torch.device | str) -> Self:
+        """The same object each time, so that its matrix on that device is built once."""
+        device = torch.device(device)
+        if device == self.angles.device:
+            return self
+        if device not in self._copies:
+            self._copies[device] = super().to(device)
+        return self._copies[device]
 
     @property
     def views(self) -> int:
@@ -88,9 +97,8 @@ class Radon(Operator):
         """Each ray's squared norm (views, bins), and how many rays cross each pixel (size, size)."""
         squares = torch.zeros(self.views, self.bins, device=self.angles.device)
         crossings = torch.zeros(self.size**2, device=self.angles.device)
-        for view in range(self.views):
-            bins, entries = footprints(self, slice(view, view + 1))
-            squares[view].index_add_(0, bins.flatten(), entries.flatten().square())
+        for views, rays, entries in view_blocks(self):
+            squares[views].view(-1).index_add_(0, rays.flatten(), entries.flatten().square())
             crossings += entries.count_nonzero(1)
         return squares, crossings.reshape(self.size, self.size)
 
@@ -99,7 +107,11 @@ class Radon(Operator):
         return self.size**2 * self.views * self.taps <= STORED_ENTRIES
 
     @cached_property
-    def _matrices(self) -> dict[tuple[torch.dtype, torch.device], tuple[Tensor, Tensor]]:
+    def _matrices(self) -> dict[torch.dtype, tuple[Tensor, Tensor]]:
+        return {}
+
+    @cached_property
+    def _copies(self) -> dict[torch.device, Self]:
         return {}
 
     def _ones(self) -> Tensor:
@@ -112,14 +124,13 @@ class Radon(Operator):
         if len(values) == 0:
             return values.new_zeros(0, *wanted)
         if self.stored:
-            kind = values.dtype, values.device
-            if kind not in self._matrices:
-                self._matrices[kind] = sparse_matrices(self, values)
+            if values.dtype not in self._matrices:
+                self._matrices[values.dtype] = sparse_matrices(self, values.dtype)
             # A lone image goes as a vector, which is twice as fast as a matrix of one column.
-            product = self._matrices[kind][transposed] @ values.flatten(1).T.squeeze(1).contiguous()
+            product = self._matrices[values.dtype][transposed] @ values.flatten(1).T.squeeze(1).contiguous()
             return product.t().contiguous().view(-1, *wanted)
-        if values.device.type != "cpu":
-            return (back_project_by_view if transposed else project_by_view)(self, values)
+        if not values.is_cpu:
+            return (back_project_in_blocks if transposed else project_in_blocks)(self, values)
         # Importing numba takes longer than a small reconstruction.
         from proxlab.ops.radon_kernels import back_project, project
 
@@ -134,7 +145,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, radon: Radon, transposed: bool) -> Tensor:
         ctx.radon, ctx.transposed = radon, transposed
-        return radon._multiply(values.detach(), transposed)
+        return radon.to(values.device)._multiply(values.detach(), transposed)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

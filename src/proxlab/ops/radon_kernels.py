@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
+from proxlab.ops.jit import jit
 from proxlab.ops.radon import Radon
 from proxlab.ops.threads import threads_for
 
@@ -51,14 +52,14 @@ def _geometry(radon: Radon) -> tuple[np.ndarray, int, np.ndarray]:
     return shadows, margin, turned.astype(np.intp)
 
 
-@njit(cache=True, fastmath=FAST, inline="always")
+@jit(fastmath=FAST, inline="always")
 def _share_before(t: np.float32, wide: np.float32, narrow: np.float32, bend: np.float32) -> np.float32:
     """`wide` times the share of a pixel's trapezoid that lies before t > 0."""
     rising, falling = min(t, narrow), min(max(t - wide, np.float32(0)), narrow)
     return (rising * rising - falling * falling) * bend + min(max(t, narrow), wide) - narrow + falling
 
 
-@njit(cache=True, fastmath=FAST, error_model="numpy")
+@jit(fastmath=FAST, error_model="numpy")
 def _row_entries(
     shadow: np.ndarray, i: int, first: np.ndarray, lead: np.ndarray, entries: np.ndarray
 ) -> None:
@@ -82,7 +83,7 @@ def _row_entries(
             entry[j], rest[j] = rest[j] - beyond, beyond
 
 
-@njit(cache=True, parallel=True)
+@jit(parallel=True, nogil=True)
 def _project(
     images: np.ndarray, turned: np.ndarray, shadows: np.ndarray, taps: int, out: np.ndarray, threads: int
 ) -> None:
@@ -91,7 +92,7 @@ def _project(
             _project_view(images[turned[view]], shadows[view], taps, out[:, view])
 
 
-@njit(cache=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _project_view(images: np.ndarray, shadow: np.ndarray, taps: int, out: np.ndarray) -> None:
     n, size, _ = images.shape
     first, lead = np.empty(size, np.uint32), np.empty(size, np.float32)
@@ -120,7 +121,7 @@ def _project_view(images: np.ndarray, shadow: np.ndarray, taps: int, out: np.nda
                 out[sample, k] += sums[sample, tap, k - tap]
 
 
-@njit(cache=True, parallel=True)
+@jit(parallel=True, nogil=True)
 def _back_project(
     r: np.ndarray, turned: np.ndarray, shadows: np.ndarray, taps: int, out: np.ndarray, threads: int
 ) -> None:
@@ -131,7 +132,7 @@ def _back_project(
         )
 
 
-@njit(cache=True, fastmath=FAST)
+@jit(fastmath=FAST)
 def _back_project_rows(
     r: np.ndarray, turned: np.ndarray, shadows: np.ndarray, taps: int, out: np.ndarray, top: int, bottom: int
 ) -> None:

@@ -1,6 +1,7 @@
-"""The strip projector's entries in torch, for any device: stored as a sparse matrix, or view by view."""
+"""The strip projector's entries in torch, for any device: stored, or computed on each use."""
 
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
@@ -8,6 +9,11 @@ from torch import Tensor
 
 if TYPE_CHECKING:
     from proxlab.ops.radon import Radon
+
+CPU_BLOCK_BYTES, DEVICE_BLOCK_BYTES = 2**24, 2**30
+"""The working memory for one block of views. A GPU needs large blocks, or it waits for Python."""
+BYTES_AN_ENTRY = 64
+"""About what `footprints` holds at its peak for each entry that it returns."""
 
 
 def footprints(radon: "Radon", views: slice) -> tuple[Tensor, Tensor]:
@@ -35,11 +41,11 @@ def _share_before(t: Tensor, wide: Tensor, narrow: Tensor) -> Tensor:
     return ((rising**2 - falling**2) / (2 * narrow).clamp(min=1e-12) + level + falling) / wide
 
 
-def sparse_matrices(radon: "Radon", like: Tensor) -> tuple[Tensor, Tensor]:
-    """A and Aᵀ in compressed rows, with the dtype and device of `like`."""
+def sparse_matrices(radon: "Radon", dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """A and Aᵀ in compressed rows."""
     rays, entries = footprints(radon, slice(None))
     kept = entries > 0
-    rays, entries = rays[kept].int(), entries[kept]
+    rays, entries = rays[kept].int(), entries[kept].to(dtype)
     by_pixel = kept.sum(1)
     by_ray = rays.bincount(minlength=radon.views * radon.bins)
     order = rays.argsort(stable=True)
@@ -48,9 +54,8 @@ def sparse_matrices(radon: "Radon", like: Tensor) -> tuple[Tensor, Tensor]:
     def compressed(lengths: Tensor, columns: Tensor, values: Tensor, width: int) -> Tensor:
         starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
         with warnings.catch_warnings(action="ignore"):  # torch calls its sparse tensors a beta
-            return torch.sparse_csr_tensor(starts.int(), columns.int(), values, (len(lengths), width)).to(
-                like
-            )
+            shape = len(lengths), width
+            return torch.sparse_csr_tensor(starts.int(), columns.int(), values, shape, device=values.device)
 
     return (
         compressed(by_ray, pixels[order], entries[order], len(by_pixel)),
@@ -58,18 +63,25 @@ def sparse_matrices(radon: "Radon", like: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
-def project_by_view(radon: "Radon", u: Tensor) -> Tensor:
+def view_blocks(radon: "Radon", bytes_beside: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Blocks of views with their footprints, each leaving room for `bytes_beside` more for each entry."""
+    room = CPU_BLOCK_BYTES if radon.angles.is_cpu else DEVICE_BLOCK_BYTES
+    count = max(room // (radon.size**2 * radon.taps * (BYTES_AN_ENTRY + bytes_beside)), 1)
+    for first in range(0, radon.views, count):
+        views = slice(first, first + count)
+        yield views, *footprints(radon, views)
+
+
+def project_in_blocks(radon: "Radon", u: Tensor) -> Tensor:
     sinograms = u.new_zeros(len(u), radon.views, radon.bins)
-    for view in range(radon.views):
-        bins, entries = footprints(radon, slice(view, view + 1))
+    for views, rays, entries in view_blocks(radon, len(u) * u.itemsize):
         shadows = u.flatten(1)[..., None] * entries.to(u)
-        sinograms[:, view].index_add_(1, bins.flatten().to(u.device), shadows.flatten(1))
+        sinograms[:, views].view(len(u), -1).index_add_(1, rays.flatten(), shadows.flatten(1))
     return sinograms
 
 
-def back_project_by_view(radon: "Radon", r: Tensor) -> Tensor:
+def back_project_in_blocks(radon: "Radon", r: Tensor) -> Tensor:
     u = r.new_zeros(len(r), radon.size**2)
-    for view in range(radon.views):
-        bins, entries = footprints(radon, slice(view, view + 1))
-        u += (r[:, view, bins.to(r.device)] * entries.to(r)).sum(-1)
+    for views, rays, entries in view_blocks(radon, len(r) * r.itemsize):
+        u += r[:, views].flatten(1)[:, rays].mul_(entries).sum(-1)
     return u.unflatten(1, (radon.size, radon.size))

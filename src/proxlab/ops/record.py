@@ -7,6 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from proxlab.ops.device import send
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -21,11 +23,12 @@ class Record:
 
     def to(self, device: torch.device | str) -> Self:
         """This record on `device`; itself, with its cached properties, if it is there already."""
-        moved = {
-            name: there
-            for name, here in self.contents().items()
-            if isinstance(here, Tensor | Record) and (there := here.to(device)) is not here
-        }
+        moved: dict[str, Any] = {}
+        for name, here in self.contents().items():
+            if isinstance(here, Tensor | Record):
+                there = send(here, device) if isinstance(here, Tensor) else here.to(device)
+                if there is not here:
+                    moved[name] = there
         return replace(self, **moved) if moved else self
 
     def equals(self, other: Any) -> bool:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from proxlab.ops.radon import Radon
-from proxlab.ops.ssim import mean_ssim
+from proxlab.ops.ssim import ssim
 from proxlab.problems.base import Problem
 
 
@@ -26,9 +25,3 @@ class Tomography(Problem):
 def psnr(estimate: Tensor, truth: Tensor) -> Tensor:
     """In dB for each image, for a data range of 1. Capped at 200 dB, so that a perfect image stays finite."""
     return -10 * (estimate.double() - truth.double()).square().mean((1, 2)).clamp(min=1e-20).log10()
-
-
-def ssim(estimate: Tensor, truth: Tensor) -> Tensor:
-    """Wang et al.'s index for each image with scikit-image's defaults, for a data range of 1."""
-    a, b = (images.double().contiguous().numpy(force=True) for images in (estimate, truth))
-    return torch.from_numpy(mean_ssim(a, b)).to(estimate.device)

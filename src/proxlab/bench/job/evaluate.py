@@ -11,12 +11,13 @@ from torch import Tensor
 from proxlab.bench.job.scores import Gap, Optimum, Quality
 from proxlab.bench.job.trace import Score, Trace, pool, retime, trace, warm_up
 from proxlab.data.base import Split
+from proxlab.ops.device import steps_on_cpu
+from proxlab.ops.precision import full_precision
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tv import Regression
 from proxlab.solvers.base import Solver
+from proxlab.solvers.ct.stopping import Stopping
 
-BATCH_PIXELS = 2**19
-"""Images are traced in batches of this many pixels: 32 of 128², or 4 of 362²."""
 SAMPLES = 8
 BRIEF_SECONDS, RETIMINGS = 0.1, 2
 """A trace as brief as this is mostly noise, so it is timed again."""
@@ -30,15 +31,22 @@ class Evaluation:
         self.best = best
         self.learned = learned
         self.kept = len(test) if keep_estimate else SAMPLES
-        pixels = test.problem.operator.adjoint(test.problem.x[:1]).numel()
-        size = len(test) if best else max(BATCH_PIXELS // pixels, 1)
-        self.rows = [slice(start, start + size) for start in range(0, len(test), size)]
+        self.rows = [slice(0, len(test))] if best else test.batch_rows()
         self.curves: list[dict[str, np.ndarray]] = []
         """One for each rung. All the rest describes the last."""
         self.batches: list[Trace] = []
         self.summary: dict[str, float] = {}
+        self.on_cpu: set[str] = set()
+        """The solver's steps that left the test split's device for the CPU."""
 
     def run(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
+        if isinstance(solver, Stopping):
+            # The clock waits for each step anyway, and must not count steps after the last image has stopped.
+            solver.look_every = 1
+        with full_precision(), steps_on_cpu() as self.on_cpu:
+            self._trace_rungs(solver, on_progress)
+
+    def _trace_rungs(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
         before = fingerprint(self.test.problem)
         rungs = solver.rungs()
         total, done = len(self.rows) * sum(rung.depth for rung in rungs), 0

@@ -7,6 +7,7 @@ import re
 import resource
 import subprocess
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -61,9 +62,11 @@ def peak_memory(device: torch.device) -> int:
     return peak if sys.platform == "darwin" else peak * 1024
 
 
-def environment(device: torch.device) -> dict[str, Any]:
+def environment(device: torch.device, on_cpu: Iterable[str] = ()) -> dict[str, Any]:
+    """`on_cpu` names the solver's steps that left `device` for the CPU."""
     gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else None
-    return installation() | {"gpu": gpu, "threads": torch.get_num_threads()}
+    place = {"device": device.type, "on_cpu": sorted(on_cpu)}
+    return installation() | {"gpu": gpu, "threads": torch.get_num_threads()} | place
 
 
 @cache

@@ -1,5 +1,8 @@
 """Anderson acceleration of a fixed-point iteration, for each image on its own."""
 
+from copy import copy
+from typing import Self
+
 import torch
 from torch import Tensor
 
@@ -8,12 +11,15 @@ class Anderson:
     """Mixes the last `memory` outputs with the weights that make their mixed residual smallest."""
 
     def __init__(self, memory: int, like: Tensor) -> None:
-        self.outputs = like.new_zeros(len(like), memory, like[0].numel())
+        self.outputs = like.new_zeros(len(like), memory, like.shape[1:].numel())
         self.residuals = torch.zeros_like(self.outputs)
         self.count = 0
 
-    def keep(self, rows: Tensor) -> None:
-        self.outputs, self.residuals = self.outputs[rows], self.residuals[rows]
+    def __getitem__(self, rows: Tensor) -> Self:
+        """The history of these images alone."""
+        kept = copy(self)
+        kept.outputs, kept.residuals = self.outputs[rows], self.residuals[rows]
+        return kept
 
     def __call__(self, u: Tensor, stepped: Tensor) -> Tensor:
         """The next point to step from, given the last one and its step."""
@@ -25,5 +31,6 @@ class Anderson:
         # A ridge on the correlations keeps the system regular when residuals repeat or vanish.
         lengths = gram.diagonal(dim1=1, dim2=2).sqrt().clamp(min=1e-30)[..., None]
         ridge = 1e-3 * torch.eye(gram.shape[1], device=gram.device)
-        weights = torch.linalg.solve(gram / lengths / lengths.mT + ridge, 1 / lengths) / lengths
+        # Unlike `solve`, this does not wait for a GPU in order to check for errors.
+        weights = torch.linalg.solve_ex(gram / lengths / lengths.mT + ridge, 1 / lengths).result / lengths
         return ((weights / weights.sum(1, keepdim=True)).mT.to(u) @ outputs).reshape_as(u)

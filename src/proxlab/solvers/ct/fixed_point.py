@@ -6,14 +6,18 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from proxlab.errors import DivergedError, require
+from proxlab.errors import require
+from proxlab.ops.precision import in_full_precision
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.anderson import Anderson
+from proxlab.solvers.ct.stopping import Move, State, Stopping
 
 ALL = slice(None)
 CHUNK_PIXELS = 4 * 128**2
 """Images are stepped a few at a time: features then stay in the cache, and memory stays flat."""
+DEVICE_CHUNK_PIXELS = 256 * 128**2
+"""A GPU needs many images to be busy. At this many, a layer of 44 float32 channels takes 0.7 GB."""
+DIAGNOSED_IMAGES = 4
 
 
 class Step(Protocol):
@@ -23,29 +27,6 @@ class Step(Protocol):
     """After this many steps the same maps recur."""
 
     def __call__(self, u: Tensor, rows: Tensor | slice, k: int) -> Tensor: ...
-
-
-class Stopping(Solver):
-    """A solver for tomography whose images each stop once their relative change is at most `tol`."""
-
-    serves = (Tomography,)
-
-    converged: Tensor
-    """For each image of the last problem, whether it stopped by its tolerance."""
-
-    def __init__(self, *, depth: int, tol: float) -> None:
-        super().__init__(depth=depth)
-        require(0 <= tol < 1, f"solver.tol={tol} must be at least 0 and below 1")
-        self.tol = tol
-
-    def settled(self, new: Tensor, old: Tensor) -> Tensor:
-        change = (new - old).detach().flatten(1).norm(dim=1)
-        if not change.isfinite().all():
-            raise DivergedError("the iteration produced NaN or infinity")
-        return (change <= self.tol * new.detach().flatten(1).norm(dim=1)) & (self.tol > 0)
-
-    def summary(self) -> dict[str, float]:
-        return {"converged": float(self.converged.float().mean())}
 
 
 class FixedPoint(Stopping):
@@ -58,29 +39,25 @@ class FixedPoint(Stopping):
         raise NotImplementedError
 
     def iterates(self, problem: Tomography) -> Iterator[Tensor]:
-        step = self.step_for(problem)
-        estimate = u = anchor = problem.blank()
-        rows = torch.arange(len(u), device=u.device)
-        mixer = Anderson(self.anderson, u) if self.anderson else None
-        chunk = max(1, CHUNK_PIXELS // problem.operator.size**2) if u.is_cpu else len(u)
-        self.converged = torch.zeros_like(rows, dtype=torch.bool)
-        for k in range(self.depth):
+        return in_full_precision(self._iterates(problem))
+
+    def _iterates(self, problem: Tomography) -> Iterator[Tensor]:
+        step, blank = self.step_for(problem), problem.blank()
+        chunk = max(1, (CHUNK_PIXELS if blank.is_cpu else DEVICE_CHUNK_PIXELS) // problem.operator.size**2)
+
+        def advance(state: State, rows: Tensor, k: int) -> Move:
+            """`anchor` is where the present cycle of steps began."""
+            u, anchor, mixer = state
             u = torch.cat([step(*part, k) for part in zip(u.split(chunk), rows.split(chunk), strict=True)])
-            estimate = estimate.index_copy(0, rows, u)
-            done = self.settled(u, anchor)
-            if (k + 1) % step.period == 0:
-                self.converged[rows] = done
-                if mixer and k >= step.period:  # the leap from 0 says nothing about the fixed point
-                    u = mixer(anchor, u)
-                if done.any():
-                    rows, u = rows[~done], u[~done]
-                    if mixer:
-                        mixer.keep(~done)
-                anchor = u
-            if k + 1 == self.depth or len(rows) == 0:
-                self._last = problem[:4], estimate[:4].detach()
-                yield estimate
-                return
+            if (k + 1) % step.period:
+                return Move(u, None, (u, anchor, mixer))
+            # The leap from 0 says nothing about the fixed point.
+            start = mixer(anchor, u) if self.anderson and k >= step.period else u
+            return Move(u, anchor, (start, start, mixer))
+
+        diagnosed = problem[:DIAGNOSED_IMAGES]
+        for estimate in self.until_settled(advance, (blank, blank, Anderson(self.anderson, blank))):
+            self._last = diagnosed, estimate[:DIAGNOSED_IMAGES].detach()
             yield estimate
 
     def diagnosis(self) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """TV superiorisation: a feasibility method, nudged towards a smaller total variation."""
 
+import math
 from collections.abc import Iterator
 
 from torch import Tensor
@@ -27,10 +28,11 @@ class TVSuperiorisation(Tunable):
 
     def iterates(self, problem: Tomography) -> Iterator[Tensor]:
         project, u = Drop(problem.operator, problem.x), problem.blank()
+        weight, decay = float(self.weight), float(self.decay)
         for k in range(self.depth):
             slopes = gradient(u)
             descent = divergence(slopes / (slopes.square().sum(0) + SMOOTHING**2).sqrt())
-            length = float(self.weight * (-self.decay * k).exp())
+            length = weight * math.exp(-decay * k)
             u = project(
                 u + length * descent / descent.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12), ALL, k
             )
