@@ -31,8 +31,18 @@ class RegressionData(ProblemData):
         rows: Any = [torch.arange(len(self.splits.train or ()))]
         return DataLoader(rows, batch_size=None)
 
-    def split(self, operator: Operator, x: Tensor, n_train: int, truth: Tensor | None = None) -> Splits:
-        """The first `n_train` rows train, with every fifth held out for validation; the rest test."""
+    def split(
+        self,
+        operator: Operator,
+        x: Tensor,
+        n_train: int,
+        truth: Tensor | None = None,
+        held_out: Tensor | None = None,
+    ) -> Splits:
+        """The first `n_train` rows train, but for those `held_out` for validation: by default every fifth.
+
+        The rest test.
+        """
         require(
             isinstance(n_train, int) and 0 <= n_train < len(x),
             f"data.n_train={n_train} must be a whole number that leaves some of the {len(x)} samples to test",
@@ -44,5 +54,6 @@ class RegressionData(ProblemData):
             scale = float(self.poses.pose(operator, x[:n_train], 1.0).mu.max())
         whole = Split(self.poses.pose(operator, x, self.lam, scale), truth)
         rows = torch.arange(n_train)
-        held_out = rows % VALIDATION_EVERY == 0
+        if held_out is None:
+            held_out = rows % VALIDATION_EVERY == 0
         return Splits(whole[rows[~held_out]], whole[rows[held_out]], whole[n_train:])
