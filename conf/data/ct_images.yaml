@@ -4,6 +4,8 @@ n_train: null # images for training and validation, rounded up to whole patients
 val_share: 0.2
 test_share: 0.2
 exclude: [] # patients to leave out
+patient_by: null # id, study, top_folder, folder or file; needed only where the files leave it in doubt
+hounsfield_offset: null # likewise, for NIfTI and pictures: the value of water, or none for plain attenuation
 augment: true
 size: 128 # an .npz keeps its own size
 simulate: false # true ignores an .npz's `sinogram`

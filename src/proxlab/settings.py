@@ -6,9 +6,11 @@ Resuming and reports both compare through `comparable`, so one entry in a table 
 from typing import Any
 
 MOVED: dict[str, str] = {}
-"""Each `_target_` that an earlier release wrote and that has moved since, with its name today."""
+"""Each class or function that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
-ADDED: dict[str, dict[str, Any]] = {}
+ADDED: dict[str, dict[str, Any]] = {
+    "proxlab.data.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None},
+}
 """For each `_target_`, the keys that it has gained since 0.1.0, at the value that gives the old behaviour.
 
 Top-level keys go under "".

@@ -147,6 +147,103 @@ def test_uk_biobank_layouts(frames, write, tmp_path):
         UKBiobank(path=root, lam=0.1).load()
 
 
+@pytest.fixture
+def folder_of(write, tmp_path):
+    """Writes a small scan of its own under each name."""
+
+    def folder_of(names):
+        for seed, name in enumerate(names):
+            write(name, np.random.default_rng(seed).normal(100, 1, (2, 2, 1, 40)).astype("f4"))
+        return tmp_path
+
+    return folder_of
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{eid}/20227_{visit}_0/fMRI",
+        "sub-{eid}/ses-{visit}/non-bids/fMRI",
+        "application_12345/{eid}/visit{visit}",
+        "p{eid}x/20227_{visit}_0/fMRI",
+        "ses-{visit}/{eid}/fMRI",
+    ],
+)
+@pytest.mark.parametrize("first", [1000001, 11])
+def test_uk_biobank_is_split_by_participant(folder_of, layout, first):
+    folders = [layout.format(eid=first + person, visit=visit) for person in range(3) for visit in (2, 3)]
+    root = folder_of(f"{folder}/rfMRI.ica/filtered_func_data_clean.nii.gz" for folder in folders)
+    scans = listed(UKBiobank(path=root, lam=0.1)).loc[lambda table: table.reason == ""]
+    assert scans.groupby("subject").split.agg(list).tolist() == [["train"] * 2] * 2 + [["test"] * 2]
+    assert scans.groupby("subject").session.agg(set).tolist() == [{"2", "3"}] * 3
+
+
+BIDS, HCP = "sub-{0}/func/sub-{0}_task-x", "10030{0}/MNINonLinear/Results/rfMRI_REST1_LR/rfMRI_REST1_LR"
+
+
+@pytest.mark.parametrize(
+    ("used", "others"),
+    [
+        (f"derivatives/{BIDS}_run-1_space-MNI_desc-preproc_bold", [f"{BIDS}_run-01_bold", f"{BIDS}_sbref"]),
+        (f"{BIDS}_space-T1w_desc-preproc_bold", [f"{BIDS}_echo-1_desc-preproc_bold"]),
+        (f"{BIDS}_desc-preproc_bold", [f"{BIDS}_echo-1_desc-preproc_bold", f"{BIDS}_echo-2_bold"]),
+        (f"{BIDS}_bold_space-MNI_preproc", [f"{BIDS}_bold"]),
+        (
+            "s{0}/run1.feat/filtered_func_data",
+            ["s{0}/run1", "s{0}/run1.feat/stats/res4d", "s{0}/run1.feat/filtered_func_data.ica/melodic_IC"],
+        ),
+        ("s{0}/a.ica/filtered_func_data_clean", ["s{0}/a.ica/filtered_func_data", "s{0}/a.ica/melodic_IC"]),
+        ("s{0}/rest", ["s{0}/all.gfeat/cope1.feat/filtered_func_data", "s{0}/dwi", "s{0}/melodic_IC"]),
+        (
+            f"{HCP}_hp2000_clean",
+            [HCP, f"{HCP}_hp2000", "10030{0}/unprocessed/10030{0}_3T_rfMRI_REST1_LR", "10030{0}/T1w/data"],
+        ),
+        ("s{0}/swrarun1", ["s{0}/run1", "s{0}/arun1"]),
+        ("preprocessed/s{0}/run1_mcf", ["raw/s{0}/run01"]),
+    ],
+)
+def test_each_acquisition_counts_once_and_only_bold(folder_of, used, others):
+    root = folder_of(f"{name.format(person)}.nii.gz" for name in [used, *others] for person in (1, 2))
+    scans = listed(Bold(path=root, lam=0.1))
+    assert scans.split[scans.reason == ""].to_dict() == {
+        f"{used.format(1)}.nii.gz": "train",
+        f"{used.format(2)}.nii.gz": "test",
+    }
+
+
+def test_feats_design_names_the_scan_that_it_began_with(folder_of):
+    root = folder_of(["s1/epi.nii", "s1/model.feat/filtered_func_data.nii", "s2/epi.nii"])
+    (root / "s1/model.feat/design.fsf").write_text('set feat_files(1) "/elsewhere/s1/epi"\n')
+    assert listed(Bold(path=root, lam=0.1)).reason["s1/epi.nii"].startswith("another version")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{name}/run{run}",
+        "cohort/{name}/run{run}",
+        "ses-{run}/{name}/bold",
+        "{name}_visit{run}/bold",
+        "{name}_run{run}",
+        "run{run}_{name}",
+        "P0{number}_movie{run}",
+        "patient{number}/case{run}",
+    ],
+)
+def test_no_person_is_in_two_splits(folder_of, write, layout):
+    people = {
+        f"{layout.format(name=name, number=number, run=run)}.nii": name
+        for number, (name, runs) in enumerate({"ann": 1, "bob": 4, "cy": 2}.items())
+        for run in range(runs)
+    }
+    write("template.nii", np.ones((2, 2, 2), "f4"))
+    data = Bold(path=folder_of(people), lam=0.1)
+    scans = listed(data).drop("template.nii")
+    roles = {(people[file], scan.split, scan.validates) for file, scan in scans.iterrows()}
+    assert roles == {("ann", "train", False), ("bob", "train", True), ("cy", "test", False)}
+    assert list(map(len, data.splits)) == [4, 16, 8]
+
+
 def test_simulated_series_follow_their_truth_and_seed():
     first, again, other = (BoldSimulated(lam=0.1, n_series=50, snr=10, seed=seed) for seed in (0, 0, 1))
     assert first.fingerprint() == again.fingerprint() != other.fingerprint()

@@ -81,6 +81,19 @@ def test_no_picture_is_in_both_training_and_test(tmp_path):
         Images(lam=0.1, path=tmp_path, size=64).load()
 
 
+def test_no_persons_pictures_are_in_two_splits(tmp_path):
+    for place, (person, count) in enumerate({"ann": 1, "bob": 2, "cy": 4, "dee": 1}.items(), 1):
+        (tmp_path / person).mkdir()
+        for number in range(count):
+            # Stripes of the person's own grey, and one white corner for the scale.
+            picture = np.tile(np.uint8([0, 10 * place]), (40, 20))
+            picture[0, 0] = 250
+            Image.fromarray(picture).save(tmp_path / person / f"{number}.png")
+    splits = Images(lam=0.1, path=tmp_path, n=40, size=8).splits
+    people = [set((25 * split.truth[:, -1].amax(1)).round().tolist()) for split in splits]
+    assert people == [{1}, {2}, {3, 4}]
+
+
 def test_a_network_learns_to_deblur_is_saved_and_is_drawn(tmp_path):
     common = [
         "data=images",

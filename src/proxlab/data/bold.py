@@ -1,49 +1,42 @@
 """Series from a folder of 4-D NIfTI scans, or from a BIDS or fMRIPrep tree."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from proxlab.data.bold_names import acquisitions, is_named_as_bold, preference, why_not_bold
 from proxlab.data.bold_series import ScanData
-from proxlab.data.scans import Scan, natural_order
+from proxlab.data.people import label_in, owners
+from proxlab.data.scans import Scan
+from proxlab.errors import InputError
 from proxlab.fmri import bids
+from proxlab.io.nifti import opened
 
-VERSION_KEYS = ("space", "res", "den", "cohort", "desc", "echo", "part", "rec")
-"""The entities that tell versions of one recording apart."""
-
-SUBJECT = re.compile(r"(?<![a-z])sub(?:-([a-z0-9]+)|(?:j|ject)?[-_]?(\d+))", re.IGNORECASE)
+OTHER_BIDS_FOLDERS = ("anat", "dwi", "fmap", "perf", "pet")
 
 
 class Bold(ScanData):
     def find(self) -> Iterator[Scan]:
-        files = [file for file in self.files() if bids.NIFTI.match(file.name) and not _is_mask(file)]
-        in_bids = any(map(_is_bids_bold, files))
-        for file in sorted(files, key=_preference):
+        files = sorted(filter(_may_be_scan, self.files()), key=lambda f: preference(f.relative_to(self.root)))
+        names = {file: file.relative_to(self.root) for file in files}
+        by_convention = any(map(is_named_as_bold, names.values()))
+        reasons = {file: why_not_bold(file, name, by_convention) for file, name in names.items()}
+        # Only BOLD scans are asked whose they are: a folder of templates is nobody's.
+        bold = [file for file in files if not reasons[file] and _has_frames(file)]
+        subjects = {
+            file: name for file, (name, _) in zip(bold, owners([names[f] for f in bold]), strict=True)
+        }
+        recordings = acquisitions(subjects, self.root)
+        for file in files:
             entities = bids.entities(file.name)
-            if "sub" in entities and file.parent.name in ("anat", "dwi", "fmap", "perf", "pet"):
-                continue
             labels = {
-                "subject": self._subject(file),
+                "subject": subjects.get(file, label_in(names[file])),
                 "session": entities.get("ses", ""),
                 "task": entities.get("task", ""),
                 "space": entities.get("space", ""),
             }
-            recording = sorted(item for item in entities.items() if item[0] not in VERSION_KEYS)
-            # Outside BIDS a name such as bold.nii.gz says nothing without its folder.
-            acquisition = ("sub" in entities or file.parent, *recording)
-            scan = Scan(file, labels, acquisition, self._mask(file), bids.sidecar_of(file))
-            if entities.get("part", "mag") != "mag":
-                scan.skipped = "not a magnitude image"
-            elif in_bids and not _is_bids_bold(file):
-                scan.skipped = "not named as a BOLD scan"
-            yield scan
-
-    def _subject(self, file: Path) -> str:
-        """From the file's name or its folders; failing that, each top folder is a subject."""
-        parts = file.relative_to(self.root).parts
-        if found := SUBJECT.search(" ".join(reversed(parts))):
-            return found[1] or found[2]
-        return parts[0] if len(parts) > 1 else ""
+            yield Scan(
+                file, labels, recordings.get(file), self._mask(file), bids.sidecar_of(file), reasons[file]
+            )
 
     def _mask(self, file: Path) -> Path | None:
         """fMRIPrep's, else one named after the scan, else the nearest `mask.nii`."""
@@ -53,17 +46,15 @@ class Bold(ScanData):
         return bids.mask_of(file) or next(filter(Path.is_file, beside), None)
 
 
-def _is_bids_bold(file: Path) -> bool:
-    entities = bids.entities(file.name)
-    return {"sub", "task"} <= entities.keys() and entities["suffix"] == "bold"
+def _has_frames(file: Path) -> bool:
+    try:
+        with opened(file, verify=False) as image:
+            return image.ndim == 4
+    except InputError:
+        return True  # it is reported if it is used
 
 
-def _is_mask(file: Path) -> bool:
-    return bids.stem(file.name).lower().endswith("mask")
-
-
-def _preference(file: Path) -> tuple:
-    """Among versions of a recording: preprocessed first, then a standard space, then by name."""
-    entities = bids.entities(file.name)
-    standard = entities.get("space", "").startswith("MNI")
-    return entities.get("desc") != "preproc", not standard, natural_order(file)
+def _may_be_scan(file: Path) -> bool:
+    other_modality = "sub" in bids.entities(file.name) and file.parent.name in OTHER_BIDS_FOLDERS
+    is_mask = bids.stem(file.name).lower().endswith("mask")
+    return bool(bids.NIFTI.match(file.name)) and not (other_modality or is_mask)

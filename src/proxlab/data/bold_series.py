@@ -19,8 +19,9 @@ from proxlab.data.regression import RegressionData
 from proxlab.data.scans import Scan, kept, name_of
 from proxlab.errors import require
 from proxlab.fmri.hrf import PAPER_SECONDS, double_gamma
-from proxlab.fmri.images import opened, read_series
+from proxlab.fmri.images import read_series
 from proxlab.fmri.masks import computed_mask, given_mask, usable
+from proxlab.io.nifti import opened
 from proxlab.ops.linear import Convolution
 
 BAND = (0.01, 0.1)
@@ -121,19 +122,25 @@ class ScanData(BoldData):
                 "Using %d scans%s. tables/scans.csv lists them all.", len(list(kept(self.scans))), skipped
             )
         random = np.random.default_rng(self.seed)
-        train, test = (self._draw(split, n_frames, random) for split in ("train", "test"))
+        train, sources = self._draw("train", n_frames, random)
+        test, _ = self._draw("test", n_frames, random)
+        selection.hold_out(self.scans)
+        held_out = torch.tensor([scan.validates for scan in sources])
         x = band_passed(np.vstack([train, test]), tr)
-        return self.split(operator, torch.from_numpy(x / x.std(1, keepdims=True)), len(train))
+        standard = torch.from_numpy(x / x.std(1, keepdims=True))
+        return self.split(operator, standard, len(train), held_out=held_out if held_out.any() else None)
 
     def tables(self) -> dict[str, Table]:
         rows = [
             {"file": name_of(scan, self.root), **scan.labels, "split": scan.split or "skipped"}
             | {"reason": scan.skipped, "tr": scan.tr, "frames": scan.frames, "series": scan.series}
+            | {"validates": scan.validates}
             for scan in self.scans
         ]
         return {"scans": {key: [row[key] for row in rows] for key in rows[0]}}
 
-    def _draw(self, split: str, n_frames: int, random: np.random.Generator) -> np.ndarray:
+    def _draw(self, split: str, n_frames: int, random: np.random.Generator) -> tuple[np.ndarray, list[Scan]]:
+        """Series in a random order, and the scan that each is from."""
         scans = [scan for scan in kept(self.scans) if scan.split == split]
         drawn: list[np.ndarray] = []
         for place, scan in enumerate(scans):
@@ -146,7 +153,9 @@ class ScanData(BoldData):
             require(len(voxels), f"{scan.file} has no voxel in its mask that varies")
             scan.series = len(voxels)
             drawn.append(series[:, voxels].T)
-        return random.permutation(np.vstack(drawn))
+        sources = [scan for scan in scans for _ in range(scan.series)]
+        order = random.permutation(len(sources))
+        return np.vstack(drawn)[order], [sources[row] for row in order]
 
     def _read(self, scan: Scan, n_frames: int) -> np.ndarray:
         with opened(scan.file) as image:

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,9 +14,10 @@ from torch import Tensor
 from proxlab.data.arrays import read_npz
 from proxlab.data.base import Split, Splits, Table
 from proxlab.data.ct_files import files_under, read_slices
+from proxlab.data.ct_patients import PATIENT_BY, Origin, patients_of
 from proxlab.data.ct_resampling import augmented, resized, shrunk
 from proxlab.data.tomography import TEST, VAL, TomographyData
-from proxlab.errors import require
+from proxlab.errors import is_number, require, require_choice
 from proxlab.ops.radon import Radon
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tomography import Tomography
@@ -24,6 +26,15 @@ log = logging.getLogger(__name__)
 
 MOST_PIXELS = 2**31
 """Slices are kept in memory at up to 3 times `size` a side: 14,000 of them at size 128."""
+PATIENT_ARRAYS = ("patient", "patients", "patient_id", "subject")
+
+
+class Stored(NamedTuple):
+    """A file's slices as they are kept, and what else the file seems to be."""
+
+    origin: Origin
+    images: list[Tensor]
+    other_kind: str
 
 
 class CTImages(TomographyData):
@@ -45,6 +56,8 @@ class CTImages(TomographyData):
         views: int | None = None,
         noise: float | None = None,
         seed: int = 0,
+        patient_by: str | None = None,
+        hounsfield_offset: float | str | None = None,
     ) -> None:
         super().__init__(
             size=size,
@@ -63,6 +76,13 @@ class CTImages(TomographyData):
             0 < val_share < 1 and 0 < test_share < 1,
             "data.val_share and data.test_share must be between 0 and 1",
         )
+        if patient_by is not None:
+            require_choice("data.patient_by", patient_by, PATIENT_BY)
+        require(
+            hounsfield_offset in (None, "none") or is_number(hounsfield_offset),
+            f"data.hounsfield_offset={hounsfield_offset} must be the value of water, or none",
+        )
+        self.patient_by, self.hounsfield_offset = patient_by, hounsfield_offset
         self.n_train, self.val_share, self.test_share = n_train, val_share, test_share
         self.exclude, self.augment = set(map(str, exclude or [])), augment
         self.counts: Counter[str] = Counter()
@@ -138,34 +158,35 @@ class CTImages(TomographyData):
         starts = [start for start in starts if start < first_test]
         first_val = starts[-max(1, round(self.val_share * len(starts)))] if starts else 0
         parts = torch.arange(n).tensor_split([first_val, first_test])
-        leaked = set(patients[:first_test]) & set(patients[first_test:])
-        require(
-            not leaked,
-            f"{len(leaked)} patients are both before and after data.n_train: sort the rows by patient",
-        )
+        split_of: dict[str, str] = {}
+        for split, rows in zip(("training", "validation", "test"), parts, strict=True):
+            for patient in dict.fromkeys(patients[row] for row in rows.tolist()):
+                require(
+                    split_of.setdefault(patient, split) == split,
+                    f"patient {patient} would be in both the {split_of[patient]} and the {split} split, "
+                    "since an .npz is split by row order: sort the rows by patient",
+                )
         return parts[0], parts[1], parts[2]
 
     def _read_files(self) -> tuple[list[str], list[Tensor]]:
+        files = list(self._stored_files())
+        # A drawing may be a label map or a phantom: it is taken for the data only where there are no others.
+        if any(file.images and not file.other_kind for file in files):
+            self.counts.update(file.other_kind for file in files if file.other_kind)
+            files = [file for file in files if not file.other_kind]
         by_patient: dict[str, list[Tensor]] = defaultdict(list)
-        side, pixels = 3 * self.operator.size, 0
-        for name, content in files_under(self.path):
-            slices = read_slices(name, content)
-            if slices is None or slices.patient in self.exclude:
-                self.counts["stray files" if slices is None else "files of excluded patients"] += 1
-                continue
-            for array in slices.images:
-                if array.max() == array.min():
-                    self.counts["blank slices"] += 1
-                    continue
-                image = torch.from_numpy(array / array.max())
-                by_patient[slices.patient].append(
-                    (resized(image[None], side)[0] if len(image) > side else image).half()
-                )
-                pixels += min(len(image), side) ** 2
-                require(
-                    pixels <= MOST_PIXELS,
-                    f"{self.path} holds over 4 GB of slices: point data.path at a part of it",
-                )
+        if files:
+            patients = patients_of([file.origin for file in files], self.patient_by, self.n_train != 0)
+            excluded = self.exclude | {
+                patient
+                for patient, file in zip(patients, files, strict=True)
+                if file.origin.name in self.exclude
+            }
+            for patient, file in zip(patients, files, strict=True):
+                if patient in excluded:
+                    self.counts["files of excluded patients"] += 1
+                else:
+                    by_patient[patient] += file.images
         skipped = ", ".join(f"{count} {what}" for what, count in self.counts.items()) or "nothing"
         require(by_patient, f"{self.path} holds no CT slice as DICOM, NIfTI or a picture (skipped {skipped})")
         log.log(
@@ -177,8 +198,33 @@ class CTImages(TomographyData):
         order = self.random().permutation(sorted(by_patient)).tolist()
         return [p for p in order for _ in by_patient[p]], [image for p in order for image in by_patient[p]]
 
+    def _stored_files(self) -> Iterator[Stored]:
+        """Those with slices. An excluded file comes without them: it still shows whose the others are."""
+        pixels = 0
+        for name, content in files_under(self.path):
+            slices = read_slices(name, content, self.hounsfield_offset)
+            if slices is None or not slices.images:
+                self.counts["stray files" if slices is None else slices.other_kind] += 1
+            elif slices.patient in self.exclude:
+                yield Stored(slices.origin, [], slices.other_kind)
+            else:
+                images = [self._compact(array) for array in slices.images if array.max() > array.min()]
+                self.counts += Counter({"blank slices": len(slices.images) - len(images)})
+                pixels += sum(image.numel() for image in images)
+                require(
+                    pixels <= MOST_PIXELS,
+                    f"{self.path} holds over 4 GB of slices: point data.path at a part of it",
+                )
+                if images:
+                    yield Stored(slices.origin, images, slices.other_kind)
+
+    def _compact(self, array: np.ndarray) -> Tensor:
+        """Scaled to a peak of 1, in half precision, and no larger than augmentation can use."""
+        image, side = torch.from_numpy(array / array.max()), 3 * self.operator.size
+        return (resized(image[None], side)[0] if len(image) > side else image).half()
+
     def _read_npz(self) -> tuple[list[str], list[Tensor]]:
-        arrays = read_npz(self.path, ("image",), ("sinogram", "patient"))
+        arrays = read_npz(self.path, ("image",), ("sinogram", *PATIENT_ARRAYS))
         images = _numbers(arrays, "image")
         n, size = len(images), images.shape[1]
         require(images.shape[2] == size, f"`image` must be (n, size, size), not {tuple(images.shape)}")
@@ -186,7 +232,8 @@ class CTImages(TomographyData):
             images.max() <= 2,
             f"`image` reaches {images.max():g}: scale it to [0, 1], the range of PSNR and SSIM",
         )
-        patients = [str(name) for name in arrays.get("patient", range(n))]
+        given = next((arrays[key].ravel() for key in PATIENT_ARRAYS if key in arrays), np.arange(n))
+        patients = [name.strip() for name in given.astype(str).tolist()]
         require(len(patients) == n, f"`patient` has {len(patients)} entries for {n} images")
         kept = [row for row in range(n) if patients[row] not in self.exclude]
         require(kept, f"{self.path} holds no image")

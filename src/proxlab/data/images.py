@@ -5,16 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 from proxlab.data.base import Splits
-from proxlab.data.regression import RegressionData
-from proxlab.errors import InputError, require
+from proxlab.data.people import owners, plain_label, validating
+from proxlab.data.regression import VALIDATION_EVERY, RegressionData
+from proxlab.errors import is_number, require
+from proxlab.io.pictures import PICTURES, read_picture
 from proxlab.ops.blur import Blur
 from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
 
-PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm")
 MAX_SIZE, MAX_PIXELS = 2048, 2**26
 SHAPES, OVERSAMPLING = 12, 4
 
@@ -48,7 +49,7 @@ class Images(RegressionData):
         require(n * size**2 <= MAX_PIXELS, f"data.n × data.size² is over {MAX_PIXELS:,} pixels")
         for key, spread in {"blur": blur, "noise": noise}.items():
             require(
-                isinstance(spread, int | float) and 0 <= spread <= 100,
+                is_number(spread) and 0 <= spread <= 100,
                 f"data.{key}={spread} must be 0 to 100",
             )
         self.path = None if path is None else Path(path).expanduser()
@@ -61,8 +62,13 @@ class Images(RegressionData):
         if self.path is None:
             images = [random_shapes(self.size, random) for _ in range(self.n)]
         else:
-            train, test = _halves(self.path)
-            images = [*self._patches(train, n_train, random), *self._patches(test, self.n - n_train, random)]
+            train, val, test = _parts(self.path)
+            # `split` takes every fifth row for validation.
+            validates = [bool(val) and row % VALIDATION_EVERY == 0 for row in range(n_train)]
+            for_training = self._patches(train, validates.count(False), random)
+            for_validation = self._patches(val, validates.count(True), random)
+            images = [(for_validation if held_out else for_training).pop(0) for held_out in validates]
+            images += self._patches(test, self.n - n_train, random)
         u = torch.from_numpy(np.array(images, np.float64))
         operator = Blur.gaussian(self.blur, self.size, self.size)
         return self.split(
@@ -97,20 +103,25 @@ def random_shapes(size: int, random: np.random.Generator) -> np.ndarray:
 
 def read_grey(file: Path) -> np.ndarray:
     """Upright, and stretched to [0, 1] whatever its depth in bits."""
-    try:
-        with Image.open(file) as picture:
-            grey = np.asarray(ImageOps.exif_transpose(picture).convert("F"))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"{file} cannot be read as a picture: {error}") from error
-    require(np.isfinite(grey).all(), f"{file} holds NaN or infinity")
+    (grey,) = read_picture(file, file, most_pages=1).pages
     return (grey - grey.min()) / (np.ptp(grey) or 1)
 
 
-def _halves(path: Path) -> tuple[list[Path], list[Path]]:
-    """No picture gives patches to both training and test."""
+def _parts(path: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """The training, validation and test pictures. One person's, as in a subfolder, stay together."""
     files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in PICTURES)
     require(
         len(files) >= 2,
         f"data.path={path} must be a folder of two pictures or more: one trains and one tests",
     )
-    return files[: len(files) // 2], files[len(files) // 2 :]
+    people = [plain_label(name) for name, _ in owners([file.relative_to(path) for file in files])]
+    if len(set(people)) == 1:
+        people = list(map(str, files))
+    order = list(dict.fromkeys(people))
+    training = set(order[: len(order) // 2])
+    held_out = validating(training)
+    train, val, test = (
+        [file for file, person in zip(files, people, strict=True) if person in part]
+        for part in (training - held_out, held_out, set(order) - training)
+    )
+    return train, val, test

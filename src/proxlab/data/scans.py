@@ -1,16 +1,18 @@
 """Which of the scans that were found train, which test, and why the others are skipped."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_high
 from typing import Any
 
+from proxlab.data.people import natural_order, plain_label, validating
 from proxlab.errors import require
-from proxlab.fmri.images import File, frame_blocks, opened
+from proxlab.fmri.images import frame_blocks
 from proxlab.fmri.timing import recorded_tr, same_tr, timing_of
+from proxlab.io.files import File
+from proxlab.io.nifti import opened
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Scan:
     skipped: str = ""
     """Why it is not used."""
     split: str = ""
+    validates: bool = False
+    """Whether its subject, of the training half, is held out for validation."""
     tr: float | None = None
     frames: int = 0
     series: int = 0
@@ -33,11 +37,6 @@ class Scan:
 
 def kept(scans: list[Scan]) -> Iterator[Scan]:
     return (scan for scan in scans if not scan.skipped)
-
-
-def natural_order(name: object) -> list[Any]:
-    """A sort key under which run-2 comes before run-10."""
-    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", str(name)))]
 
 
 def apply_filters(scans: list[Scan], filters: dict[str, Any]) -> None:
@@ -49,11 +48,11 @@ def apply_filters(scans: list[Scan], filters: dict[str, Any]) -> None:
         labels = [wanted] if isinstance(wanted, str | int) else list(wanted)
         for label in labels:
             require(
-                _plain(label) in map(_plain, present),
+                plain_label(label) in map(plain_label, present),
                 f"data.{key}={label} matches no scan; found: {', '.join(present[:12]) or 'no such labels'}",
             )
         for scan in kept(scans):
-            if _plain(scan.labels.get(key, "")) not in map(_plain, labels):
+            if plain_label(scan.labels.get(key, "")) not in map(plain_label, labels):
                 scan.skipped = f"another {key}"
 
 
@@ -109,8 +108,9 @@ def common_tr(scans: list[Scan], root: Path, tr: float | None) -> float:
 def halve(scans: list[Scan], root: Path) -> None:
     """The first half of the subjects train and the rest test; with one subject, of the scans."""
     used = sorted(kept(scans), key=lambda scan: natural_order(name_of(scan, root)))
-    units = [scan.labels["subject"] for scan in used]
-    if len(set(units)) == 1:
+    units = [plain_label(scan.labels["subject"]) for scan in used]
+    one_subject = len(set(units)) == 1
+    if one_subject:
         units = [name_of(scan, root) for scan in used]
     order = sorted(set(units), key=natural_order)
     training = set(order[: (len(order) + 1) // 2])
@@ -118,10 +118,13 @@ def halve(scans: list[Scan], root: Path) -> None:
         scan.split = "train" if unit in training else "test"
 
 
+def hold_out(scans: list[Scan]) -> None:
+    """Mark the validation subjects among those whose series were drawn for training."""
+    training = [scan for scan in kept(scans) if scan.split == "train"]
+    subjects = validating(plain_label(scan.labels["subject"]) for scan in training)
+    for scan in training:
+        scan.validates = plain_label(scan.labels["subject"]) in subjects
+
+
 def name_of(scan: Scan, root: Path) -> str:
     return str(Path(str(scan.file)).relative_to(root))
-
-
-def _plain(label: object) -> str:
-    """1, 01 and sub-01 are one label."""
-    return re.sub(r"^((sub|ses|task|space)-)?0*(?=.)", "", str(label).lower())

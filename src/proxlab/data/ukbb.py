@@ -6,12 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from proxlab.data.bold_series import ScanData
-from proxlab.data.scans import Scan, natural_order
-from proxlab.fmri.images import File, Member, reading
+from proxlab.data.people import label_in, natural_order
+from proxlab.data.scans import Scan
+from proxlab.io.files import File, Member, reading
 
 SCAN = re.compile(r"(?:(rfMRI\.ica)/filtered_func_data_clean|tfMRI\.feat/filtered_func_data)\.nii(\.gz)?$")
 DOWNLOAD = re.compile(r"(\d+)_\d{5}_(\d)_\d")
 """Participant, field, visit and index, as in 1234567_20227_2_0.zip."""
+EID = re.compile(r"(?<!\d)\d{7}(?!\d)")
+VISIT = re.compile(r"(?:20227|20249)[-_](\d)[-_.]\d|(?:ses|session|visit|instance)[-_]?0?(\d)|(\d)_\d")
+"""The name of a folder or archive of one visit, as DataLad's 20227_2_0 and ses-2."""
+NOBODYS = {"fmri", "unusable", "non-bids", "func", "20227", "20249"}
+"""Other folders that may stand between a participant's and the scan."""
 
 
 class UKBiobank(ScanData):
@@ -20,7 +26,7 @@ class UKBiobank(ScanData):
         for path, file in files.items():
             if not (kind := SCAN.search(path.as_posix())):
                 continue
-            subject, session = _participant(path)
+            subject, session = _participant(path, self.root)
             task = "rest" if kind[1] else "task"
             yield Scan(
                 file,
@@ -41,9 +47,15 @@ class UKBiobank(ScanData):
             yield from (Member(file, name) for name in names)
 
 
-def _participant(path: Path) -> tuple[str, str]:
-    """From the download's name, else from the folder that holds `fMRI`."""
+def _participant(path: Path, root: Path) -> tuple[str, str]:
+    """The participant and, where it is named, the visit."""
     if downloads := DOWNLOAD.findall(str(path)):
         return downloads[-1]
-    folder = next(part for part in reversed(path.parts[:-2]) if part not in ("fMRI", "unusable"))
-    return folder.removesuffix(".zip").removeprefix("sub-"), ""
+    folders = [part.removesuffix(".zip") for part in reversed(path.absolute().parts[:-2])]
+    session = next((visit[visit.lastindex or 0] for name in folders if (visit := VISIT.fullmatch(name))), "")
+    if numbers := EID.findall(str(path.relative_to(root))):
+        return numbers[-1], session
+    if label := label_in(path.relative_to(root)):
+        return label, session
+    nearest = next(name for name in folders if name.lower() not in NOBODYS and not VISIT.fullmatch(name))
+    return nearest.removeprefix("sub-"), session

@@ -1,0 +1,93 @@
+"""Whose a file is, by the names in its path. In doubt two files are one person's, which can never leak."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from pathlib import PurePath
+
+from proxlab.data.regression import VALIDATION_EVERY
+
+BIDS_LABEL = re.compile(r"(?<![a-z])sub-([a-z0-9]+)", re.IGNORECASE)
+LABEL = re.compile(r"(?<![a-z])(?:sub|subj|subject|pat|patient|participant|case)[-_ ]?(\d+)", re.IGNORECASE)
+VISIT = re.compile(
+    r"(?:^|[-_ .])(?:(?:ses|sess|session|visit|run|series|slice|day)[-_ ]?\d+|(?:ses|task)-[a-z0-9]+"
+    r"|(?:rest|task|pre|post|baseline|followup|arterial|venous)\d*(?![a-z]))",
+    re.IGNORECASE,
+)
+"""A part of a name that tells one of a person's recordings from another."""
+RAW = {"raw", "rawdata", "unprocessed"}
+PROCESSED = {
+    "processed",
+    "preprocessed",
+    "preproc",
+    "derivatives",
+    "fmriprep",
+    "clean",
+    "cleaned",
+    "denoised",
+}
+CONTENTS = (
+    {"data", "dataset", "images", "image", "imgs", "volumes", "scans", "slices", "subjects", "patients"}
+    | {"train", "training", "test", "testing", "val", "valid", "validation", "imagestr", "imagests"}
+    | {"ct", "dicom", "dcm", "nifti", "nii", "png", "tif", "tiff", "func", "fmri", "bold"}
+)
+"""A folder named with words of these three sets alone holds a kind of file, not one person."""
+ENDING = re.compile(
+    r"(\.(nii|gz|zip|tar|tgz|bz2|xz|dcm|png|jpe?g|tiff?|bmp|webp|pgm|feat|ica))+$", re.IGNORECASE
+)
+
+
+def owners(paths: Sequence[PurePath]) -> list[tuple[str, bool]]:
+    """For each path a name for its person, and whether more than the file's own name gave it.
+
+    A label such as sub-01 or patient3 counts first, then the top folder, then the file's name.
+    """
+    folders = [_personal_folders(path) for path in paths]
+    # A folder that holds every file tells nobody apart.
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
+    found = []
+    for path, own in zip(paths, folders, strict=True):
+        name = label_in(path) or next(iter(own[shared:]), "")
+        found.append((name or _without_visit(path.name), bool(name)))
+    # P01_left and P01_right are one person's; but a number that all the names share is nobody's.
+    leads = [re.sub(r"^(\D*\d+)[-_ ].*", r"\1", name) for name, _ in found]
+    if len(set(leads)) > 1:
+        return [(lead, by_folder) for lead, (_, by_folder) in zip(leads, found, strict=True)]
+    return found
+
+
+def label_in(path: PurePath) -> str:
+    """The 01 of sub-01 or patient01, or nothing."""
+    found = BIDS_LABEL.search(str(path)) or LABEL.search(str(path))
+    return found[1] if found else ""
+
+
+def validating(training: Iterable[str]) -> set[str]:
+    """Every fifth of these people; but nobody, if there is only one to train on."""
+    people = sorted(set(training), key=natural_order)
+    return set(people[1::VALIDATION_EVERY])
+
+
+def plain_label(label: object) -> str:
+    """1, 01 and sub-01 are one label."""
+    return re.sub(r"^((sub|ses|task|space)-)?0*(?=.)", "", str(label).lower())
+
+
+def natural_order(name: object) -> list[int | str]:
+    """A sort key under which run-2 comes before run-10."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", str(name)))]
+
+
+def words_of(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", ENDING.sub("", name).lower()))
+
+
+def _personal_folders(path: PurePath) -> list[str]:
+    names = map(_without_visit, path.parent.parts)
+    return [name for name in names if not words_of(name) <= RAW | PROCESSED | CONTENTS]
+
+
+def _without_visit(name: str) -> str:
+    """alice_run1_bold and run1_alice both give alice."""
+    pieces = (piece.strip("-_ .") for piece in VISIT.split(ENDING.sub("", name)))
+    return next(filter(None, pieces), "")
