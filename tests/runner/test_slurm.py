@@ -39,6 +39,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 KillWait=10
+MaxArraySize=3
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 NodeName={host} NodeAddr={address} CPUs=2
@@ -153,6 +154,12 @@ def test_ctrl_c_cancels_the_array(lab):
     os.killpg(process.pid, signal.SIGINT)
     assert "3 interrupted" in process.communicate()[0] and process.returncode == 130
     assert not ask("squeue", "-h")
+
+
+@pytest.mark.parametrize("launcher", ["submitit_slurm", "slurm hydra.launcher.submitit_folder=logs/a/%A/%j"])
+def test_a_sweep_larger_than_an_array_ends_wherever_the_logs_go(lab, launcher):
+    words = f"-m depth=1,2,3,4 hydra.launcher.cpus_per_task=1 hydra/launcher={launcher}".split()
+    assert "4 done" in lab(words).out
 
 
 def test_what_sbatch_refuses_ends_the_command(lab):

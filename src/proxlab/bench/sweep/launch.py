@@ -68,12 +68,10 @@ class Sweep:
         return order
 
     def _launch(self, board: Board, pending: list[int]) -> None:
-        if self.kind == "SlurmLauncher":
-            self.hydra.launcher.name = name = f"proxlab-{self.launch.token}"
-            launcher = self._launcher(Work(self.launch, board, None))
-            slurm.follow(lambda: launcher.launch([[f"index={i}"] for i in pending], 0), name, board.path)
-            return
         work = Work(self.launch, board, None)
+        if self.kind == "SlurmLauncher":
+            slurm.run(self._launcher(work), [[f"index={i}"] for i in pending], f"proxlab-{self.launch.token}")
+            return
         if self.kind == "JoblibLauncher":
             workers = _pool_size(self.hydra.launcher.n_jobs, len(pending))
             self.hydra.launcher.update(n_jobs=workers, batch_size="1")

@@ -1,22 +1,30 @@
-"""Follow a Slurm job array to its end.
+"""Submit a sweep as Slurm job arrays, and follow them to their end.
 
-submitit alone would give up at the first lost job, or wait for ever on a cluster without accounting.
+Hydra's launcher would submit one array whatever its size, give up at the first lost job, and wait for ever
+on a cluster without accounting. So it only runs each job on its node, and the rest is done here.
 """
 
-import logging
+import io
+import re
 import shutil
 import subprocess
-import threading
 import time
-from collections.abc import Callable
+from contextlib import redirect_stderr, suppress
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
+
+from hydra.core.singleton import Singleton
 
 from proxlab.bench.spec import Launch
 from proxlab.errors import InputError, require
 
+DEFAULT_ARRAY_SIZE = 1000
+"""Within Slurm's default MaxArraySize, for a cluster that does not tell its own."""
+
 
 def folder(launch: Launch) -> Path:
-    """For the scripts, logs and board of one array. The nodes must see it, so it lies in `out`."""
+    """For the scripts, logs and board of one launch. The nodes must see it, so it lies in `out`."""
     require(shutil.which("sbatch"), "hydra/launcher=slurm needs Slurm, and sbatch is not on the PATH")
     require(
         "%" not in str(launch.out), f"Slurm reads the % in {launch.out} as a pattern: choose another out="
@@ -26,30 +34,58 @@ def folder(launch: Launch) -> Path:
     return path
 
 
-def follow(submit: Callable[[], object], name: str, path: Path) -> None:
-    """Call `submit`, and return when the array `name` has left the queue. Ctrl-C cancels the array."""
-    errors: list[Exception] = []
-
-    def submit_and_wait() -> None:
-        try:
-            submit()
-        except Exception as error:
-            errors.append(error)
-
-    # It would warn at each poll of a cluster without accounting.
-    logging.getLogger("submitit").addFilter(lambda record: record.levelno > logging.WARNING)
-    thread = threading.Thread(target=submit_and_wait, daemon=True)
+def run(launcher: Any, jobs: list[list[str]], name: str) -> None:
+    """Return when all `jobs`, given as overrides, have left the queue. Ctrl-C or a refusal cancels them."""
     try:
-        thread.start()
-        while not any(path.glob("*/*_submission.sh")):
-            if errors:
-                raise InputError(f"Slurm refused the jobs: {' '.join(str(errors[0]).split())}")
-            time.sleep(0.1)
+        _submit(launcher, jobs, name)
         _wait_for(name)
-    except KeyboardInterrupt:
-        subprocess.run(["scancel", f"--name={name}"], check=False)
-        _wait_for(name)
+    except (KeyboardInterrupt, InputError):
+        with suppress(FileNotFoundError):
+            subprocess.run(["scancel", f"--name={name}"], check=False)
+            _wait_for(name)
         raise
+
+
+def _submit(launcher: Any, jobs: list[list[str]], name: str) -> None:
+    size = _array_size()
+    starts = range(0, len(jobs), size)
+    options = launcher.params | {"name": name}
+    # Slurm counts running jobs for each array, and the user's limit is for the sweep.
+    options["array_parallelism"] = max(options["array_parallelism"] // len(starts), 1)
+    try:
+        executor = _executor(options)
+        for start in starts:
+            with redirect_stderr(io.StringIO()), executor.batch():  # the error repeats what sbatch prints
+                for number, overrides in enumerate(jobs[start : start + size], start):
+                    # The arguments that the launcher's own `launch` gives to each job.
+                    executor.submit(
+                        launcher, overrides, "hydra.sweep.dir", number, str(number), Singleton.get_state()
+                    )
+    except Exception as error:  # submitit has several types, for its own checks and for sbatch's
+        raise InputError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from error
+
+
+def _executor(options: dict[str, Any]) -> Any:
+    import submitit
+    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
+
+    executor = submitit.AutoExecutor(
+        options.pop("submitit_folder"), "slurm", slurm_max_num_timeout=options.pop("max_num_timeout")
+    )
+    general = {field.name for field in fields(BaseQueueConf)}
+    executor.update_parameters(
+        **{key if key in general else f"slurm_{key}": value for key, value in options.items()}
+    )
+    return executor
+
+
+def _array_size() -> int:
+    """The most jobs that this cluster takes in one array. With arrays turned off, that is one."""
+    config = ""
+    with suppress(OSError):
+        config = subprocess.run(["scontrol", "show", "config"], capture_output=True, text=True).stdout
+    limits = re.findall(r"(?:MaxArraySize|max_array_tasks) *= *(\d+)", config)
+    return max(min(map(int, limits), default=DEFAULT_ARRAY_SIZE), 1)
 
 
 def _wait_for(name: str) -> None:
