@@ -32,9 +32,28 @@ def test_commas_separate_inputs_only_where_they_are_no_part_of_a_name(lab):
     for name in ("a b", "é", "c,d", "[e]"):
         (lab.home / name).touch()
     assert read("runs=a b,é", sweep=True) == read("runs=[a b, é]") == ["a b", "é"]
-    assert [read(f"{key}=c,d", sweep=True) for key in ("runs", "other")] == ["c,d", "c,d"]
+    assert (read("runs=c,d", sweep=True), read("other=./c,d", sweep=True)) == ("c,d", "./c,d")
     assert (read("runs=[e]"), read("runs='c,d'"), read("runs=null")) == ("[e]", "c,d", None)
     assert (read("angles=[0,1.5]"), read("lam=1,2", sweep=True)) == ([0, 1.5], [1, 2])
+
+
+@pytest.mark.parametrize(
+    "value", ["0.1,0.8", "1,1.e3", "pgd,apgd", "range(1,4)", "[0,1.5]", "choice(1,2)", "true,false", "{a:1}"]
+)
+def test_a_file_of_the_same_name_changes_no_value(lab, value):
+    alone = read(f"lam={value}", sweep=True)
+    (lab.home / value).touch()
+    assert read(f"lam={value}", sweep=True) == alone != value
+
+
+def test_a_file_is_a_path_under_any_key_but_one_file_and_several_at_once_is_refused(lab):
+    for name in ("a.npz,b.npz", "a.npz"):
+        (lab.home / name).touch()
+    assert read("runs=a.npz,b.npz", sweep=True) == read("own=a.npz,b.npz", sweep=True) == "a.npz,b.npz"
+    (lab.home / "b.npz").touch()
+    with pytest.raises(InputError, match="one file and several"):
+        read("runs=a.npz,b.npz", sweep=True)
+    assert read("runs='a.npz','b.npz'", sweep=True) == ["a.npz", "b.npz"]
 
 
 @pytest.mark.parametrize(

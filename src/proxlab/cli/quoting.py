@@ -1,6 +1,7 @@
 """Paths as a shell hands them over, rewritten so that Hydra's grammar reads them as text."""
 
 import os
+import re
 from collections.abc import Collection
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -19,7 +20,12 @@ def protect(override: str, paths: Collection[str], sweep: bool) -> str:
         return override
     is_path = key.lstrip("+") in paths
     require(value or not is_path, f"{key}= is empty")
-    if _exists(value) and (is_path or set(value) & set(",[]{}()\\")):
+    if _exists(value) and (is_path or _is_file_name_with_syntax(value)):
+        parts = value.split(",")
+        ambiguous = sweep and key != "out" and len(parts) > 1 and all(map(_exists, parts))
+        require(
+            not ambiguous, f"{override} names one file and several: put it, or each part, in \"'quotes'\""
+        )
         return f"{key}={_path(value)}"
     if value[:1] in "'\"" and _parses(override):
         return override
@@ -35,6 +41,11 @@ def protect(override: str, paths: Collection[str], sweep: bool) -> str:
 
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def _is_file_name_with_syntax(value: str) -> bool:
+    """Such as `scan[1].npy`. Without a folder or an ending, `0.1,0.8` is a sweep whatever files exist."""
+    return bool(set(value) & set(",[]{}()\\") and re.search(r"/|\.(?![eE]\d)[A-Za-z]\w*$", value))
 
 
 def _path(text: str) -> str:
