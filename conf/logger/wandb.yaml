@@ -1,4 +1,4 @@
-mode: offline # or online
+mode: ${oc.env:WANDB_MODE,offline} # offline, online or disabled
 project: proxlab
 entity: null # your default entity
 group: null # the name of the sweep's folder

@@ -15,6 +15,8 @@ import pytest
 from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
+from proxlab.bench.tracking.upload import unsynced
+
 BLOCK, HEADER = 32768, 7
 WANDB = "logger=wandb"
 PICTURES = ["data=pictures", "solver=halving"]
@@ -130,6 +132,14 @@ def test_patient_data_send_aggregate_metrics_alone_unless_the_user_opts_in(lab):
     assert run.config["data.subject"] == 7654321 and list(run.file.parent.glob("files/media/images/*"))
 
 
+def test_a_job_whose_data_did_not_load_is_private(lab):
+    Path("Doe").mkdir()
+    Path("Doe/7654321.png").write_text("no picture")
+    lab("-m", WANDB, "data=images", "solver=pgd", "data.path=Doe/7654321.png,Doe/gone", "lam=0.1,-1", code=1)
+    runs = list(map(Logged, Path("run").iterdir()))
+    assert len(runs) == 4 and not any(b"Doe" in run.file.read_bytes() for run in runs)
+
+
 def test_the_dashboard_names_only_what_runs_log(lab):
     from proxlab.bench.tracking.dashboard import workspace
 
@@ -182,7 +192,7 @@ def server(lab, monkeypatch):
 
 
 def upload(*words):
-    command = [sys.executable, "-m", "proxlab.bench.tracking.upload", *words]
+    command = [sys.executable, "-c", "from proxlab.cli.wandb import main; main()", *words]
     return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=180)
 
 
@@ -201,10 +211,50 @@ def test_dashboard_saves_the_workspace(server):
     assert any("upsertView" in body and "by_seconds/gap" in body for body in server.heard)
 
 
-def test_an_online_run_reaches_the_server(lab, server):
-    process = lab.start(WANDB, "logger.mode=online")
+def test_an_online_run_reaches_the_server_and_is_synced_only_if_it_was_cut_off(lab, server, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "online")
+    process = lab.start(WANDB)
     assert process.communicate()[1] == "" and process.returncode == 0
     assert any("by_depth/gap" in body for body in server.heard)
+    server.heard.clear()
+    assert "Uploaded 0 runs" in upload("sync", "run").stdout and not server.heard
+
+    gate = lab.hold_at("epoch 2")
+    process = lab.start(WANDB, "solver=learned_shrink", "out=cut")
+    lab.until(lambda: "epoch 2" in lab.journal())
+    assert len(unsynced(Path("cut"))) == 1
+    gate.unlink()
+    assert process.wait() == 0 and not unsynced(Path("cut"))
+
+
+@pytest.mark.parametrize(
+    ("variable", "words", "runs"),
+    [
+        ("disabled", [], 0),
+        ("disabled", ["logger.mode=online"], 0),
+        ("dryrun", ["logger.mode=online"], 1),
+        ("online", ["logger.mode=offline"], 1),
+        ("", [], 1),
+    ],
+)
+def test_of_wandb_mode_and_logger_mode_the_one_that_sends_less_holds(
+    lab, server, monkeypatch, variable, words, runs
+):
+    monkeypatch.setenv("WANDB_MODE", variable)
+    warnings = lab(WANDB, words).err
+    assert ("overrides logger.mode=online" in warnings) == ("logger.mode=online" in words)
+    assert len(list(Path("run").glob("wandb/*run-*"))) == runs and not server.heard
+    assert "API key" not in warnings and "failed" not in warnings
+
+
+def test_a_wandb_mode_that_cannot_be_honoured_is_refused(lab, server, monkeypatch):
+    lab(WANDB)
+    monkeypatch.setenv("WANDB_MODE", "shared")
+    assert "WANDB_MODE=shared is not one of" in lab.refuses(WANDB, "out=other")
+    lab("out=other")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    [line] = upload("sync", "run").stderr.splitlines()
+    assert "WANDB_MODE=offline" in line and not server.heard
 
 
 @pytest.mark.parametrize(("key", "cause"), [(None, "no API key"), ("0" * 40, "does not answer")])
@@ -215,4 +265,4 @@ def test_without_a_key_or_a_network_nothing_prompts_hangs_or_is_lost(lab, monkey
     assert cause in process.communicate()[1] and process.returncode == 0
     assert Logged("run").column("by_depth/gap") == lab.curve()["gap"]
     ended = upload("sync", "run")
-    assert ended.returncode == 1 and cause in ended.stderr.splitlines()[-1]
+    assert ended.returncode == 2 and cause in ended.stderr.splitlines()[-1]

@@ -1,11 +1,11 @@
 """What to run, and how it ended."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from proxlab.errors import DivergedError, InputError, require, require_choice
+from proxlab.bench.tracking.mode import mode_of
+from proxlab.errors import DivergedError, InputError, is_number, require
 from proxlab.settings import comparable, flatten
 from proxlab.shipped import model_path
 
@@ -54,10 +54,7 @@ class Job:
     def check(self) -> None:
         """Refuse bad values of the top-level keys. Data sets and solvers check their own."""
         lam, depth, seed, model, logger = map(self.config.get, ("lam", "depth", "seed", "model", "logger"))
-        require(
-            type(lam) in (int, float) and 0 < self.config["lam"] < math.inf,
-            f"lam={lam} must be a positive number",
-        )
+        require(is_number(lam) and lam > 0, f"lam={lam} must be a positive number")
         require(type(depth) is int and depth >= 1, f"depth={depth} must be a whole number from 1")
         require(
             type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1"
@@ -67,7 +64,7 @@ class Job:
         for key in self.config["logger"]:
             require(key in LOGGER_KEYS, f"unknown key logger.{key}")
         flat = flatten(self.config)
-        require_choice("logger.mode", flat.get("logger.mode"), ("offline", "online", "disabled"))
+        mode_of(flat.get("logger.mode"))
         for key in ("train", "save_estimate", "overwrite", "logger.share_patient_data"):
             require(isinstance(flat.get(key, False), bool), f"{key}={flat.get(key)} must be true or false")
 

@@ -64,9 +64,10 @@ class Supervisor:
             if self.job.folder.is_dir():
                 self.folder.lock()
             if self.folder.record.get("launch") == self.launch.token:
-                if result := self.folder.result():
+                if "status" in (result := self.folder.result()):
                     self.findings = result
                 else:
+                    self.tracker.prepare()
                     self.folder.private = self.folder.record["private"]
                     self.folder.begin(self.folder.record["identity"])
                     self._start("")
@@ -75,6 +76,7 @@ class Supervisor:
     # The messages that the job's process may send, besides `progress`.
 
     def classify(self, private: bool) -> None:
+        """Once the data have loaded: only then has a data set had its say."""
         self.folder.private = private
 
     def claim(self, identity: dict[str, Any]) -> bool:

@@ -59,7 +59,6 @@ class Run:
 
     def prepare(self) -> None:
         """Everything that can be refused. It writes nothing."""
-        self.link.tell("classify", getattr(prepare("data", self.config["data"]).func, "private", True))
         self.job.check()
         self.device = machine.choose_device(self.config["trainer"])
         check_trainer(self.config["trainer"])
@@ -68,6 +67,7 @@ class Run:
         self.probes = {name: prepare(f"probes.{name}", node) for name, node in self.config["probes"].items()}
         self._seed()
         self.data, self.fingerprint = reuse.load(self.link, data, self.share)
+        self.link.tell("classify", self.data.private)
         require(len(self.data.splits.test), "the test split is empty")
         self._seed()
         self.solver.setup(self.data.splits.val.problem)
@@ -81,7 +81,6 @@ class Run:
 
     def claim(self) -> bool:
         """Take the folder and begin, unless it holds this job's result already."""
-        self.link.tell("classify", self.data.private)
         if not self.link.ask("claim", identity(self.job, self.fingerprint)):
             return False
         redirect_output(self.job.folder / folder.LOG)

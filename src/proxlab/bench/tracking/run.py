@@ -6,6 +6,7 @@ No fault of wandb's costs a result: each becomes a warning.
 import os
 from collections.abc import Iterable
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -13,6 +14,7 @@ from urllib.request import urlopen
 from proxlab.bench.folder import CURVE, SAMPLES
 from proxlab.bench.spec import Job, Launch
 from proxlab.bench.tracking import payload
+from proxlab.bench.tracking.mode import environment_mode, mode_of
 from proxlab.errors import InputError, require
 
 EXIT_CODES = {"done": 0, "diverged": 1, "failed": 1, "interrupted": 255}
@@ -31,7 +33,10 @@ SETTINGS: dict[str, Any] = {
     "symlink": False,
     "init_timeout": 15,
     "finish_timeout": 60,
+    "finish_timeout_raises": True,
 }
+UNSENT = "unsent"
+"""A file in an online run's folder, until the server is known to have all of that run."""
 
 
 def import_wandb() -> Any:
@@ -41,6 +46,8 @@ def import_wandb() -> Any:
 
 def connect() -> None:
     """Refuse at once where wandb would prompt for a key, or retry for minutes."""
+    mode = environment_mode()
+    require(mode == "online", f"WANDB_MODE={mode} forbids contacting wandb: unset it")
     wandb = import_wandb()
     require(wandb.login(prompt=False, verify=False), "wandb has no API key: run `wandb login`")
     server = wandb.setup().settings.base_url
@@ -59,26 +66,33 @@ class Tracker:
     def __init__(self, job: Job, launch: Launch) -> None:
         self.job = job
         self.launch = launch
+        self.mode = "disabled"
         self.run: Any = None
+        self.unsent: Path | None = None
         self.warnings: list[str] = []
 
     def prepare(self) -> None:
-        if self.job.config["logger"].get("mode") != "disabled":
+        configured = self.job.config["logger"].get("mode")
+        self.mode = mode_of(configured)
+        if configured == "online" and self.mode != "online":
+            self.warnings.append(f"WANDB_MODE={self.mode} overrides logger.mode=online")
+        if self.mode != "disabled":
             import_wandb()
 
     def start(self, run_id: str, private: bool, history: Iterable[dict[str, float]]) -> None:
         """`history` is from earlier attempts: the server has it already, but a new offline file has not."""
-        options = self.job.config["logger"]
-        self.private = private and options.get("share_patient_data") is not True
-        if options.get("mode") == "online" and self.launch.token not in self.offline_launches:
+        self.private = private and self.job.config["logger"].get("share_patient_data") is not True
+        if self.mode == "online" and self.launch.token not in self.offline_launches:
             try:
                 connect()
                 self._init(run_id, mode="online", resume="allow")
+                self.unsent = Path(self.run.settings.sync_dir) / UNSENT
+                self.unsent.touch()
                 return
             except Exception as error:
                 self.offline_launches.add(self.launch.token)
-                self.warnings.append(f"logging offline, for `make sync` to upload later ({error})")
-        if options.get("mode") in ("online", "offline"):
+                self.warnings.append(f"logging offline, for `proxlab-wandb sync` to upload later ({error})")
+        if self.mode != "disabled":
             try:
                 self._init(run_id, mode="offline")
             except Exception as error:
@@ -106,6 +120,8 @@ class Tracker:
                     self.run.log({payload.IMAGES: images})
             self.run.summary.update(payload.summary(result))
             self.run.finish(EXIT_CODES[result["status"]])
+            if self.unsent:
+                self.unsent.unlink()
         except Exception as error:
             self._give_up(error)
 

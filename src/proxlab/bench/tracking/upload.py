@@ -1,21 +1,19 @@
-"""`make sync` and `make dashboard`: the two commands that contact wandb's server."""
+"""Upload finished runs to wandb's server, and save the dashboard there."""
 
-import argparse
 import subprocess
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 from proxlab.bench.folder import RESULT
-from proxlab.bench.tracking.run import connect, import_wandb
+from proxlab.bench.tracking.run import UNSENT, connect, import_wandb
 from proxlab.errors import InputError, require
 
 BATCH = 200
 
 
-def sync(root: Path) -> None:
-    """Upload the runs under `root` that the server lacks. A job that is still running is left for later."""
+def sync(root: Path) -> int:
+    """Upload and count the runs under `root` that the server lacks. A running job is left for later."""
     require(root.is_dir(), f"{root} is not a folder")
     runs = [run for run in unsynced(root) if (run.parents[2] / RESULT).exists()]
     if runs:
@@ -25,40 +23,26 @@ def sync(root: Path) -> None:
         command = [sys.executable, "-m", "wandb", "sync", "--include-online", *batch]
         subprocess.run(command, stdin=subprocess.DEVNULL, check=False)
     left = set(runs) & set(unsynced(root))  # wandb's exit code does not tell
-    require(not left, f"{len(left)} of {len(runs)} runs were not uploaded")
-    print(f"Uploaded {len(runs)} runs from {root}")
+    if left:
+        raise ConnectionError(f"{len(left)} of {len(runs)} runs were not uploaded")
+    return len(runs)
 
 
 def unsynced(root: Path) -> list[Path]:
-    runs = sorted(root.absolute().glob("**/wandb/*run-*/run-*.wandb"))
-    return [run for run in runs if not run.with_suffix(".wandb.synced").exists()]
+    """Offline runs, and online ones that were cut off. wandb itself marks those that it has synced since."""
+    return [
+        run
+        for run in sorted(root.absolute().glob("**/wandb/*run-*/run-*.wandb"))
+        if run.parent.name.startswith("offline-") or run.with_name(UNSENT).exists()
+        if not run.with_suffix(".wandb.synced").exists()
+    ]
 
 
-def dashboard(project: str, entity: str | None) -> None:
+def save_dashboard(project: str, entity: str | None) -> str:
+    """Return its address."""
     connect()
     try:
         workspace = import_module("proxlab.bench.tracking.dashboard").workspace
     except ModuleNotFoundError as error:
         raise InputError("the dashboard needs `pip install wandb-workspaces`") from error
-    print(workspace(entity or import_wandb().Api().default_entity, project).save().url)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("sync").add_argument("folder", type=Path)
-    view = commands.add_parser("dashboard")
-    view.add_argument("project")
-    view.add_argument("entity", nargs="?")
-    arguments = parser.parse_args(argv)
-    try:
-        if arguments.command == "sync":
-            sync(arguments.folder)
-        else:
-            dashboard(arguments.project, arguments.entity)
-    except (InputError, import_wandb().Error) as error:
-        sys.exit(f"{arguments.command}: error: {error}")
-
-
-if __name__ == "__main__":
-    main()
+    return workspace(entity or import_wandb().Api().default_entity, project).save().url
