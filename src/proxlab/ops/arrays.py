@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.masked import MaskedTensor
 
-from proxlab.errors import require
+from proxlab.errors import InputError, require
 
 
 def as_tensor(values: Any, name: str) -> Tensor:
     """A float32 tensor from float32 or narrower floats, else a float64 one. Copies only if it must."""
     if isinstance(values, Tensor):
         require(not values.is_complex(), f"{name} must be real, not {values.dtype}")
+        require(not isinstance(values, MaskedTensor), _masked_message(name))
         narrow = values.is_floating_point() and values.itemsize <= 4
         return values.to(torch.float32 if narrow else torch.float64)
     return torch.from_numpy(as_array(values, name))
@@ -21,11 +23,44 @@ def as_tensor(values: Any, name: str) -> Tensor:
 
 def as_array(values: Any, name: str) -> np.ndarray:
     """The same for numpy; the array is contiguous and writable, as torch and the kernels need."""
-    array = np.asarray(values)
+    array = np.asanyarray(values)
+    require(not _has_masked(values if isinstance(values, list | tuple) else array), _masked_message(name))
     require(array.dtype.kind in "fiub", f"{name} must hold real numbers, not {array.dtype}")
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
     array = np.asarray(array, np.float32 if narrow else np.float64, order="C")
     return array if array.flags.writeable else array.copy()
+
+
+def _has_masked(values: Any) -> bool:
+    """numpy drops the masks of arrays that it finds in a list, so those are searched too."""
+    if isinstance(values, list | tuple):
+        return any(_has_masked(item) for item in values if not isinstance(item, (float, int)))
+    return np.ma.is_masked(values)
+
+
+def _masked_message(name: str) -> str:
+    return f"{name} has masked entries, whose hidden values would count as data: fill them or leave them out"
+
+
+def require_one_layout(values: Any, name: str, length: int | None = None) -> None:
+    """Refuse a table whose signals could be its columns as well as its rows.
+
+    An array has one signal a row, while a DataFrame usually has one a column. Where the `length` of a
+    signal is known, the shape can settle it.
+    """
+    if hasattr(values, "columns") and length in (None, values.shape[0]):
+        raise InputError(
+            f"{name} is a DataFrame, whose signals could be its columns or its rows: "
+            f"pass {name}.to_numpy().T for one signal a column, or {name}.to_numpy() for one a row"
+        )
+
+
+def epsilon_of(values: Any) -> float:
+    """The relative spacing of the numbers that the input's own type can hold; 0 for whole numbers."""
+    if isinstance(values, Tensor):
+        return torch.finfo(values.dtype).eps if values.is_floating_point() else 0.0
+    dtype = np.asarray(values).dtype
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
 
 
 def like(original: Any, result: Tensor) -> Any:

@@ -5,6 +5,25 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+ROUNDING_STEPS = 16
+"""The error of an entry that took a little arithmetic, such as centring, in units of its type's epsilon."""
+FLOAT32_ERROR = ROUNDING_STEPS * torch.finfo(torch.float32).eps
+
+
+def without_rounded_level(matrix: Tensor, epsilon: float = 0.0) -> Tensor:
+    """A float64 matrix whose rows sum to 0 but for float32 rounding, with those sums made 0; else itself.
+
+    Such a matrix does not see the level of u. Taken at its word, it would fit noise with a level of
+    millions. `epsilon` is that of the type that it came in, which counts where it is coarser.
+    """
+    sums, sizes = matrix.sum(1, keepdim=True), matrix.abs()
+    shares = (sums / sizes.sum(1, keepdim=True)).nan_to_num(0.0)
+    rounded = 0 < shares.abs().max() <= max(epsilon, FLOAT32_ERROR)
+    # Entries with more digits than float32 holds were never rounded to it, so their sums are meant.
+    if rounded and (matrix.float() == matrix).all():
+        return matrix - shares * sizes
+    return matrix
+
 
 class Jumps:
     """With u = Lz, Au = a·(z₁ + shiftᵀz₂..ₖ) + B z₂..ₖ, where a = A·1 and B is orthogonal to a.
@@ -16,7 +35,8 @@ class Jumps:
         """`synthesis` is AL: column j is the response to a unit step at j."""
         a, steps = synthesis[:, 0], synthesis[:, 1:]
         norm = float(a.norm())
-        if norm <= torch.finfo(a.dtype).eps * synthesis.shape[1] ** 0.5 * float(synthesis.norm()):
+        error = ROUNDING_STEPS * torch.finfo(a.dtype).eps
+        if norm <= error * synthesis.shape[1] ** 0.5 * float(synthesis.norm()):
             a, norm = torch.zeros_like(a), 1.0  # A hides the level, and a was rounding error
         self.flat_response = a
         self.direction = a / norm

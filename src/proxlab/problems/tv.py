@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from proxlab.errors import require, require_choice
-from proxlab.ops.arrays import as_tensor, like, one_a_signal
+from proxlab.errors import is_number, require, require_choice
+from proxlab.ops.arrays import as_tensor, epsilon_of, like, one_a_signal, require_one_layout
+from proxlab.ops.jumps import without_rounded_level
 from proxlab.ops.linear import Dense, Operator
 from proxlab.ops.prox import prox_tensor_rows
 from proxlab.problems.base import Problem
@@ -28,8 +30,7 @@ def per_sample(values: Tensor, samples: Tensor) -> Tensor:
 
 
 def require_lam(lam: Any) -> None:
-    number = isinstance(lam, int | float) and not isinstance(lam, bool)
-    require(number and 0 < lam < float("inf"), f"lam={lam} must be a number above 0: a fraction of λmax")
+    require(is_number(lam) and lam > 0, f"lam={lam} must be a number above 0: a fraction of λmax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,13 @@ class Regression(Problem, ABC):
     @classmethod
     def pose(cls, operator: Operator, x: Tensor, lam: float, scale: float | None = None) -> Self:
         require_lam(lam)
-        problem = cls(operator, x, x.new_zeros(len(x)), float(lam), scale)
-        return replace(problem, mu=lam * problem.lam_scale())
+        return cls(operator, x, x.new_zeros(len(x)), lam, scale).with_data(x)
 
     def with_data(self, x: Tensor, lam: float | None = None) -> Self:
-        return self.pose(self.operator, x, self.lam if lam is None else lam, self.scale)  # type: ignore[arg-type]
+        share: Any = self.lam if lam is None else lam
+        require_lam(share)
+        problem = replace(self, x=x, mu=x.new_zeros(len(x)), lam=float(share))
+        return replace(problem, mu=share * problem.lam_scale())
 
     def lam_scale(self) -> Tensor:
         return self.lam_max() if self.scale is None else torch.full_like(self.mu, self.scale)
@@ -139,6 +142,11 @@ class TVRegression(Regression):
     operator: Dense
 
     @classmethod
+    def pose(cls, operator: Any, x: Tensor, lam: float, scale: float | None = None) -> Self:
+        matrix = without_rounded_level(operator.matrix)
+        return super().pose(operator if matrix is operator.matrix else Dense(matrix), x, lam, scale)
+
+    @classmethod
     def of(cls, A: Any, x: Any, mu: Any) -> Self:
         """From a user's arrays or tensors, checked. x is (..., m), and is flattened to (n, m)."""
         signals = as_tensor(x, "x").detach().double()
@@ -148,11 +156,14 @@ class TVRegression(Regression):
             signals.shape[-1:] == matrix.shape[:1],
             f"x has shape {tuple(signals.shape)}, but A {tuple(matrix.shape)} needs (n, {len(matrix)})",
         )
+        require_one_layout(x, "x", len(matrix))
         weights = one_a_signal(mu, signals).detach()
         require(matrix.sum().isfinite(), "A holds NaN or infinity")
         require(signals.sum().isfinite(), "x holds NaN or infinity")
         require(((weights >= 0) & (weights < torch.inf)).all(), "mu must be finite and zero or more")
-        return cls(Dense(matrix), signals.reshape(-1, len(matrix)), weights)
+        return cls(
+            Dense(without_rounded_level(matrix, epsilon_of(A))), signals.reshape(-1, len(matrix)), weights
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -200,5 +211,4 @@ def _peak(values: Tensor) -> Tensor:
 
 def lam_max(A: Any, x: Any) -> Any:
     """The smallest mu for which the solution is constant. A is (m, k); x is (n, m), and gives (n,)."""
-    signals = as_tensor(x, "x")
-    return like(x, TVRegression.of(A, signals, 0.0).lam_max().reshape(signals.shape[:-1]))
+    return like(x, TVRegression.of(A, x, 0.0).lam_max().reshape(np.shape(x)[:-1]))

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from proxlab.errors import require
 from proxlab.ops import active_set
-from proxlab.ops.arrays import as_tensor, like
+from proxlab.ops.arrays import as_tensor, like, require_one_layout
+from proxlab.ops.device import for_cpu_kernel
 from proxlab.ops.linear import Dense
 from proxlab.ops.threads import threads_for
 from proxlab.problems.tv import Regression, TVRegression
@@ -40,8 +41,7 @@ def solve_tv(A: Any, x: Any, mu: Any, tol: float = 1e-9, warm_start: Any = None)
     warm_start: estimates (n, k), or a model from `load`. It changes the time, never the answer.
     """
     require(tol >= 0, f"tol={tol} must be zero or more")
-    signals = as_tensor(x, "x")
-    problem, batch = TVRegression.of(A, signals, mu), signals.shape[:-1]
+    problem, batch = TVRegression.of(A, x, mu), np.shape(x)[:-1]
     start = None
     if isinstance(warm_start, Model):
         trained_for = warm_start.template.operator
@@ -49,8 +49,9 @@ def solve_tv(A: Any, x: Any, mu: Any, tol: float = 1e-9, warm_start: Any = None)
             isinstance(trained_for, Dense) and problem.operator.equals(Dense(trained_for.matrix)),
             "the model was trained for another A",
         )
-        start = warm_start.solver.to(signals.device)(problem)
+        start = warm_start.solver.to(problem.x.device)(problem)
     elif warm_start is not None:
+        require_one_layout(warm_start, "warm_start", *problem.shape)
         start, shape = as_tensor(warm_start, "warm_start").detach().to(problem.x), (*batch, *problem.shape)
         require(start.shape == shape, f"warm_start has shape {tuple(start.shape)}, not {shape}")
         start = start.reshape(len(problem), *problem.shape)
@@ -109,16 +110,11 @@ def _redo(solution: Solution, rest: Solution) -> Solution:
 def _by_active_set(problem: TVRegression, start: Tensor | None) -> Tensor:
     """With the first entry of u eliminated, its jumps solve a lasso on the jump responses B."""
     jumps = problem.operator.jumps
-    gram, c = jumps.gram.numpy(force=True), (problem.centred() @ jumps.responses).numpy(force=True)
-    z = np.empty_like(c) if start is None else start.diff().contiguous().numpy(force=True)
-    arguments = (
-        gram,
-        c,
-        problem.mu.contiguous().numpy(force=True),
-        z,
-        min(jumps.responses.shape),
-        start is not None,
-    )
+    gram = for_cpu_kernel("active_set", jumps.gram)
+    c = for_cpu_kernel("active_set", problem.centred() @ jumps.responses)
+    z = np.empty_like(c) if start is None else for_cpu_kernel("active_set", start.diff())
+    mu = for_cpu_kernel("active_set", problem.mu)
+    arguments = gram, c, mu, z, min(jumps.responses.shape), start is not None
     threads = threads_for(len(c), 30 * c.size)
     if threads == 1:
         active_set.solve_rows(*arguments)

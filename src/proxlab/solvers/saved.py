@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from proxlab.errors import InputError, require
-from proxlab.ops.arrays import as_tensor, like
+from proxlab.ops.arrays import as_tensor, like, require_one_layout
 from proxlab.ops.record import Record
 from proxlab.problems.base import Problem
 from proxlab.shipped import model_path
@@ -43,6 +43,8 @@ class Model:
     def __call__(self, x: Any, **settings: Any) -> Any:
         samples = as_tensor(x, "x")
         shape = self.template.x.shape[1:]
+        if len(shape) == 1:
+            require_one_layout(x, "x", *shape)
         batch = samples.shape[: samples.ndim - len(shape)]
         require(
             samples.shape[len(batch) :] == shape,
