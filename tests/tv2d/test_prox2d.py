@@ -64,6 +64,33 @@ def test_scale_and_offset_carry_over(scale, offset):
     )
 
 
+OUTLIERS = {
+    "pixel": np.s_[5, 5],
+    "column": np.s_[:, 3],
+    "block": np.s_[:, :12],
+    "scattered": np.s_[:12:2, ::3],
+}
+
+
+@given(st.sampled_from(list(OUTLIERS)), st.floats(1, 5) | st.floats(5, 300), st.sampled_from([-1, 1]))
+def test_the_height_of_outliers_costs_the_other_pixels_no_accuracy(kind, exponent, sign):
+    y = np.kron(noise(5, 5), np.ones((8, 8))) / 4 + 0.1 * noise(40, 40)
+    others = np.ones(y.shape, bool)
+    others[OUTLIERS[kind]] = False
+    # Once a jump is too high to close, it pulls on its two sides with the same force at any height.
+    exact = prox_tv2d(np.where(others, y, 5 * sign), 0.1, tol=0)
+    spoilt = np.where(others, y, sign * 10**exponent)
+    u = prox_tv2d(np.stack([1e9 * y, spoilt]), [1e8, 0.1])[1]
+    np.testing.assert_allclose(u[others], exact[others], atol=2e-3)
+    np.testing.assert_allclose(u[~others], spoilt[~others] + exact[~others] - 5 * sign, atol=2e-3)
+
+
+@given(st.integers(0, 1000))
+def test_clusters_of_values_far_apart_are_solved_exactly(seed):
+    y = noise(5, 6, seed=seed) + 1e4 * noise(5, 6, seed=seed + 1).round()
+    np.testing.assert_allclose(prox_tv2d(y, 0.2, tol=0), by_bounded_least_squares(y, 0.2), atol=1e-5, rtol=0)
+
+
 def test_edge_cases():
     y = noise(6, 9)
     np.testing.assert_array_equal(prox_tv2d(y, 0), y)

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from proxlab.errors import InputError, require
 from proxlab.ops import prox_kernels as kernels
-from proxlab.ops.arrays import as_array, as_tensor, one_a_signal
+from proxlab.ops.arrays import as_array, as_tensor, one_a_signal, require_one_layout
+from proxlab.ops.device import for_cpu_kernel
+from proxlab.ops.prox_derivative import is_differentiated, pull_back, push_forward
+from proxlab.ops.prox_device import cuda_kernels
 from proxlab.ops.threads import threads_for
 
 
@@ -17,8 +19,9 @@ def prox_tv(y: Any, mu: Any) -> Any:
     """argmin over u of ½‖y − u‖² + mu·Σ|u[i+1] − u[i]|, exactly, for each signal along the last axis.
 
     y: (..., k), a tensor or an array; the result is the same kind, float32 for float32 and else float64.
-    mu: a number, or one for each signal, (...). Differentiable in y and mu.
+    mu: a number, or one for each signal, (...). Differentiable in y and mu, to any order.
     """
+    require_one_layout(y, "y")
     on_tensors = isinstance(y, Tensor) or isinstance(mu, Tensor)
     signals: Any = as_tensor(y, "y") if on_tensors else as_array(y, "y")
     require(signals.ndim >= 1, "y must have at least one axis")
@@ -31,7 +34,7 @@ def prox_tv(y: Any, mu: Any) -> Any:
         require((weights >= 0).all(), "mu must be zero or more, and not NaN")
         raise InputError("y holds NaN or infinity")
     u = u.reshape(signals.shape)
-    return u.numpy() if on_tensors and not isinstance(y, Tensor) and not u.requires_grad else u
+    return u.numpy() if on_tensors and not isinstance(y, Tensor) and not is_differentiated(u) else u
 
 
 def prox_array_rows(y: np.ndarray, mu: np.ndarray) -> np.ndarray:
@@ -48,33 +51,30 @@ def prox_array_rows(y: np.ndarray, mu: np.ndarray) -> np.ndarray:
 def prox_tensor_rows(y: Tensor, mu: Tensor) -> Tensor:
     """The same for tensors, and differentiable. Solvers call this: to them a NaN is divergence."""
     y, mu = y.contiguous(), mu.double().contiguous()
-    if torch.is_grad_enabled() and (y.requires_grad or mu.requires_grad):
+    if is_differentiated(y, mu):
         return _Prox.apply(y, mu)
     return _forward(y, mu)
 
 
 def _forward(y: Tensor, mu: Tensor) -> Tensor:
-    if y.is_cuda:
-        from proxlab.ops import prox_cuda
-
-        return prox_cuda.forward(y.detach(), mu.detach())
-    return torch.from_numpy(prox_array_rows(y.numpy(force=True), mu.numpy(force=True)))
+    if on_gpu := cuda_kernels(y):
+        return on_gpu.forward(y.detach(), mu.detach())
+    u = prox_array_rows(for_cpu_kernel("prox_tv", y), for_cpu_kernel("prox_tv", mu))
+    return torch.from_numpy(u).to(y.device)
 
 
 def _backward(u: Tensor, mu: Tensor, grad_u: Tensor) -> tuple[Tensor, Tensor]:
-    if u.is_cuda:
-        from proxlab.ops import prox_cuda
-
-        return prox_cuda.backward(u.detach(), mu.detach(), grad_u)
-    levels = u.numpy(force=True)
+    if on_gpu := cuda_kernels(u):
+        return on_gpu.backward(u.detach(), mu.detach(), grad_u.contiguous())
+    levels, weights, pull = (for_cpu_kernel("prox_tv", part) for part in (u, mu, grad_u))
     grad_y, grad_mu = np.empty_like(levels), np.empty(len(levels))
-    arguments = levels, mu.numpy(force=True), grad_u.numpy(force=True), grad_y, grad_mu
+    arguments = levels, weights, pull, grad_y, grad_mu
     threads = threads_for(len(levels), 3 * levels.size)
     if threads == 1:
         kernels.pull_back_rows(*arguments)
     else:
         kernels.pull_back_threaded(*arguments, threads)
-    return torch.from_numpy(grad_y), torch.from_numpy(grad_mu)
+    return torch.from_numpy(grad_y).to(u.device), torch.from_numpy(grad_mu).to(u.device)
 
 
 class _Prox(torch.autograd.Function):
@@ -82,10 +82,15 @@ class _Prox(torch.autograd.Function):
     def forward(ctx: Any, y: Tensor, mu: Tensor) -> Tensor:
         u = _forward(y, mu)
         ctx.save_for_backward(u, mu)
+        ctx.save_for_forward(u, mu)
         return u
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_u: Tensor) -> tuple[Tensor, Tensor]:
         u, mu = ctx.saved_tensors
-        return _backward(u, mu, grad_u.contiguous())
+        return pull_back(_backward, u, mu, grad_u)
+
+    @staticmethod
+    def jvp(ctx: Any, dy: Tensor, dmu: Tensor) -> Tensor:
+        u, mu = ctx.saved_tensors
+        return push_forward(_backward, u, mu, dy, dmu)

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from proxlab.errors import DivergedError, require
 from proxlab.ops import prox2d_kernels as kernels
 from proxlab.ops.arrays import as_tensor, like, one_a_signal
+from proxlab.ops.device import for_cpu_kernel
+from proxlab.ops.prox_derivative import is_differentiated, pull_back, push_forward
 from proxlab.ops.threads import threads_for
 
 MAX_ITERATIONS = 20_000
@@ -21,6 +22,10 @@ MAX_PIXELS = 2**28
 GROUP_PIXELS = 2**16
 """Small images are iterated together up to this many pixels, which stay in cache."""
 ROUNDING = 16 * np.finfo(float).eps
+WIDE_RANGE = 1000
+"""In units of mu. In an image with a narrower range of values, rounding error hides no gap that matters."""
+SURE_JUMP = 4 * kernels.HIGH_JUMP
+"""In units of mu. Values this far apart keep their order, and the certificate still sees an outlier."""
 
 
 class Solved(NamedTuple):
@@ -36,8 +41,8 @@ def prox_tv2d(y: Any, mu: Any, tol: float = 1e-6) -> Any:
     """argmin over u of ½‖y − u‖² + mu·Σ|differences of neighbours in a row or a column|, for each image.
 
     y: (..., h, w), a tensor or an array; the result is the same kind, float32 for float32 and else float64.
-    mu: a number, or one for each image, (...). Differentiable in y and mu.
-    tol: the objective ends within this share of its minimum, by a duality gap.
+    mu: a number, or one for each image, (...). Differentiable in y and mu, to any order.
+    tol: the objective ends within this share of its minimum, by a duality gap. Outliers do not loosen it.
     """
     images = as_tensor(y, "y")
     require(images.ndim >= 2, f"y must have at least two axes, not shape {tuple(images.shape)}")
@@ -51,7 +56,7 @@ def prox_tv2d(y: Any, mu: Any, tol: float = 1e-6) -> Any:
     u, converged = prox_images(images.reshape(-1, h, w), weights, tol, MAX_ITERATIONS)
     if not converged.all():
         raise DivergedError(f"the 2-D prox did not reach tol={tol:g} in {MAX_ITERATIONS} iterations")
-    return u.view(images.shape) if u.requires_grad else like(y, u.view(images.shape))
+    return u.view(images.shape) if is_differentiated(u) else like(y, u.view(images.shape))
 
 
 def prox_images(y: Tensor, mu: Tensor, tol: float, iterations: int) -> tuple[Tensor, np.ndarray]:
@@ -75,6 +80,33 @@ def solve(y: np.ndarray, mu: np.ndarray, tol: float, iterations: int) -> Solved:
 
 
 def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int, out: Solved) -> None:
+    wide = np.flatnonzero((np.ptp(given, axis=(1, 2)) > WIDE_RANGE * mu) & (mu > 0))
+    y = given.copy() if len(wide) else given
+    moves = {image: _empty_ranges_closed(given[image], mu[image]) for image in wide}
+    for image, (origin, target) in moves.items():
+        y[image] = (y[image] - origin) + target
+    _iterate(y, mu, tol, iterations, out)
+    for image, (origin, target) in moves.items():
+        out.u[image] = (out.u[image] - target) + origin
+
+
+def _empty_ranges_closed(y: np.ndarray, mu: float) -> tuple[Any, Any]:
+    """Where each pixel's cluster of values starts, and where it starts once the clusters are close together.
+
+    A jump that is sure to stay pulls on its two sides with the force mu, however high it is. So moving
+    the clusters changes nothing in y − u, and an outlier no longer costs the other pixels their digits.
+    """
+    values = np.sort(y, axis=None)
+    ends = np.flatnonzero(np.diff(values) > SURE_JUMP * mu)
+    if not len(ends):
+        return 0.0, 0.0
+    lowest, highest = values[np.r_[0, ends + 1]], values[np.r_[ends, -1]]
+    widths = highest - lowest + SURE_JUMP * mu
+    cluster = np.searchsorted(lowest, y, side="right") - 1
+    return lowest[cluster], (widths.cumsum() - widths)[cluster]
+
+
+def _iterate(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int, out: Solved) -> None:
     n, h, w = given.shape
     # Centred and scaled, so that an offset costs no digits and no square overflows.
     mean = given.mean((1, 2), keepdims=True)
@@ -112,21 +144,28 @@ def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int,
     out.converged[:] = ~np.isin(np.arange(n), active)
 
 
+def _backward(regions: Tensor, mu: Tensor, grad_u: Tensor) -> tuple[Tensor, Tensor]:
+    grad_y, grad_mu = np.empty(grad_u.shape), np.empty(len(mu))
+    kernels.pull_back(*(for_cpu_kernel("prox_tv2d", part) for part in (regions, mu, grad_u)), grad_y, grad_mu)
+    return torch.from_numpy(grad_y).to(grad_u.device), torch.from_numpy(grad_mu).to(mu.device)
+
+
 class _Prox(torch.autograd.Function):
     """On the CPU, wherever the tensors are."""
 
     @staticmethod
     def forward(ctx: Any, y: Tensor, mu: Tensor, tol: float, iterations: int) -> tuple[Tensor, np.ndarray]:
-        solved = solve(y.numpy(force=True), mu.numpy(force=True), tol, iterations)
-        ctx.regions = solved.regions
+        solved = solve(for_cpu_kernel("prox_tv2d", y), for_cpu_kernel("prox_tv2d", mu), tol, iterations)
+        u = torch.from_numpy(solved.u).to(y.device)
+        ctx.regions = torch.from_numpy(solved.regions)
         ctx.save_for_backward(mu)
-        return torch.from_numpy(solved.u).to(y.device), solved.converged
+        ctx.save_for_forward(mu)
+        return u, solved.converged
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_u: Tensor, _: None) -> tuple[Tensor, Tensor, None, None]:
-        (mu,) = ctx.saved_tensors
-        grad_y, grad_mu = np.empty(grad_u.shape), np.empty(len(mu))
-        weights, pull = mu.contiguous().numpy(force=True), grad_u.contiguous().numpy(force=True)
-        kernels.pull_back(ctx.regions, weights, pull, grad_y, grad_mu)
-        return torch.from_numpy(grad_y).to(grad_u.device), torch.from_numpy(grad_mu).to(mu.device), None, None
+        return *pull_back(_backward, ctx.regions, ctx.saved_tensors[0], grad_u), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dy: Tensor, dmu: Tensor, *_: None) -> tuple[Tensor, None]:
+        return push_forward(_backward, ctx.regions, ctx.saved_tensors[0], dy, dmu), None

@@ -20,6 +20,9 @@ SHARED, Q, AHEAD, V, U, FLAT = range(6)
 """The planes of `state`. SHARED holds q̄ before a row sweep and v + q̄ after it. Q and AHEAD hold q and q̄,
 transposed. V and U are written only to be certified, and FLAT is u averaged over its regions."""
 
+HIGH_JUMP = 8
+"""In units of mu. The prox moves a pixel by 4 at most, so it never closes a higher jump."""
+
 summing = jit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
@@ -149,18 +152,29 @@ def average_regions(along_rows: ndarray, along_columns: ndarray, values: ndarray
 
 @summing
 def excess(y: ndarray, mu: float, u: ndarray, estimate: ndarray, tol: float) -> float:
-    """The estimate's duality gap at the dual point y − u, less `tol` of the dual value."""
+    """The estimate's duality gap at the dual point y − u, less `tol` of the dual value.
+
+    The jumps around one hot pixel can make up nearly all of that value, and would excuse errors
+    everywhere else. So where cutting high jumps down would halve it, the misfit alone stands in for it.
+    """
     h, w = y.shape
-    misfit = slack = variation = 0.0
+    misfit = slack = variation = cut_variation = 0.0
+    highest = HIGH_JUMP * mu
     for i in range(h):
         row, above = estimate[i], estimate[max(i - 1, 0)]
         for j in range(w):
             misfit += 0.5 * (y[i, j] - row[j]) ** 2
             slack += 0.5 * (u[i, j] - row[j]) ** 2 - row[j] * (y[i, j] - u[i, j])
-            variation += abs(row[j] - above[j])
+            jump = abs(row[j] - above[j])
+            variation += jump
+            cut_variation += jump if jump < highest else highest
         for j in range(w - 1):
-            variation += abs(row[j + 1] - row[j])
-    return slack + mu * variation - tol * (misfit - slack)
+            jump = abs(row[j + 1] - row[j])
+            variation += jump
+            cut_variation += jump if jump < highest else highest
+    dual_value = misfit - slack
+    inflated = dual_value > 2 * (misfit + mu * cut_variation)
+    return slack + mu * variation - tol * (misfit if inflated else dual_value)
 
 
 @kernel
