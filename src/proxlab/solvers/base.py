@@ -1,5 +1,6 @@
 """A solver is a module that yields iterates."""
 
+import inspect
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, Self
 from torch import Tensor, nn
 
 from proxlab.errors import require
+from proxlab.ops.precision import full_precision
 from proxlab.problems.base import Problem
 
 
@@ -16,8 +18,8 @@ class Solver(nn.Module):
     serves: ClassVar[tuple[type[Problem], ...]]
     """The kinds of problem that it solves."""
 
-    trained_options: ClassVar[tuple[str, ...]] = ()
-    """The options that trained weights depend on."""
+    free_options: ClassVar[tuple[str, ...]] = ("depth", "tol", "anderson")
+    """The options that only say how far to iterate. Saved weights are taken to depend on all the others."""
 
     options: dict[str, Any]
     """The constructor's arguments."""
@@ -63,13 +65,31 @@ class Solver(nn.Module):
         require(problem.operator.equals(trained_on.operator), "the model was trained for another operator")
 
     def require_same_options(self, saved: dict[str, Any], will_train: bool) -> None:
-        """Refuse weights that were trained with other values of `trained_options`."""
-        for key in self.trained_options:
-            then, now = saved.get(key), self.options.get(key)
-            require(then == now, f"the model was trained with solver.{key}={then}, not {now}")
+        """Refuse weights that were trained with other options. One that is not given has its default."""
+        if not self.state_dict():
+            return
+        defaults = _default_options(type(self))
+        then, now = defaults | saved, defaults | self.options
+        for key in sorted((then | now).keys() - set(self.free_options)):
+            require(
+                then.get(key) == now.get(key),
+                f"the model was trained with solver.{key}={then.get(key)}, not {now.get(key)}",
+            )
 
     def forward(self, problem: Any) -> Tensor:
-        return last(self.iterates(problem))
+        with full_precision():
+            return last(self.iterates(problem))
+
+
+def _default_options(kind: type[Solver]) -> dict[str, Any]:
+    """From the constructors of a class and its bases; a subclass's default wins."""
+    return {
+        name: parameter.default
+        for base in reversed(kind.__mro__)
+        if issubclass(base, Solver)
+        for name, parameter in inspect.signature(base.__init__).parameters.items()
+        if parameter.default is not parameter.empty
+    }
 
 
 def last(iterates: Iterator[Tensor]) -> Tensor:

@@ -43,5 +43,3 @@ class CondatVu(FirstOrder):
 
 class AnalysisLISTA(Network, CondatVu):
     """Thresholds act on Du, so no prox-TV is needed. Each layer also learns τ, σ and a multiple of μ."""
-
-    trained_options: ClassVar[tuple[str, ...]] = (*Network.trained_options, "dual_step")

@@ -82,8 +82,6 @@ class LPGDLPGD(Network, InexactPGD):
     `inner_weights`: `fixed` leaves it as ISTA; `shared` learns one in all, `per_layer` one an outer layer.
     """
 
-    trained_options: ClassVar[tuple[str, ...]] = (*Network.trained_options, "inner_depth", "inner_weights")
-
     def __init__(self, *, inner_weights: str = "per_layer", **options: Any) -> None:
         super().__init__(**options)
         require_choice("solver.inner_weights", inner_weights, ("fixed", "shared", "per_layer"))

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
-from typing import Any, ClassVar, Self
+from copy import copy, deepcopy
+from typing import Any, Self
 
 from torch import nn
 
@@ -31,9 +31,10 @@ class Network(FirstOrder):
 
     It keeps one stack of layers for each rung, and runs the deepest. A layer learns a multiple of mu, so
     the same weights can serve every lam in `lam_range` if they are trained on all of them.
-    """
 
-    trained_options: ClassVar[tuple[str, ...]] = ("weights", "start", "lam_range")
+    A subclass may add parameters and modules of its own. They are the deepest rung's, and each shallower
+    rung has a copy, so that training one rung leaves the others as they were.
+    """
 
     def __init__(
         self, *, weights: str = "auto", lam_range: Sequence[float] | None = None, **options: Any
@@ -64,17 +65,40 @@ class Network(FirstOrder):
         self.stacks = nn.ModuleDict(
             {str(depth): nn.ModuleList(map(self.new_layer, range(depth))) for depth in depths}
         )
+        self.rung_copies = nn.ModuleDict()
 
     @property
     def layers(self) -> nn.ModuleList:
         return self.stacks[str(self.depth)]  # type: ignore[return-value]
 
+    def own_weights(self) -> nn.Module:
+        """One module that holds a subclass's parameters and learned modules, under their names."""
+        layers = set(self.stacks.parameters())
+        own = nn.Module()
+        for name, parameter in self.named_parameters(recurse=False):
+            if parameter not in layers:
+                own.register_parameter(name, parameter)
+        for name, module in self.named_children():
+            if module is not self.rung_copies and not layers.issuperset(module.parameters()):
+                own.add_module(name, module)
+        return own
+
+    def separate_rungs(self) -> None:
+        """Give the shallower rungs their copies. `build` cannot, as a subclass may add weights after it."""
+        own = self.own_weights()
+        if list(own.parameters()) and not self.rung_copies:
+            self.rung_copies.update({depth: deepcopy(own) for depth in list(self.stacks)[:-1]})
+
     def rungs(self) -> list[Self]:
-        """Views that share this network's weights, each holding one stack."""
+        """Views that share this network's weights, each holding one rung's."""
         views = []
         for depth, stack in self.stacks.items():
             view = copy(self)
-            view._modules = {**self._modules, "stacks": nn.ModuleDict({depth: stack})}
+            view._parameters, view._modules = dict(self._parameters), dict(self._modules)
+            view.stacks, view.rung_copies = nn.ModuleDict({depth: stack}), nn.ModuleDict()
+            if depth in self.rung_copies:
+                view._parameters.update(self.rung_copies[depth]._parameters)
+                view._modules.update(self.rung_copies[depth]._modules)
             view.depth = int(depth)
             views.append(view)
         return views
@@ -84,12 +108,25 @@ class Network(FirstOrder):
         saved = {int(name.split(".")[1]) for name in state_dict if name.startswith("stacks.")}
         if not saved:
             return super().load_state_dict(state_dict, *args, **kwargs)
+
+        def source(depth: str | int) -> int:
+            return max((rung for rung in saved if rung <= int(depth)), default=min(saved))
+
+        def own_weight(name: str, depth: str | int) -> Any:
+            return state_dict.get(f"rung_copies.{source(depth)}.{name}", state_dict.get(name))
+
+        self.separate_rungs()
         state = self.state_dict()
-        for name in [name for name in state if name.startswith("stacks.")]:
-            _, depth, index, rest = name.split(".", 3)
-            source = max(rung for rung in saved if rung <= int(depth))
-            if int(index) < source:
-                state[name] = state_dict.get(f"stacks.{source}.{index}.{rest}")
+        for name in state:
+            if name.startswith("stacks."):
+                _, depth, index, rest = name.split(".", 3)
+                if int(index) < source(depth):
+                    state[name] = state_dict.get(f"stacks.{source(depth)}.{index}.{rest}")
+            elif name.startswith("rung_copies."):
+                _, depth, rest = name.split(".", 2)
+                state[name] = own_weight(rest, depth)
+            else:
+                state[name] = own_weight(name, self.depth)
         return super().load_state_dict({k: v for k, v in state.items() if v is not None}, *args, **kwargs)
 
     def steps(self, problem: Regression) -> Iterator[Step]:
