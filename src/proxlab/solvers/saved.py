@@ -13,9 +13,8 @@ from proxlab.ops.record import Record
 from proxlab.problems.base import Problem
 from proxlab.shipped import model_path
 from proxlab.solvers.base import Solver
+from proxlab.solvers.checkpoint import FORMAT, KEY, read
 
-FORMAT = 1
-KEY = "proxlab"
 PREFIX = "solver."
 
 
@@ -82,18 +81,6 @@ def restore(solver: Solver, path: str | Path, problem: Problem, will_train: bool
         solver.require_trained_for(problem, _rebuild(saved["problem"]))
         solver.require_same_options(saved["solver"]["options"], will_train)
     _load_weights(solver, checkpoint, path)
-
-
-def read(path: str | Path) -> dict[str, Any]:
-    require(Path(path).is_file(), f"the model {path} does not exist")
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # torch raises a different type for each kind of damage
-        raise InputError(f"{path} is damaged, or holds more than tensors and plain values") from error
-    require(isinstance(checkpoint, dict), f"{path} is neither a checkpoint nor a state dict")
-    version = checkpoint.get(KEY, {}).get("format", FORMAT)
-    require(version <= FORMAT, f"{path} has format {version}, which needs a newer proxlab")
-    return checkpoint
 
 
 def _load_weights(solver: Solver, checkpoint: dict[str, Any], path: str | Path) -> None:

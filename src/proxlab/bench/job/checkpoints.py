@@ -4,8 +4,6 @@ import logging
 import random
 import signal
 import time
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from proxlab.bench.job.writer import Writer
 from proxlab.errors import InputError
-from proxlab.solvers import saved
+from proxlab.solvers.checkpoint import KEY, read
 
 SECONDS = "train_seconds"
 PATIENCE = 20
@@ -55,7 +53,7 @@ class Resumable(Checkpoint):
         # Lightning counts this epoch only after the save, and on resuming would load its batches again.
         for epochs in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
             epochs["completed"] = epochs["processed"]
-        checkpoint[saved.KEY] = self.description
+        checkpoint[KEY] = self.description
         checkpoint[SECONDS] = time.time() - self.origin
         checkpoint["random"] = {
             "python": random.getstate(),
@@ -87,11 +85,7 @@ def seconds_trained(path: Path) -> float | None:
     if not path.exists():
         return None
     try:
-        # torch does not look at the checksums that it writes.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is None:
-                return float(saved.read(path)[SECONDS])
-    except (zipfile.BadZipFile, zlib.error, InputError, ValueError, KeyError, EOFError, RuntimeError):
-        pass
-    log.warning("%s is damaged, so its training is done again", path.name)
-    return None
+        return float(read(path)[SECONDS])
+    except (InputError, KeyError):
+        log.warning("%s is damaged, so its training is done again", path.name)
+        return None
