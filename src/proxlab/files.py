@@ -150,6 +150,11 @@ def _machine() -> str:
     return f"{zlib.crc32(place.encode()):08x}"
 
 
+def no_formula(cell: Any) -> Any:
+    """For a CSV or TSV file: text that a spreadsheet would run as a formula gets a ' before it."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as draft:
         draft.write_text(to_json(content), encoding="utf-8")

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from proxlab.cli.report import main
 from proxlab.report import style
 from proxlab.report.figures import convergence, payoff, summary
-from proxlab.report.grouping import curves, legend, name_runs, panels, rungs
+from proxlab.report.grouping import curves, legend, name_runs, panels, rungs, studies
+from proxlab.report.items import Table
 from proxlab.report.runs import Run, find_runs
+from proxlab.settings import ADDED
 
 
 def result(solver="pgd", *, seed=0, depth=3, lam=0.1, status="done", data="abc", learned=False, **options):
@@ -133,9 +135,73 @@ def test_the_program_writes_every_format_and_keeps_text_as_text(tmp_path):
     assert read["arrays_convergence.pdf"].startswith("%PDF") and "PNG" in read["arrays_convergence.png"][:4]
     page = read["index.html"]
     assert "<b>" not in page and "&lt;b&gt;" in page
-    assert "1 of 3 runs finished" in page and "diverged" in page and "c: JSONDecodeError" in page
+    assert "1 of 3 runs finished" in page and "diverged" in page and "c: result.json is not JSON" in page
     assert ",'=<b>" in read["arrays_summary.csv"]
     assert r"a\|b" in read["arrays_summary.md"] and r"5\%" in read["arrays_summary.tex"]
+
+
+def test_every_special_character_stays_text_in_cells_and_headers(tmp_path):
+    cells = {"=a<b": ["[1] <x> a|b", "*_x_ ~y lpgd_taut", " @SUM(A1)", r"\input{f} 5% ^#&$"], "n": -1.5}
+    Table("", "", pd.DataFrame(cells)).save(tmp_path / "t")
+    assert (tmp_path / "t.tex").read_text().splitlines()[2:8] == [
+        r"=a\textless{}b & n \\",
+        r"\midrule",
+        r"{[}1] \textless{}x\textgreater{} a\textbar{}b & -1.5 \\",
+        r"{*}\_x\_ \textasciitilde{}y lpgd\_taut & -1.5 \\",
+        r"@SUM(A1) & -1.5 \\",
+        r"\textbackslash{}input\{f\} 5\% \textasciicircum{}\#\&\$ & -1.5 \\",
+    ]
+    assert r"| \*\_x\_ \~y lpgd_taut | -1.5 |" in (tmp_path / "t.md").read_text()
+    table = pd.read_csv(tmp_path / "t.csv")
+    assert table["'=a<b"][2] == "' @SUM(A1)" and table.n.tolist() == [-1.5] * 4
+
+
+def places(tree, above=()):
+    for key, value in tree.items():
+        yield (*above, key)
+        yield from places(value, (*above, key)) if isinstance(value, dict) else ()
+
+
+def test_no_value_anywhere_in_a_result_breaks_the_tables(tmp_path):
+    save(tmp_path / "sound", result(), CURVE)
+    save(tmp_path / "odd", result(), CURVE)
+    for *parents, key in places(result("net", learned=True)):
+        for value in (None, {}, [[]], "text", -1, float("nan")):
+            node = odd = result("net", learned=True)
+            for parent in parents:
+                node = node[parent]
+            node[key] = value
+            (tmp_path / "odd" / "result.json").write_text(json.dumps(odd))
+            runs, unreadable = find_runs(tmp_path)
+            assert len(runs) + len(unreadable) == 2
+            assert all(key in cause for cause in unreadable.values())
+            if not unreadable:
+                name_runs(runs)
+                for study, same in studies(runs).items():
+                    assert [*summary.draw(study, same), *payoff.draw(study, same)]
+
+
+@pytest.mark.parametrize("name", ["samples.npz", "tables/images.csv", "curve.csv"])
+def test_a_run_with_a_damaged_file_is_left_out_by_name(tmp_path, name):
+    save(tmp_path / "sound", result(), CURVE)
+    save(tmp_path / "odd", result() | {"files": {name: "0" * 24}}, CURVE)
+    (tmp_path / "odd" / "tables").mkdir()
+    (tmp_path / "odd" / name).write_bytes(b"")
+    [cause] = find_runs(tmp_path)[1].values()
+    assert f"{name.removeprefix('tables/')} is damaged" in cause
+
+
+def test_runs_from_before_a_new_key_share_the_curve_of_those_at_its_old_value(monkeypatch):
+    monkeypatch.setitem(ADDED, "a.Solver", {"rate": 1})
+    variants = [{}, {"rate": 1, "seed": 1}, {"rate": 2}]
+    runs = runs_of(*((result(_target_="a.Solver", **options), CURVE) for options in variants))
+    assert [run.label for run in runs] == ["pgd", "pgd", "pgd, rate=2"]
+
+
+def test_an_unwritable_place_is_refused_before_the_runs_are_read(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main([f"runs={tmp_path}", "out=/proc/report"])
+    assert "cannot write in /proc" in capsys.readouterr().err
 
 
 def test_nothing_is_replaced_unasked(tmp_path, capsys):

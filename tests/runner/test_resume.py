@@ -1,6 +1,8 @@
 """The same command finishes what is left, reuses nothing stale, and replaces nothing unasked."""
 
 import errno
+import fcntl
+import json
 import multiprocessing
 import os
 import shutil
@@ -13,6 +15,8 @@ import psutil
 import pytest
 
 from proxlab.bench import child, folder
+from proxlab.bench.lock import take_lock
+from proxlab.files import draft_prefix
 
 LEARNED = "solver=learned_shrink"
 EPOCHS = [f"epoch {epoch}" for epoch in range(4)]
@@ -188,6 +192,40 @@ def test_a_command_that_is_stopped_leaves_no_process_and_resumes(lab, unbroken, 
     lab(LEARNED)
     assert "epoch 0" not in epochs(lab)
     unbroken()
+
+
+@pytest.mark.parametrize(
+    "damage", [{"seconds": {}}, {"files": []}, {"files": {}}, {"metrics": {"gap": "low"}}, {"status": []}]
+)
+def test_a_malformed_result_is_made_again(lab, damage):
+    lab()
+    metrics = lab.result()["metrics"]
+    Path("run/result.json").write_text(json.dumps(lab.result() | damage))
+    Path("run/.hydra/job.json").write_text('{"identity": []}')
+    assert "skipped" not in lab().out and lab.result()["metrics"] == metrics
+
+
+def test_a_run_of_a_newer_format_is_not_taken_for_a_damaged_one(lab):
+    lab()
+    Path("run/result.json").write_text(json.dumps(lab.result() | {"format": 99}))
+    assert "newer proxlab" in lab.refuses()
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_without_flock_a_job_runs_and_a_running_one_is_still_protected(lab, monkeypatch, code):
+    def unsupported(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    lab()
+    assert "skipped" in lab().out
+    elsewhere = Path("run/.hydra/.draft-on00000000-1-abc.lock")
+    elsewhere.touch()
+    assert f"remove {elsewhere.absolute()}" in lab.refuses()
+    with take_lock(Path("run/.hydra/lock"), launch="abc"):  # that job, requeued here
+        assert not elsewhere.exists() and "locked by a job" in lab.refuses()
+    Path(f"run/.hydra/{draft_prefix().replace(f'-{os.getpid()}-', '-9999999-')}killed.lock").touch()
+    assert "skipped" in lab().out and not list(Path("run/.hydra").glob(".draft-*"))
 
 
 def test_a_changed_config_is_refused_with_the_difference(lab):

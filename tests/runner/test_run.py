@@ -10,6 +10,7 @@ import torch
 import yaml
 
 from proxlab import lam_max, load, prox_tv
+from proxlab.bench.job.writer import Writer
 
 X = np.random.default_rng(0).normal(size=(23, 4))
 
@@ -89,6 +90,11 @@ def test_a_probe_sees_the_trained_solver(lab):
     assert lab.table("run/tables/weights.csv") == {"entry": [0, 1, 2, 3], "weight": trained.tolist()}
 
 
+def test_text_in_a_runs_tables_is_no_formula(tmp_path):
+    Writer(tmp_path).table("scans.csv", {"=name": np.array(["=1+1.nii", "b"]), "shift": [-1, np.float32(2)]})
+    assert (tmp_path / "scans.csv").read_text() == "'=name,shift\n'=1+1.nii,-1\nb,2.0\n"
+
+
 def test_peak_memory_is_each_jobs_own(lab):
     lab("-m", "solver.fault=memory,null")
     greedy, modest = (result["peak_memory"] for _, result in sorted(lab.results().items()))
@@ -162,6 +168,8 @@ def test_training_that_diverges_is_a_result(lab):
         ("+trainer.strategy=ddp", "use trainer=ddp"),
         ("logger=wandb logger.mode=on", "logger.mode=on is not one of"),
         ("out=journal", "is a file"),
+        ("out=/proc/run", "cannot write in /proc"),
+        ("-m seed=0,1 out=journal/sweep", "is a file"),
         ("hydra.run.dir=here", "out="),
         ("depth", "KEY=VALUE"),
     ],

@@ -1,21 +1,21 @@
 """A job's folder: who may write there, what may be replaced, and when a result can be trusted."""
 
-import fcntl
-import hashlib
 import json
 import secrets
 import shutil
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import yaml
 
+from proxlab.bench.lock import LockedError, take_lock
 from proxlab.bench.spec import FINISHED, Job, deciding
-from proxlab.errors import InputError, require
-from proxlab.files import atomic, plain, write_json
+from proxlab.errors import InputError, is_number, require
+from proxlab.files import DRAFT, atomic, check_writable, clear_drafts, plain, write_json
+from proxlab.result_file import FORMAT, check_result, checksum
 
-FORMAT = 1
 RESULT, RECORD, LOCK = "result.json", ".hydra/job.json", ".hydra/lock"
 CURVE, SAMPLES, ESTIMATE = "curve.csv", "samples.npz", "estimate.npy"
 MODEL, CHECKPOINT = "model.ckpt", "last.ckpt"
@@ -33,13 +33,17 @@ class RunFolder:
         """The identity of the job that the folder holds, the launch that last ran it, and its wandb id."""
         self.private = True
         """Whether the job is on patient data, as it may be until its process says otherwise."""
-        self._lock: IO[str] | None = None
+        self._lock: ExitStack | None = None
 
     def claim(self, identity: dict[str, Any]) -> dict[str, Any] | None:
         """Lock the folder for this job. Return its result if it has finished; else make way for a run."""
         self._protect_inputs()
+        self._require_room()
         self.lock()
         result = self.result()
+        version = result.get("format")
+        newer = self.record and is_number(version) and version > FORMAT
+        require(not newer or self.job.config["overwrite"], f"{self.path} holds a run of a newer proxlab")
         changes = differences(self.record.get("identity", {}), identity)
         # A requeued job meets its own launch's files, and must not start again.
         if self.job.config["overwrite"] and self.record.get("launch") != self.launch:
@@ -51,6 +55,7 @@ class RunFolder:
             )
             self._clear(result)
         elif self._intact(result):
+            self._clear_drafts()
             return result
         self.begin(identity)
         return None
@@ -59,16 +64,11 @@ class RunFolder:
         return read_json(self.path / RESULT)
 
     def lock(self) -> None:
-        """The system drops this lock when its holder dies, so it is never stale."""
         if self._lock is None:
-            (self.path / LOCK).parent.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / LOCK).open("a")
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.close()
-                raise InputError(f"{self.path} is locked by a job that is still running") from None
-            self._lock = lock
+                self._lock = take_lock(self.path / LOCK, self.launch)
+            except LockedError as error:
+                raise InputError(f"{self.path} {error}") from None
             self.record = read_record(self.path)
 
     def unlock(self) -> None:
@@ -93,7 +93,8 @@ class RunFolder:
             "private": self.private,
         }
         write_json(self.path / RECORD, self.record)
-        self._remove([RESULT, *self.path.glob(".draft-*"), *self.path.glob("tables/.draft-*")])
+        self._remove([RESULT])
+        self._clear_drafts()
         self._remove_wandb("offline-run")
         for name, content in {CONFIG: self.job.config, OVERRIDES: self.job.overrides}.items():
             with atomic(self.path / name) as draft:
@@ -111,6 +112,7 @@ class RunFolder:
             "parameters": 0,
             "peak_memory": 0,
             "learned": self.job.learned,
+            "training": {},
             "tuned": {},
             "data": {"fingerprint": None, "n_test": 0},
             "gap_floor": None,
@@ -127,13 +129,16 @@ class RunFolder:
         return result
 
     def _intact(self, result: dict[str, Any]) -> bool:
-        needs_estimate = self.job.config["save_estimate"] and result.get("status") == "done"
-        return (
-            result.get("status") in FINISHED
-            and result.keys() >= {"metrics", "error", "files"}
-            and (ESTIMATE in result["files"] or not needs_estimate)
-            and all(checksum(self.path / name) == known for name, known in result["files"].items())
-        )
+        try:
+            check_result(result)
+        except InputError:
+            return False
+        files, status = result.get("files"), result["status"]
+        if status not in FINISHED or files is None:
+            return False
+        needed = {CURVE, ESTIMATE} if self.job.config["save_estimate"] else {CURVE}
+        complete = status == "diverged" or needed <= files.keys()
+        return complete and all(checksum(self.path / name) == known for name, known in files.items())
 
     def _protect_inputs(self) -> None:
         ours = [(self.path / name).resolve() for name in (*RUN_FILES, "tables", "wandb")]
@@ -142,10 +147,22 @@ class RunFolder:
                 clash = any(map(Path(value).resolve().is_relative_to, ours))
                 require(not clash, f"{key}={value} is an input, and this run would replace it: change out=")
 
+    def _require_room(self) -> None:
+        for folder in (self.path, self.path / ".hydra", self.path / "tables"):
+            check_writable(folder)
+        for path in (self.path / name for name in RUN_FILES):
+            require(not path.is_dir(), f"{path} is a folder: choose another out=")
+
+    def _clear_drafts(self) -> None:
+        """With the lock held nobody is writing a run file, even on another machine."""
+        for name in (*RUN_FILES, RECORD, "tables/*.csv"):
+            file = self.path / name
+            self._remove(file.parent.glob(f"{DRAFT}*-{file.name}"))
+        clear_drafts(self.path)
+
     def _clear(self, result: dict[str, Any]) -> None:
-        tables = [
-            path for path in self.path.glob("tables/*") if f"tables/{path.name}" in result.get("files", ())
-        ]
+        listed = result["files"] if isinstance(result.get("files"), dict) else {}
+        tables = [path for path in self.path.glob("tables/*") if f"tables/{path.name}" in listed]
         self._remove([*RUN_FILES, *tables])
         self._remove_wandb("*run")
         self.record = {}
@@ -163,23 +180,23 @@ class RunFolder:
 def read_record(folder: Path) -> dict[str, Any]:
     """The record is kept twice, so that one damaged file does not cost a run."""
     copies = read_json(folder / RECORD), read_json(folder / RESULT).get("job")
-    return next((copy for copy in copies if isinstance(copy, dict) and "identity" in copy), {})
+    return next(filter(_is_record, copies), None) or {}
+
+
+def _is_record(copy: Any) -> bool:
+    match copy:
+        case {"identity": {"config": dict(), "content": dict()}, "wandb_id": str(), "private": bool()}:
+            return True
+    return False
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     try:
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
     return content if isinstance(content, dict) else {}
-
-
-def checksum(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> str:

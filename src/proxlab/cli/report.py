@@ -5,6 +5,7 @@ from typing import Any
 
 from proxlab.cli import app
 from proxlab.errors import require
+from proxlab.files import check_destination
 
 USAGE = """\
 Draw figures (PDF, PNG), tables (CSV, Markdown, LaTeX) and an index.html from run folders. Nothing is trained.
@@ -22,11 +23,13 @@ Keys:
 
 def task(options: dict[str, Any]) -> None:
     require(isinstance(options["runs"], str), "runs= takes one folder")
-    require(isinstance(options["overwrite"], bool), "overwrite= takes true or false")
+    runs = Path(options["runs"]).expanduser()
+    require(runs.is_dir(), f"runs={runs} is not a folder")
+    out = Path(options["out"]).expanduser() if options["out"] else runs / "report"
+    check_destination([out / "index.html"], overwrite=options["overwrite"])  # before the slow import
+
     from proxlab.report.page import write_report
 
-    runs = Path(options["runs"]).expanduser()
-    out = Path(options["out"]).expanduser() if options["out"] else runs / "report"
     print(write_report(runs, out, options["overwrite"]))
 
 

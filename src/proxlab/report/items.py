@@ -8,6 +8,27 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from proxlab.files import no_formula
+
+MARKDOWN_SPECIALS = re.compile(r"[\\|<>\[\]*`$&~]|(?<![^\W_])_|_(?![^\W_])")
+"""An underscore between two letters or digits, as in lpgd_taut, is no emphasis."""
+LATEX_ESCAPES = str.maketrans(
+    {special: "\\" + special for special in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        # At the start of a row, these would be options of the line break before it.
+        "[": "{[}",
+        "*": "{*}",
+    }
+)
+
 
 @dataclass
 class Item:
@@ -34,21 +55,26 @@ class Table(Item):
     frame: pd.DataFrame
 
     def text(self) -> pd.DataFrame:
-        return self.frame.astype(object).map(_cell)
+        return self.frame.astype(object).map(_cell).rename(columns=_cell)
 
     def save(self, stem: Path) -> None:
-        # A spreadsheet would run a cell that begins like a formula.
-        safe = self.frame.map(lambda v: f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@")) else v)
-        safe.to_csv(f"{stem}.csv", index=False)
+        self.frame.map(no_formula).rename(columns=no_formula).to_csv(f"{stem}.csv", index=False)
         text = self.text()
         rows = [list(text.columns), *text.to_numpy().tolist()]
-        lines = [
-            "| " + " | ".join(re.sub(r"([\\|<>\[\]*`$&])", r"\\\1", c) for c in row) + " |" for row in rows
-        ]
-        lines.insert(1, "|" + " --- |" * len(text.columns))
-        Path(f"{stem}.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
-        style = text.style.hide().format(escape="latex").format_index(escape="latex", axis="columns")
-        style.to_latex(f"{stem}.tex", hrules=True, encoding="utf-8")
+        Path(f"{stem}.md").write_text(_markdown(rows), encoding="utf-8")
+        Path(f"{stem}.tex").write_text(_latex(rows), encoding="utf-8")
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    header, *body = ([MARKDOWN_SPECIALS.sub(r"\\\g<0>", cell) for cell in row] for row in rows)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
+
+
+def _latex(rows: list[list[str]]) -> str:
+    """A booktabs table. pandas' own escaping lets <, > and | through, which print as ¡, ¿ and a dash."""
+    header, *body = (" & ".join(cell.translate(LATEX_ESCAPES) for cell in row) + r" \\" for row in rows)
+    begin = r"\begin{tabular}{" + "l" * len(rows[0]) + "}"
+    return "\n".join([begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _cell(value: Any) -> str:

@@ -1,14 +1,15 @@
 """Draw everything, and write it beside an index.html."""
 
+import logging
 import re
-import tempfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib
 from jinja2 import Environment, PackageLoader
 
-from proxlab.errors import require
+from proxlab.files import check_destination, draft_prefix
 from proxlab.report import style
 from proxlab.report.figures import bold, convergence, images, norm_ratio, payoff, probed, summary, tomography
 from proxlab.report.grouping import name_runs, studies
@@ -18,16 +19,19 @@ from proxlab.report.runs import find_runs
 FIGURES = (norm_ratio, probed, convergence, bold, images, tomography, summary, payoff)
 ROWS_ON_PAGE = 200
 
+log = logging.getLogger(__name__)
+
 
 def write_report(root: Path, out: Path, overwrite: bool = False) -> Path:
     """Report on the runs under `root`. Nothing in `out` changes until everything is drawn."""
-    require(not out.exists() or out.is_dir(), f"out={out} is not a folder")
-    _require_free(out, ["index.html"], overwrite)
+    check_destination([out / "index.html"], overwrite=overwrite)
     runs, unreadable = find_runs(root)
     name_runs(runs)
+    for folder, cause in unreadable.items():
+        log.warning("%s is left out: %s", folder, cause)
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as folder, matplotlib.rc_context(style.THEME):
-        draft = Path(folder)
+    with TemporaryDirectory(prefix=draft_prefix(), dir=out) as scratch, matplotlib.rc_context(style.THEME):
+        draft = Path(scratch)
         sections = {
             study: [_save(item, draft) for module in FIGURES for item in module.draw(study, same)]
             for study, same in studies(runs).items()
@@ -39,17 +43,10 @@ def write_report(root: Path, out: Path, overwrite: bool = False) -> Path:
         page = template.render(sections=sections, runs=runs, unreadable=damaged, limit=ROWS_ON_PAGE)
         (draft / "index.html").write_text(page, encoding="utf-8")
         names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == "index.html")
-        _require_free(out, names, overwrite)
+        check_destination([out / name for name in names], overwrite=overwrite)
         for name in names:
             (draft / name).replace(out / name)
     return out / "index.html"
-
-
-def _require_free(out: Path, names: list[str], overwrite: bool) -> None:
-    for name in names:
-        require(
-            overwrite or not (out / name).exists(), f"{out / name} exists: add overwrite=true to replace it"
-        )
 
 
 def _save(item: Item, folder: Path) -> dict[str, Any]:

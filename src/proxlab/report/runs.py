@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxlab.errors import require
+from proxlab.errors import InputError, is_number, require
+from proxlab.result_file import check_result, checksum
 from proxlab.settings import comparable, flatten
 
-FORMAT = 1
 MAX_RUNS = 50_000
 
 
@@ -74,21 +74,54 @@ def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
     runs, unreadable = [], {}
     for path in paths:
         try:
-            result = json.loads(path.read_text(encoding="utf-8"))
-            if "solver" in result.get("config", {}):  # the other programs write a result.json too
-                runs.append(_read(path.parent, result))
-        except (ValueError, KeyError, AttributeError, TypeError, OSError) as error:
-            unreadable[path.parent] = f"{type(error).__name__}: {error}"
+            if run := _read(path):
+                runs.append(run)
+        except (InputError, OSError) as error:
+            unreadable[path.parent] = str(error)
     causes = "".join(f"; {folder}: {cause}" for folder, cause in list(unreadable.items())[:1])
     require(runs, f"no run with a readable result.json lies under {root}{causes}")
     return runs, unreadable
 
 
-def _read(folder: Path, result: dict[str, Any]) -> Run:
-    require(result["format"] <= FORMAT, f"format {result['format']} needs a newer proxlab")
+def _read(path: Path) -> Run | None:
+    """None for the result.json of another program."""
+    try:
+        result = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"result.json is not JSON: {error}") from error
+    require(isinstance(result, dict), "result.json holds no keys")
+    ours = result.keys() & {"names", "job"} or path.with_name("curve.csv").exists()
+    if "program" in result or not ours:
+        return None
+    check_result(result)
     if result["status"] != "done":
-        return Run(folder, result, pd.DataFrame())
-    curve = pd.read_csv(folder / "curve.csv", dtype=float)
-    whole = {"depth", "step", "seconds"} <= set(curve) and len(curve) and curve.iloc[-1].notna().all()
-    require(whole, "curve.csv is incomplete")
-    return Run(folder, result, curve)
+        return Run(path.parent, result, pd.DataFrame())
+    _require_sound_extras(path.parent, result.get("files") or {})
+    return Run(path.parent, result, _read_curve(path.with_name("curve.csv"), result["metrics"]))
+
+
+def _require_sound_extras(folder: Path, checksums: dict[str, Any]) -> None:
+    """The figures open these later, where one damaged file would cost the whole report."""
+    samples = checksum(folder / "samples.npz")
+    require(samples in (None, checksums.get("samples.npz", samples)), "samples.npz is damaged")
+    for table in folder.glob("tables/*.csv"):
+        if f"tables/{table.name}" in checksums:
+            _read_csv(table)
+
+
+def _read_csv(path: Path, **options: Any) -> pd.DataFrame:
+    try:
+        return pd.read_csv(path, **options)
+    except ValueError as error:
+        raise InputError(f"{path.name} is damaged: {' '.join(str(error).split())}") from error
+
+
+def _read_curve(path: Path, metrics: dict[str, Any]) -> pd.DataFrame:
+    curve = _read_csv(path, dtype=float)
+    needed = {"depth", "step", "seconds"}
+    for score, drawn_with_it in {"gap": "objective", "psnr": "step_size"}.items():
+        if score in metrics or score in curve:
+            require(is_number(metrics.get(score)), f"metrics.{score} in result.json must be a number")
+            needed |= {score, drawn_with_it}
+    require(needed <= set(curve) and len(curve) and curve.iloc[-1].notna().all(), "curve.csv is incomplete")
+    return curve

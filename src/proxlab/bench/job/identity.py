@@ -15,9 +15,9 @@ from typing import Any
 
 from hydra.utils import get_object
 
-from proxlab.bench.folder import checksum
 from proxlab.bench.spec import Job
 from proxlab.files import plain
+from proxlab.result_file import checksum
 
 LIBRARIES = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from proxlab.files import atomic
+from proxlab.files import atomic, no_formula
 
 
 class Writer:
@@ -22,7 +22,7 @@ class Writer:
         """The parts one below the other, under the first one's header."""
         with atomic(self.folder / name) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             rows = csv.writer(file, lineterminator="\n")
-            rows.writerow(parts[0])
+            rows.writerow(map(no_formula, parts[0]))
             for part in parts:
                 rows.writerows(zip(*map(_plain, part.values()), strict=True))
         self.written.append(name)
@@ -49,5 +49,5 @@ class Writer:
 
 def _plain(column: Any) -> list:
     if isinstance(column, Tensor | np.ndarray):
-        return column.tolist()
-    return [value.item() if isinstance(value, Tensor | np.generic) else value for value in column]
+        column = column.tolist()
+    return [no_formula(value.item() if isinstance(value, Tensor | np.generic) else value) for value in column]

@@ -1,11 +1,10 @@
 """What a launcher calls for each job: in this process, in a joblib worker or on a cluster's node."""
 
-import fcntl
 import os
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import cycle
@@ -13,9 +12,12 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from proxlab.bench.lock import LockedError, take_lock
 from proxlab.bench.spec import Launch, Outcome
 from proxlab.bench.supervisor import Supervisor
 from proxlab.bench.sweep.board import Board
+
+_seats: list[ExitStack] = []  # held for as long as this worker lives
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,9 @@ class Work:
 def take_gpu(board: Path) -> str:
     """The GPU of the first seat that no living worker holds. Seats go round the GPUs."""
     for seat, gpu in enumerate(cycle(visible_gpus())):
-        lock = os.open(board / f"seat-{seat}", os.O_CREAT | os.O_WRONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(LockedError):
+            _seats.append(take_lock(board / f"seat-{seat}"))
             return gpu
-        except BlockingIOError:
-            os.close(lock)
     return ""
 
 

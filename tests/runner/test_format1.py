@@ -1,0 +1,64 @@
+"""What release 0.1.0 stored still opens, and gives what it gave."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+from proxlab import load
+from proxlab.report.page import write_report
+from proxlab.report.runs import find_runs
+
+STORED = Path(__file__).parents[1] / "fixtures" / "format1"
+FINISHED = sorted(path.parent.name for path in STORED.glob("*/model.ckpt"))
+
+
+def command_of(name):
+    overrides = yaml.safe_load((STORED / name / ".hydra/overrides.yaml").read_text())
+    return [override for override in overrides if not override.startswith("out=")]
+
+
+def assert_estimate_is_stored_one(estimate, name):
+    expected = np.load(STORED / name / "samples.npz")["estimate"]
+    # Images are float32, and another processor rounds their sums differently.
+    np.testing.assert_allclose(estimate, expected, rtol=0, atol=1e-4 if expected.dtype == "f4" else 1e-9)
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_stored_model_gives_its_stored_outputs(name):
+    x = np.load(STORED / name / "samples.npz")["x"]
+    assert_estimate_is_stored_one(load(STORED / name / "model.ckpt")(x), name)
+
+
+@pytest.mark.parametrize("name", ["lpgd_dual", "lpgd_taut_momentum", "ffpn"])
+def test_a_stored_model_is_evaluated_by_its_own_command(lab, name):
+    lab(command_of(name), f"model={STORED / name / 'model.ckpt'}", "train=false")
+    assert_estimate_is_stored_one(np.load("run/samples.npz")["estimate"], name)
+
+
+def test_every_stored_run_is_reported(tmp_path):
+    runs, unreadable = find_runs(STORED)
+    assert sorted(run.folder.name for run in runs if run.done) == FINISHED and not unreadable
+    page = write_report(STORED, tmp_path).read_text()
+    assert len(FINISHED) == 28 and all(run.name("solver") in page for run in runs)
+
+
+def test_a_stored_half_run_is_resumed(lab):
+    lab(command_of("interrupted"), "train=false", "out=untrained")
+    shutil.copytree(STORED / "interrupted", "run")
+    # Another processor may round the simulated data differently, and their fingerprint sees every bit.
+    record = json.loads(Path("run/.hydra/job.json").read_text())
+    record["identity"]["content"]["the input data"] = lab.result("untrained")["data"]["fingerprint"]
+    Path("run/.hydra/job.json").write_text(json.dumps(record))
+    lab(command_of("interrupted"))
+    assert "Resuming from last.ckpt" in Path("run/run.log").read_text()
+    first_rung = "solver.stacks.1.0.wx"
+    before, after = (
+        torch.load(path)["state_dict"] for path in (STORED / "interrupted/last.ckpt", "run/model.ckpt")
+    )
+    assert before[first_rung].any() and torch.equal(before[first_rung], after[first_rung])
+    assert lab.curve()["gap"][-1] < lab.curve("untrained")["gap"][-1]
