@@ -6,13 +6,10 @@ Children are forked from a server that has imported torch and Lightning once, an
 import multiprocessing
 import os
 import signal
-import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -21,28 +18,7 @@ from typing import Any
 
 from hydra.core.utils import env_override
 
-PRELOAD = "PROXLAB_PRELOAD"
-
-
-class Link:
-    """The child's end of the pipe. Each message calls the supervisor's method of that name."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.due = 0.0
-
-    def tell(self, method: str, *arguments: Any) -> None:
-        self.connection.send((method, arguments, False))
-
-    def ask(self, method: str, *arguments: Any) -> Any:
-        self.connection.send((method, arguments, True))
-        return self.connection.recv()
-
-    def progress(self, stage: str, share: float) -> None:
-        """Cheap enough to call at every step."""
-        if (now := time.time()) >= self.due:
-            self.due = now + 0.25
-            self.tell("progress", stage, share)
+from proxlab.bench.link import PRELOAD, Link, redirect_output
 
 
 def start_server(modules: Iterable[str]) -> None:
@@ -102,14 +78,6 @@ def _keep_unread_logs(connection: Connection, supervisor: Any) -> None:
                 supervisor.log(*values)
 
 
-def redirect_output(log: Path) -> None:
-    """Send everything that this process prints, from Python or from C, to the end of `log`."""
-    with log.open("ab") as file:
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
-            os.dup2(file.fileno(), stream.fileno())
-
-
 def _enter(connection: Connection, environment: dict[str, str], log: Path, arguments: tuple) -> None:
     os.environ.clear()
     os.environ.update(environment)
@@ -117,7 +85,9 @@ def _enter(connection: Connection, environment: dict[str, str], log: Path, argum
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     redirect_output(log)
-    import_module("proxlab.bench.job.execute").execute(Link(connection), *arguments)
+    from proxlab.bench.job.execute import execute  # only the child may pay for importing torch
+
+    execute(Link(connection), *arguments)
 
 
 def _die_with_parent() -> None:

@@ -9,7 +9,6 @@ import pytorch_lightning
 import torch
 
 from proxlab.bench import folder
-from proxlab.bench.child import Link, redirect_output
 from proxlab.bench.job import machine, reuse
 from proxlab.bench.job.build import build, build_pair, prepare
 from proxlab.bench.job.checkpoints import SECONDS, seconds_trained
@@ -18,6 +17,7 @@ from proxlab.bench.job.fit import Fit, check_trainer
 from proxlab.bench.job.identity import identity
 from proxlab.bench.job.scores import Optimum
 from proxlab.bench.job.writer import Writer
+from proxlab.bench.link import Link, redirect_output
 from proxlab.bench.spec import Job, ending_of
 from proxlab.errors import DivergedError, require
 from proxlab.problems.tv import Regression

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from importlib import import_module
 
-from proxlab.bench.child import PRELOAD
+from proxlab.bench.link import PRELOAD
 
 
 def preload(modules: list[str]) -> None:

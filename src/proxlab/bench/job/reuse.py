@@ -6,8 +6,8 @@ import pickle
 
 import torch
 
-from proxlab.bench.child import Link
 from proxlab.bench.job.scores import Optimum
+from proxlab.bench.link import Link
 from proxlab.data.base import ProblemData
 from proxlab.problems.tv import Regression
 
