@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
@@ -58,6 +59,10 @@ class ProblemData(LightningDataModule):
     @cached_property
     def splits(self) -> Splits:
         return self.load()
+
+    def varied(self, batch: Split, factor: float, rng: np.random.Generator) -> Split:
+        """A training batch with about `factor` times the measurements, if the data set can make them."""
+        return batch
 
     def fingerprint(self) -> str:
         """A hash of the content. A data set that streams adds what identifies its stream."""

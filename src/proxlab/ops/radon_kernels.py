@@ -4,6 +4,7 @@ A row of pixels is handled in two passes: its entries are computed with SIMD, th
 """
 
 import math
+import threading
 
 import numpy as np
 import torch
@@ -16,12 +17,16 @@ from proxlab.ops.threads import threads_for
 
 FAST = {"nsz", "arcp", "contract", "nnan", "ninf"}
 
+_one_at_a_time = threading.Lock()
+"""Training on a GPU projects from two threads, and numba without OpenMP would abort the process."""
+
 
 def project(radon: Radon, u: Tensor) -> Tensor:
     shadows, margin, turned = _geometry(radon)
     padded = u.new_zeros(len(u), radon.views, radon.bins + 2 * margin)
     images = torch.stack([u, u.mT]).numpy()
-    _project(images, turned, shadows, radon.taps, padded.numpy(), _threads(radon, radon.views))
+    with _one_at_a_time:
+        _project(images, turned, shadows, radon.taps, padded.numpy(), _threads(radon, radon.views))
     return padded[..., margin:-margin] / radon.bin_width
 
 
@@ -29,7 +34,10 @@ def back_project(radon: Radon, r: Tensor) -> Tensor:
     shadows, margin, turned = _geometry(radon)
     padded = torch.nn.functional.pad(r / radon.bin_width, (margin, margin)).contiguous()
     images = r.new_zeros(2, len(r), radon.size, radon.size)
-    _back_project(padded.numpy(), turned, shadows, radon.taps, images.numpy(), _threads(radon, radon.size))
+    with _one_at_a_time:
+        _back_project(
+            padded.numpy(), turned, shadows, radon.taps, images.numpy(), _threads(radon, radon.size)
+        )
     return images[0] + images[1].mT
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytorch_lightning import LightningModule
+from pytorch_lightning import LightningModule, Trainer
 
 from proxlab.solvers.base import Solver
 
@@ -22,3 +22,10 @@ class Training(LightningModule):
     def trainer_options(self) -> dict[str, Any]:
         """This method's arguments to `Trainer`: `max_epochs` and the like."""
         raise NotImplementedError
+
+    def require_enough_budget(self, trainer: Trainer) -> None:
+        """Refuse a trainer whose limits this method cannot work with."""
+
+    def outcome(self, logged: dict[str, float]) -> dict[str, int]:
+        """What the run records of a finished fit. Under DDP only the `logged` values reach this process."""
+        return {}

@@ -47,9 +47,10 @@ class FixedPointTraining(Supervised):
 def _adjoint_fixed_point(stepped: Tensor, u: Tensor, g: Tensor, depth: int) -> Tensor:
     """w = g + Jᵀg + (Jᵀ)²g + ..., for `depth` terms at most."""
     w = term = g
-    for _ in range(depth):
+    look_every = 1 if g.is_cpu else FixedPoint.look_every
+    for count in range(1, depth + 1):
         (term,) = torch.autograd.grad(stepped, u, term, retain_graph=True)
         w = w + term
-        if term.norm() <= ADJOINT_TOL * w.norm():
+        if count % look_every == 0 and term.norm() <= ADJOINT_TOL * w.norm():
             break
     return w

@@ -63,6 +63,8 @@ class Fit:
             self.trainer = Trainer(**options)
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise InputError(f"trainer: {error}") from error
+        training.require_enough_budget(self.trainer)
+        self.outcome: dict[str, int] = {}
 
     def __call__(self) -> float:
         before = seconds_trained(self.path)
@@ -79,6 +81,8 @@ class Fit:
             if diverged := re.search(r"^proxlab\.errors\.DivergedError: (.*)", str(error), re.MULTILINE):
                 raise DivergedError(diverged[1]) from error
             raise RuntimeError(str(error).strip().splitlines()[-1]) from error
+        logged = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
+        self.outcome = self.training.outcome(logged)
         return time.time() - self.resumable.origin - sum(compiling)
 
 

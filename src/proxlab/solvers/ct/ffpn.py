@@ -1,12 +1,15 @@
 """Our feasibility-based fixed-point network."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
 from proxlab.errors import require, require_choice
+from proxlab.ops.radon import Radon
 from proxlab.ops.radon_filters import typical_value, view_gaps
 from proxlab.ops.radon_noise import noise_variance
 from proxlab.problems.tomography import Tomography
@@ -28,8 +31,6 @@ class FFPN(FixedPoint):
     This is the published iteration read half a step later: the output lacks the noise that P lets in.
     """
 
-    trained_options = ("regulariser",)
-
     def __init__(
         self, *, depth: int, tol: float = 3e-4, anderson: int = 5, regulariser: str = "unet"
     ) -> None:
@@ -39,26 +40,53 @@ class FFPN(FixedPoint):
         self.damping = nn.Parameter(torch.zeros(BANDS))
 
     def require_trained_for(self, problem: Tomography, trained_on: Tomography) -> None:
-        """Training varies the views and the noise, but neither the size nor the detector."""
+        """Training varies the number of views and the noise, but not the size, the detector or the arc."""
         here, there = problem.operator, trained_on.operator
-        fewest, most = (round(factor * there.views) for factor in VIEW_RANGE)
-        gap = math.degrees(view_gaps(here.angles)[0].max())
-        reach = (min(here.center, here.bins - 1 - here.center) + 0.5) * here.bin_width
+        if here.equals(there):
+            return
+        fewest, most = (max(round(factor * there.views), 1) for factor in VIEW_RANGE)
+        # Twice the even spacing of these views, and little more than that of the fewest in training.
+        allowed_gap = min(2 / here.views, 1.1 / fewest) * math.pi
+        gap = _widest_gap(here)
+        spread = gap <= allowed_gap
+        views_needed = f"evenly spread views, but these leave a gap of {math.degrees(gap):.0f}°"
+        if _widest_gap(there) > 2 * math.pi / there.views:  # it was trained with a missing wedge
+            missed = _farthest(there.angles, here.angles)
+            spread = missed <= allowed_gap / 2
+            views_needed = (
+                f"the directions of its training, but these miss one by {math.degrees(missed):.0f}°"
+            )
         needs = {
             f"size={there.size}, not {here.size}": here.size == there.size,
             f"bins about {there.bin_width:.2g} pixels wide, not {here.bin_width:.2g}": (
                 abs(here.bin_width / there.bin_width - 1) < 0.1
             ),
-            "a detector that spans the image's width about the axis": reach > 0.45 * here.size,
+            "a detector that spans the image's width about the axis": (
+                _reach(here) >= 0.9 * min(here.size / 2, _reach(there))
+            ),
             f"{fewest} to {most} views, not {here.views}": fewest <= here.views <= most,
-            f"evenly spread views, but these leave a gap of {gap:.0f}°": gap
-            <= min(2 / here.views, 1.1 / fewest) * 180,
+            views_needed: spread,
         }
         unmet = [need for need, met in needs.items() if not met]
         require(not unmet, f"the model needs {'; '.join(unmet)}: check size= and detector=, or use solver=tv")
 
     def step_for(self, problem: Tomography, autocast: bool = False) -> "_Step":
         return _Step(self, problem, autocast)
+
+
+def _widest_gap(radon: Radon) -> float:
+    return float(view_gaps(radon.angles)[0].max())
+
+
+def _farthest(wanted: Tensor, given: Tensor) -> float:
+    """The largest angle from a wanted direction to the nearest given one. Opposite views count as one."""
+    apart = (wanted.cpu()[:, None] - given.cpu()) % math.pi
+    return float(torch.minimum(apart, math.pi - apart).amin(1).max())
+
+
+def _reach(radon: Radon) -> float:
+    """From the axis to the nearer end of the detector, in pixels."""
+    return (min(radon.center, radon.bins - 1 - radon.center) + 0.5) * radon.bin_width
 
 
 class _Step:
@@ -68,7 +96,10 @@ class _Step:
 
     def __init__(self, network: FFPN, problem: Tomography, autocast: bool) -> None:
         radon, x = problem.operator, problem.x
-        self.regulariser, self.autocast = network.regulariser, autocast
+        self.autocast = autocast
+        self.regulariser: Callable[..., Tensor] = network.regulariser
+        if isinstance(network.regulariser, Lipschitz):  # bounding its kernels is slow, and waits for a GPU
+            self.regulariser = partial(network.regulariser, kernels=network.regulariser.kernels())
         self.margin = -radon.size % 4
         self.typical = typical_value(radon, x)
         self.scale = self.typical.clamp(min=1e-30)

@@ -14,8 +14,6 @@ from proxlab.solvers.ct.projections import PROJECTIONS
 class FFPNPaper(FixedPoint):
     """u ← P(R(u)). The layers are named as in the authors' files, so that those load as they are."""
 
-    trained_options = ("regulariser", "projection")
-
     def __init__(
         self, *, depth: int, tol: float = 1e-5, regulariser: str = "ellipses", projection: str = "drop"
     ) -> None:

@@ -29,15 +29,17 @@ class Lipschitz(nn.Module):
         kernels = (weights - weights.mean(-1, keepdim=True)).unflatten(-1, (4, 3, 3))
         return kernels / squared_norm_bound(kernels).sqrt().reshape(-1, 1, 1, 1, 1)
 
-    def forward(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
+    def forward(self, u: Tensor, move: Tensor, guides: Tensor, kernels: Tensor | None = None) -> Tensor:
+        """`kernels` saves computing `self.kernels()` again for each step."""
         with torch.autocast(u.device.type, enabled=False):  # the proof does not cover rounding to 16 bits
+            kernels = self.kernels() if kernels is None else kernels
             z = pixel_unshuffle(u, 2).contiguous(memory_format=torch.channels_last)
             noise = guides[:, :1, 1:-1, 1:-1].exp()
             settings = torch.cat([guides.mean((2, 3)), torch.ones_like(guides[:, :1, 0, 0])], 1)
             thresholds = (
                 0.002 * (5 * settings @ self.thresholds.reshape(len(self.weights), GUIDES + 1, -1)).exp()
             )
-            for kernel, threshold in zip(self.kernels(), thresholds[..., None, None], strict=True):
+            for kernel, threshold in zip(kernels, thresholds[..., None, None], strict=True):
                 clipped = nn.functional.hardtanh(conv2d(z, kernel) / noise / threshold) * threshold
                 z = z - 1.9 * conv_transpose2d(clipped * noise, kernel)
             return pixel_shuffle(z, 2)

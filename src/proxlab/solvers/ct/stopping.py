@@ -70,12 +70,6 @@ class Stopping(Solver):
             if len(rows) == 0:
                 return
 
-    def settled(self, new: Tensor, old: Tensor) -> Tensor:
-        change = _norms(new - old)
-        if not change.isfinite().all():
-            raise DivergedError("the iteration produced NaN or infinity")
-        return (change <= self.tol * _norms(new)) & (self.tol > 0)
-
     def summary(self) -> dict[str, float]:
         return {"converged": float(self.converged.float().mean())}
 

@@ -18,7 +18,6 @@ class TVMinimisation(Tunable):
     ε is `weight` times the norm of the noise in x′, as estimated from each sinogram.
     """
 
-    trained_options = ("weight", "penalty")
     weight: Tensor
     penalty: Tensor
 

@@ -17,7 +17,6 @@ SMOOTHING = 1e-3
 class TVSuperiorisation(Tunable):
     """u ← P(u − αβᵏ·g/‖g‖), with g the gradient of smoothed TV, α = weight and β = exp(−decay)."""
 
-    trained_options = ("weight", "decay")
     weight: Tensor
     decay: Tensor
 
