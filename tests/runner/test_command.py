@@ -1,4 +1,4 @@
-"""The command line that all four programs share."""
+"""The command line that all programs share."""
 
 import pytest
 import yaml

@@ -1,4 +1,4 @@
-"""What the four programs share: from a command line to options, and from an error to one line."""
+"""What the programs share: from a command line to options, and from an error to one line."""
 
 import gc
 import os

@@ -12,12 +12,6 @@ from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import yaml
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -27,6 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
 from omegaconf.errors import OmegaConfBaseException as OmegaConfError
 
+from proxlab.bench.hydra_private import apply_override, is_group, start_hydra
 from proxlab.cli.quoting import protect
 from proxlab.errors import InputError, require
 
@@ -62,14 +57,8 @@ class Command:
         self.arguments = arguments
         self.keys = set(yaml.safe_load((CONF / f"{name}.yaml").read_text(encoding="utf-8")))
         self.overrides = [protect(override, paths, arguments.multirun) for override in arguments.overrides]
-        search_path = create_config_search_path(f"file://{CONF}")
-        if arguments.config_dir:
-            search_path.prepend(
-                "command-line", f"file://{_adopt(Path(arguments.config_dir))}", SearchPathQuery("schema")
-            )
-        version.setbase("1.3")
-        GlobalHydra.instance().clear()
-        self.hydra = Hydra.create_main_hydra2("proxlab", search_path)
+        own = _adopt(Path(arguments.config_dir)) if arguments.config_dir else None
+        self.hydra = start_hydra(CONF, own)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
@@ -93,7 +82,7 @@ class Command:
             for text, override in values.items():
                 with in_one_line():
                     try:
-                        ConfigLoaderImpl._apply_overrides_to_config([override], config)
+                        apply_override(override, config)
                         known.add(override.key_or_group)
                     except HydraException as error:
                         if not isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):
@@ -117,13 +106,12 @@ class Command:
 
     def _values(self, overrides: Sequence[str]) -> dict[str, Override]:
         """Those that set one of the program's values, rather than choose a file or configure Hydra."""
-        files = cast(ConfigLoaderImpl, self.hydra.config_loader).repository
         with in_one_line():
             parsed = OverridesParser.create().parse_overrides(list(overrides))
         return {
             text: override
             for text, override in zip(overrides, parsed, strict=True)
-            if not (override.is_hydra_override() or files.group_exists(override.key_or_group))
+            if not (override.is_hydra_override() or is_group(self.hydra, override.key_or_group))
         }
 
     def _checked(self, config: DictConfig) -> DictConfig:

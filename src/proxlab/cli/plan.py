@@ -8,11 +8,11 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from proxlab.bench.hydra_private import combinations
 from proxlab.bench.spec import PLACEMENT, Job, Launch, settings_of
 from proxlab.cli.command import Command, in_one_line, resolve
 from proxlab.cli.folders import assign_folders, signature
@@ -86,7 +86,7 @@ def _expand(command: Command, typed: list[str]) -> list[list[str]] | None:
         size = prod(len(list(islice(values, MAX_JOBS + 1))) for values in sweeps)
         require(size, "the sweep has no jobs: a range or a glob is empty")
         require(size <= MAX_JOBS, f"a sweep holds {MAX_JOBS:,} jobs at most")
-        return [[*variant, *for_hydra] for variant in BasicSweeper.split_arguments(list(axes), None)[0]]
+        return [[*variant, *for_hydra] for variant in combinations(list(axes))]
 
 
 def _shipped_modules(job: Job) -> list[str]:

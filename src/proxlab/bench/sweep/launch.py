@@ -11,12 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override
-from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from proxlab.bench.hydra_private import launcher_context
 from proxlab.bench.spec import Job, Launch, Outcome
 from proxlab.bench.supervisor import STOPPED, Supervisor
 from proxlab.bench.sweep import slurm
@@ -91,8 +90,7 @@ class Sweep:
         config.hydra.output_subdir = None
         config.hydra.job.chdir = False
         config.hydra.hydra_logging = config.hydra.job_logging = {"root": None}
-        context = HydraContext(config_loader=_Numbered(), callbacks=Callbacks(config))  # type: ignore[arg-type]
-        return Plugins.instance().instantiate_launcher(context, work, config)
+        return Plugins.instance().instantiate_launcher(launcher_context(_Numbered(), config), work, config)
 
     def _outcome(self, board: Board, index: int) -> Outcome | None:
         state = board.state(index)
