@@ -19,6 +19,9 @@ EVERY_RUN: dict[str, tuple[type, ...]] = {
     "data": (dict,),
     "data.fingerprint": (str, NoneType),
     "gap_floor": (*NUMBER, NoneType),
+    "training": (dict, NoneType),
+    "environment": (dict, NoneType),
+    "environment.gpu": (str, NoneType),
     "files": (dict, NoneType),
 }
 """Each key with the types that it may have. A missing key counts as null."""

@@ -97,6 +97,17 @@ def test_a_repeated_rung_counts_once_and_seeds_are_counted():
     assert list(summary.draw("s", runs))[1].frame.status.tolist() == ["diverged"]
 
 
+def test_seeds_that_ran_on_another_device_are_another_curve():
+    places = [{"environment": {"gpu": gpu}} for gpu in (None, None, "H100")]
+    runs = runs_of(*((result(seed=seed) | place, CURVE) for seed, place in enumerate(places)))
+    assert [run.label for run in runs] == ["pgd, on CPU", "pgd, on CPU", "pgd, on H100"]
+
+
+def test_the_summary_says_when_training_kept_the_initial_weights():
+    runs = runs_of(*((result(seed=n) | {"training": {"kept_epoch": n}}, CURVE) for n in range(3)))
+    assert next(summary.draw("s", runs)).frame.note.tolist() == ["initial weights kept in 1 of 3 seeds"]
+
+
 def test_only_the_last_step_of_each_rung_is_drawn():
     rows = pd.DataFrame({"depth": [1, 2, 2], "step": [1, 1, 2], "seconds": 1.0, "gap": [5.0, 9.0, 1.0]})
     assert rungs(runs_of((result(learned=True), rows))).gap.tolist() == [5, 1]

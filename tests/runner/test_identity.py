@@ -100,6 +100,7 @@ def test_a_job_resumes_on_another_trainer_and_gains_its_estimate_without_trainin
     lab.forget()
     lab(job, "trainer=cpu", "save_estimate=true")
     assert "epoch 3" not in lab.journal() and lab.curve(result.parent) == curve
+    assert lab.result(result.parent)["training"] == {"epochs": 4}
     assert np.load(result.with_name("estimate.npy")).shape == (7, 4)
     assert "skipped" in lab(job).out and result.with_name("estimate.npy").exists()
 

@@ -56,6 +56,8 @@ def name_runs(runs: list[Run]) -> None:
         _describe(study, "solver", "label", lambda key: not key.startswith("data."), always=set())
         for same in by(study, lambda run: (run.panel, run.config.get("data.seed"))).values():
             _split_by_content(same)
+        for same in curves(study).values():
+            _split_by_gpu(same)
 
 
 def _describe(
@@ -87,6 +89,16 @@ def _split_by_content(runs: list[Run]) -> None:
         for fingerprint, same in contents.items():
             for run in same:
                 run.panel += f", data {fingerprint!s:.8}"
+
+
+def _split_by_gpu(runs: list[Run]) -> None:
+    """A sweep with `trainer=default` may be finished on another machine, whose seconds are not comparable."""
+    started = [run for run in runs if run.result.get("environment")]
+    gpus = by(started, lambda run: run.result["environment"].get("gpu") or "CPU")
+    if len(gpus) > 1:
+        for gpu, same in gpus.items():
+            for run in same:
+                run.label += f", on {gpu}"
 
 
 def seed_count(runs: list[Run]) -> str:

@@ -3,6 +3,7 @@
 Accidents are asked for in the environment, which is no part of a job's identity.
 """
 
+import atexit
 import os
 import random
 import resource
@@ -123,6 +124,12 @@ class NoisyAdam(Training):
 
     def trainer_options(self):
         return {"max_epochs": self.epochs}
+
+    def outcome(self, logged):
+        return {"epochs": self.epochs}
+
+    def on_train_start(self):
+        atexit.register(note, "unloading Python")
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), lr=0.05)

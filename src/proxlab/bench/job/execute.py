@@ -23,6 +23,9 @@ from proxlab.errors import DivergedError, require
 from proxlab.problems.tv import Regression
 from proxlab.solvers import saved
 
+TRAINING = "training"
+"""The key in model.ckpt for how training ended, which a resumed job reports again."""
+
 log = logging.getLogger(__name__)
 
 
@@ -56,6 +59,7 @@ class Run:
         self.writer = Writer(job.folder)
         self.device = torch.device("cpu")
         self.seconds = {"train": 0.0, "solve": 0.0}
+        self.training: dict[str, int] = {}
 
     def prepare(self) -> None:
         """Everything that can be refused. It writes nothing."""
@@ -100,10 +104,13 @@ class Run:
         model = self.job.folder / folder.MODEL
         if (seconds := seconds_trained(model)) is None:
             seconds = self.fit()
+            self.training = self.fit.outcome
         else:
             log.info("Training had finished: going on from %s", model.name)
             saved.restore(self.solver, model, self.data.splits.val.problem)
+            self.training = saved.read(model).get(TRAINING, {})
         self.seconds["train"] = seconds
+        self.report(training=self.training)
 
     def tune(self) -> None:
         """Settle the solver on validation data, and save it."""
@@ -117,12 +124,14 @@ class Run:
         checkpoint = saved.checkpoint_of(self.solver, val.problem)
         checkpoint["pytorch-lightning_version"] = pytorch_lightning.__version__
         checkpoint[SECONDS] = self.seconds["train"]
+        checkpoint[TRAINING] = self.training
         self.writer.checkpoint(folder.MODEL, checkpoint)
 
     def test(self) -> None:
         test, keep = self.data.splits.test.to(self.device), self.config["save_estimate"]
         result = Evaluation(test, self.best, learned=self.job.learned, keep_estimate=keep)
         result.run(self.solver, partial(self.link.progress, "solving"))
+        self.report(environment=machine.environment(self.device, result.on_cpu))
         self.writer.table(folder.CURVE, *result.curves)
         if result.diverged:
             raise DivergedError(result.diverged)

@@ -48,6 +48,9 @@ def _means(runs: list[Run]) -> dict[str, object]:
         for run in done
     ]
     means = pd.DataFrame(figures, dtype=float).mean().to_dict()
+    notes = []
     if any(run.result.get("certified") is False for run in done):
-        means["note"] = "optimum not certified"
-    return means
+        notes.append("optimum not certified")
+    if untrained := sum((run.result.get("training") or {}).get("kept_epoch") == 0 for run in done):
+        notes.append(f"initial weights kept in {untrained} of {len(done)} seeds")
+    return means | ({"note": "; ".join(notes)} if notes else {})
