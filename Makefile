@@ -9,7 +9,7 @@ PARALLEL = hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS)
 demo: JOBS ?= 2
 paper: JOBS ?= 1
 
-.PHONY: install demo paper figures test lint bench bench-tv bench-report bench-timings bench-gpu
+.PHONY: install demo paper figures test test-ptx test-gpu lint bench bench-tv bench-report bench-timings bench-gpu
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -63,7 +63,11 @@ bench-report: $(INSTALLED)
 bench-timings: $(INSTALLED)
 	$(BIN)/python benchmarks/timings.py
 
+test-ptx: $(CUDA)
+	$(BIN)/pytest -m ptx tests/tv/test_prox_cuda.py
+
 test-gpu: $(CUDA)
+	$(BIN)/pytest -m gpu
 
 bench-gpu: $(CUDA)
 	$(BIN)/python benchmarks/gpu.py

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from proxlab import prox_tv
+from proxlab.ops import prox_device
 
 SIMULATED = """
 import numpy as np
@@ -37,9 +38,46 @@ def test_the_kernels_match_the_cpu_in_the_simulator(tmp_path):
     torch.testing.assert_close((saved["u"], saved["grad_y"], saved["grad_mu"]), expected)
 
 
+@pytest.fixture
+def with_kernels(monkeypatch):
+    """Which kernels prox-TV would choose if numba-cuda were installed and these were its kernels."""
+
+    def choose(forward, backward):
+        kernels = SimpleNamespace(forward=forward, backward=backward)
+        monkeypatch.setattr(prox_device, "find_spec", lambda name: True)
+        monkeypatch.setitem(sys.modules, "proxlab.ops.prox_cuda", kernels)
+        return prox_device._tried_kernels.__wrapped__(torch.device("cpu"), torch.float32)
+
+    return choose
+
+
+def pull_back(u, mu, grad_u):
+    return prox_and_gradients(u.clone(), torch.full_like(mu, 1e-9), grad_u)[1:]
+
+
+def test_kernels_that_pass_their_trial_are_used(with_kernels):
+    assert with_kernels(prox_tv, pull_back) is not None
+
+
+@pytest.mark.parametrize("fault", ["no compiler", "wrong values", "wrong gradients"])
+def test_kernels_that_fail_their_trial_leave_the_work_to_the_cpu(with_kernels, fault, caplog):
+    def no_compiler(y, mu):
+        raise OSError("libnvvm.so: cannot open shared object file")
+
+    forward = {"no compiler": no_compiler, "wrong values": lambda y, mu: y}.get(fault, prox_tv)
+    backward = (lambda u, mu, grad_u: (grad_u, mu)) if fault == "wrong gradients" else pull_back
+    assert with_kernels(forward, backward) is None
+    assert "runs on the CPU" in caplog.text
+
+
+def test_without_the_cuda_extra_the_work_goes_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(prox_device, "find_spec", lambda name: None)
+    assert prox_device._tried_kernels.__wrapped__(torch.device("cuda", 0), torch.float32) is None
+
+
+@pytest.mark.ptx
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_kernels_compile_to_ptx(dtype, monkeypatch):
-    pytest.importorskip("numba_cuda", reason="install the cuda extra")
     from numba import cuda, types
 
     from proxlab.ops import prox_cuda
@@ -61,6 +99,7 @@ def test_the_kernels_compile_to_ptx(dtype, monkeypatch):
 def test_the_device_matches_the_cpu(dtype, k):
     torch.manual_seed(0)
     inputs = torch.randn(100, k, dtype=dtype), torch.rand(100, dtype=dtype), torch.randn(100, k, dtype=dtype)
+    assert prox_device.cuda_kernels(inputs[0].cuda()) is not None
     on_device = prox_and_gradients(*(value.cuda() for value in inputs))
     assert all(value.is_cuda for value in on_device)
     torch.testing.assert_close(on_device, prox_and_gradients(*inputs), check_device=False)
