@@ -98,6 +98,7 @@ def test_stored_values_with_padding_are_not_taken_for_hounsfield_units(chest):
     [
         (-200, 300, 0),
         (-20, 400, 0),
+        (0, 80, 0),
         (-1000, 150, 0),
         (-600, 3000, 0),
         (-200, 300, 32768),
@@ -147,6 +148,8 @@ def test_compressed_dicom(chest, tmp_path, syntax):
     assert writer.Write() and pydicom.dcmread(tmp_path / "packed").file_meta.TransferSyntaxUID.is_compressed
     packed = read_slices(PurePath("a"), (tmp_path / "packed").read_bytes())
     np.testing.assert_array_equal(packed.images[0], image_of("a.dcm", chest))
+    with pytest.raises(InputError, match="truncated"), pytest.warns(UserWarning, match="End of file"):
+        read_slices(PurePath("a"), (tmp_path / "packed").read_bytes()[:-500])
 
 
 def test_what_is_no_slice_is_skipped_and_counted(chest, tmp_path):
@@ -220,6 +223,12 @@ def test_patients_that_cannot_be_told_apart_are_refused_until_told(chest, tmp_pa
         counts(tmp_path)
     assert counts(tmp_path, patient_by="file") == {"train": 1, "val": 1, "test": 1}
     assert counts(tmp_path, n_train=0)["test"] == 3
+
+
+def test_one_study_under_one_id_is_one_patient(chest, tmp_path):
+    for number in range(3):
+        put(tmp_path, f"kernel{number}/1", dicom(chest + number, StudyInstanceUID="1.2"))
+    assert counts(tmp_path) == {"train": 0, "val": 0, "test": 3}
 
 
 @pytest.mark.parametrize(

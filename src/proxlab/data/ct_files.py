@@ -111,7 +111,7 @@ def _dicom(name: PurePath, content: bytes) -> Slices | None:
             return Slices(origin, [], other_kind)
         images = [_middle(attenuation(frame), LODOPAB_SHARE).T for frame in dicom.hounsfield(scan)]
     except Exception as error:  # pydicom parses tags on use, and its decoders raise types of their own
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0].rstrip(":")
         raise InputError(f"{name} cannot be read: {cause}") from error
     require(all(np.isfinite(image).all() for image in images), f"{name} holds NaN or infinity")
     return Slices(origin, images, dicom.CAPTURES if dicom.is_capture(scan) else "")

@@ -34,10 +34,15 @@ class Origin(NamedTuple):
     """Equal for copies of one image."""
 
     @property
-    def name(self) -> str:
-        """Its patient's name in `data.exclude`: the PatientID, a NIfTI file, or the folder of other files."""
+    def place(self) -> PurePath:
+        """Where a series lies: in a NIfTI file, or in a folder of other files."""
         alone = self.kind == "nifti" or (self.kind == "picture" and not self.path.parent.name)
-        return self.patient_id or str(self.path if alone else self.path.parent)
+        return self.path if alone else self.path.parent
+
+    @property
+    def name(self) -> str:
+        """Its patient's name in `data.exclude`."""
+        return self.patient_id or str(self.place)
 
 
 def patients_of(files: list[Origin], by: str | None, must_split: bool) -> list[str]:
@@ -103,8 +108,11 @@ def _require_no_doubt(files: list[Origin], patients: list[str], trusted: set[str
     if found >= SPLITS or len(trusted) > 1:
         return
     dicoms = [file for file in files if file.kind == "dicom"]
-    places = {(file.study, file.path if file.kind == "nifti" else file.path.parent) for file in files}
-    untraceable = any(not file.study and file.patient_id not in trusted for file in dicoms)
+    places = {
+        file.study if file.study and file.patient_id in trusted else (file.study, file.place)
+        for file in files
+    }
+    untraceable = len(files) > 1 and any(not file.study and file.patient_id not in trusted for file in dicoms)
     # Two patients' DICOM files, with many series each, are no sign of a third.
     doubtful = (found == 1 and untraceable) or (len(places) > found and not (dicoms and found == 2))
     require(

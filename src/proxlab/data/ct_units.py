@@ -16,6 +16,8 @@ DENSE_BONE = 1500
 """A window that ends below this flattens ordinary bone."""
 PRESENT = 0.01
 """The share of an image from which a material counts as present."""
+PILE, LARGEST_GAP = 3, 100
+"""A cut-off level is 3 times as frequent as those just below it, and within 100 HU of the next."""
 SAMPLE = 2**16
 """About how many of a file's values are looked at."""
 FEW_LEVELS = 32
@@ -53,15 +55,17 @@ def hounsfield_offset(sample: np.ndarray, name: object, given: Any = None) -> fl
 
     piled_at_low = _share(sample, (low, low)) > 5 * PRESENT
     if offset is not None:
-        drawn = len(np.unique(sample)) <= FEW_LEVELS
-        if high - offset < DENSE_BONE and _is_cut_off(sample, high) and not drawn:
+        if high - offset < DENSE_BONE and _is_cut_off(sample):
             raise doubt("with bone cut off as by a window")
-        if low - offset > AIR[1] and piled_at_low and not drawn:
+        if low - offset > AIR[1] and piled_at_low and len(np.unique(sample)) > FEW_LEVELS:
             raise doubt("with air cut off as by a window")
         return offset
     # The noise of a reconstruction reaches a little below 0, but neither far nor to one value.
     if np.quantile(sample, 0.01) < -0.1 * high or (low < -0.01 * high and piled_at_low):
         raise doubt("as if windowed or centred")
+    # A window that was rescaled to 255 is an ordinary picture; one from 0 to 80 still has the look of HU.
+    if FEW_LEVELS < high < DENSE_BONE and high != 255 and piled_at_low and _is_cut_off(sample):
+        raise doubt("cut off at both ends as by a window")
     if high > 255 and low > 0.2 * high:
         raise doubt("as if shifted by an unknown offset")
     return None
@@ -91,11 +95,12 @@ def _offset_showing_a_body(sample: np.ndarray, unpadded: np.ndarray) -> int | No
     return None
 
 
-def _is_cut_off(sample: np.ndarray, high: float) -> bool:
-    """Whether values pile up at the highest one, rather than thin out towards it."""
-    at_top = _share(sample, (high, high))
-    just_below = _share(sample, (high - 5, high)) - at_top
-    return at_top > max(1e-3, 5 / len(sample), 3 * just_below) and _share(sample, (high - 100, high)) > at_top
+def _is_cut_off(sample: np.ndarray) -> bool:
+    """Whether values run up to the highest one and pile up there, rather than thin out towards it."""
+    levels, counts = np.unique(sample, return_counts=True)
+    if len(levels) <= FEW_LEVELS or levels[-1] >= levels[-2] + LARGEST_GAP:
+        return False
+    return bool(counts[-1] > PILE * counts[-10:-1].max())
 
 
 def _share(sample: np.ndarray, band: tuple[float, float]) -> float:

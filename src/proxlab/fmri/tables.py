@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from proxlab.errors import require
-from proxlab.io.tables import read_table, rises_evenly  # noqa: F401
+from proxlab.io.tables import rises_evenly
 
 SECONDS_IN = (
     dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)

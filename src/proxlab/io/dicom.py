@@ -26,6 +26,8 @@ def is_dicom(start: bytes) -> bool:
 
 def is_ct(scan: Dataset) -> bool:
     """A grey image from a CT scanner, and not a scout."""
+    # Of a compressed file that was cut short, pydicom keeps the file's header alone.
+    require(len(scan) or scan.file_meta.get("MediaStorageSOPClassUID") not in CT_CLASSES, "it is truncated")
     grey = scan.get("SamplesPerPixel") == 1
     return scan.get("Modality") == "CT" and grey and "LOCALIZER" not in scan.get("ImageType", [])
 

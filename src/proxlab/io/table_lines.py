@@ -13,8 +13,8 @@ MISSING = ["", "n/a", "N/A", "na", "NA", "nan", "NaN", "NAN", "#N/A", "null", "N
 SEPARATORS = "\t;, "
 SHAPE = "a table has one header row at most"
 NUMBER = re.compile(r"[+-]?(inf|infinity|[.,]?\d[\d.,]*(e[+-]?\d+)?)", re.IGNORECASE)
-COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
-"""A spreadsheet's errors, such as #DIV/0!, begin like comments."""
+SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+"""Such as #DIV/0!. They begin like comments, but stand for values."""
 
 
 class Line(NamedTuple):
@@ -46,7 +46,7 @@ def read_lines(path: Path) -> list[Line]:
     require("\0" not in text, not_utf8)
     texts = text.replace("−", "-").replace("\N{NO-BREAK SPACE}", " ").split("\n")
     lines = (Line(number, text.strip(" ")) for number, text in enumerate(texts, 1))
-    return [line for line in lines if not COMMENT.match(line.text)]
+    return [line for line in lines if not line.text.startswith("#") or SPREADSHEET_ERROR.match(line.text)]
 
 
 def separator_of(row: Line) -> str:
@@ -85,7 +85,7 @@ def _holds_values(cells: list[str], example: list[str]) -> bool:
     """A row with a fraction in it is never a header: a word beside it is a faulty value, to be reported."""
     above_numbers = [cell for cell, below in zip(cells, example, strict=False) if not is_word(below)]
     fraction = any(NUMBER.fullmatch(cell) and not cell.isdigit() for cell in above_numbers)
-    if any(map(is_word, above_numbers)):
+    if any(is_word(cell) and not SPREADSHEET_ERROR.fullmatch(cell) for cell in above_numbers):
         return fraction and len(cells) == len(example)
     return any(above_numbers) or not any(cells)
 

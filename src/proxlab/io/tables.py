@@ -21,6 +21,8 @@ WITH_DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 REMARK = re.compile(r"[^\W\d]|\d+:\d\d|\d+[/.-]\d+[/.-]\d")
 """How a word, a time of day or a date begins. Other text, such as 12%, was meant as a number."""
+BRIGHTEST = 3
+"""How many times brighter or darker than the rest a first frame may be, as a dummy volume is."""
 TITLE = re.compile(r'"?[^\W\d][^,]*')
 """Words above a list. Those with a comma stay, as they may name an index and a column."""
 DECORATION = re.compile(r"[\[\]°']|\s#.*")
@@ -171,6 +173,7 @@ def _values(body: list[Line], separator: str, decimal: str) -> pd.DataFrame:
         )
     except pd.errors.ParserError as error:
         raise InputError(f"it is not a table: {str(error).strip()}") from error
+    table = table.copy()  # joins the columns into one block, without which a wide table is slow
     require(len(table) == len(body), "a quotation mark is not closed within its line")
     for column in table.select_dtypes(exclude="number"):
         table[column] = table[column].map(str, na_action="ignore")
@@ -202,15 +205,15 @@ def _numbers_are_names(first: Line, separator: str, table: pd.DataFrame, rows: i
         return True  # they stand beside the empty cell above a row index
 
     top, below = values.iloc[0], values[1:]
-    # Generous, since the first frame of a scan may be much brighter than the rest.
-    reach = np.maximum(2 * (below.max() - below.min()), below.median().abs() / 2)
-    in_range = bool(((top - below.median()).abs() <= reach).all())
+    level = below.median()
+    in_range = (top - level).abs() <= 2 * (below.max() - below.min())
+    may_be_values = in_range | (top / level).between(1 / BRIGHTEST, BRIGHTEST)
     above_fractions = bool((below % 1 > 0).any(axis=None))
     consecutive = len(top) > 2 and bool((np.diff(top) == 1).all())
     numbered = len(top) > 1 and _counts(top.to_numpy()) and not rises_evenly(values.iloc[:, 0])
-    if above_fractions and (numbered or not in_range):
+    if above_fractions and (numbered or may_be_values.mean() < 0.5):
         return True
-    if not above_fractions and in_range and not consecutive:
+    if not above_fractions and may_be_values.all() and not consecutive:
         return False
     raise AmbiguityError(
         f"the whole numbers in line {first.number} may be a header or the first values",
