@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ import pytest
 import torch
 import yaml
 
-from proxlab import load
+from proxlab import InputError, load, settings
 from proxlab.report.page import write_report
 from proxlab.report.runs import find_runs
+from proxlab.solvers import checkpoint, saved
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format1"
 FINISHED = sorted(path.parent.name for path in STORED.glob("*/model.ckpt"))
@@ -38,6 +40,45 @@ def test_a_stored_model_gives_its_stored_outputs(name):
 def test_a_stored_model_is_evaluated_by_its_own_command(lab, name):
     lab(command_of(name), f"model={STORED / name / 'model.ckpt'}", "train=false")
     assert_estimate_is_stored_one(np.load("run/samples.npz")["estimate"], name)
+
+
+@pytest.mark.parametrize("name", ["lpgd_taut_bold", "ffpn_lipschitz"])
+def test_a_migrated_checkpoint_is_what_would_be_written_today(name):
+    path = STORED / name / "model.ckpt"
+    model, migrated = load(path), checkpoint.read(path)["proxlab"]
+    assert torch.load(path)["proxlab"]["format"] == 1
+    assert repr(sorted(migrated.items())) == repr(
+        sorted(saved.describe(model.solver, model.template).items())
+    )
+
+
+def test_a_stored_half_run_is_no_model(lab):
+    path = STORED / "interrupted" / "last.ckpt"
+    with pytest.raises(InputError, match="unfinished training"):
+        load(path)
+    assert "unfinished training" in lab.refuses(command_of("interrupted"), f"model={path}", "train=false")
+
+
+def test_one_row_moves_a_class_for_checkpoints_and_reports(monkeypatch):
+    path = STORED / "lpgd_taut" / "model.ckpt"
+    stored, model = torch.load(path)["proxlab"], load(path)
+    classes = {
+        stored["solver"]["class"]: type(model.solver),
+        stored["problem"]["class"]: type(model.template),
+        stored["problem"]["fields"]["operator"]["class"]: type(model.template.operator),
+    }
+    home = type(sys)("proxlab.solvers.elsewhere")
+    monkeypatch.setitem(sys.modules, home.__name__, home)
+    for old, kind in classes.items():
+        monkeypatch.setattr(kind, "__module__", home.__name__)
+        setattr(home, kind.__name__, kind)
+        monkeypatch.setitem(settings.MOVED, old, f"{home.__name__}.{kind.__name__}")
+    assert repr(checkpoint.read(path)["proxlab"]).count(home.__name__) == 3
+    moved = load(path)
+    assert_estimate_is_stored_one(moved(np.load(path.with_name("samples.npz"))["x"]), "lpgd_taut")
+    saved.restore(moved.solver, path, moved.template)
+    [run], _ = find_runs(path.parent)
+    assert run.config["solver._target_"] == "proxlab.solvers.elsewhere.LPGDTaut"
 
 
 def test_every_stored_run_is_reported(tmp_path):

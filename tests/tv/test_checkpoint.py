@@ -63,6 +63,25 @@ def test_each_kind_of_damage_is_refused(intact):
         assert is_refused_everywhere(path)
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": checkpoint.FORMAT + 1}, "needs a newer proxlab"),
+        ({"format": 0}, "damaged"),
+        ({"format": "2"}, "damaged"),
+        ({"problem": {}}, "damaged"),
+        ({"solver": {"class": "proxlab.solvers.pgd.LPGDTaut", "options": {"speed": 2}}}, "speed"),
+        ({"finished": False}, "unfinished"),
+    ],
+)
+def test_a_description_that_cannot_be_followed_is_refused(change, cause, tmp_path):
+    content = saved.checkpoint_of(network(), PROBLEM)
+    content[checkpoint.KEY] |= change
+    torch.save(content, tmp_path / "model.ckpt")
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / "model.ckpt")
+
+
 def test_state_dicts_without_checksums_still_load(intact, tmp_path):
     weights = intact[2].state_dict()
     torch.save(weights, tmp_path / "old.pt", _use_new_zipfile_serialization=False)

@@ -1,4 +1,8 @@
-"""Reading a checkpoint file. Loading, `model=` and resuming all come through `read`."""
+"""Reading a checkpoint of any release. Loading, `model=` and resuming all come through `read`.
+
+Under `KEY` a checkpoint describes its solver and problem, each by a class's path. When a class moves, it
+needs a row in `settings.MOVED` and nothing else. Any other change raises `FORMAT` and adds a migration.
+"""
 
 import stat
 import zipfile
@@ -8,14 +12,48 @@ from typing import Any
 import torch
 
 from proxlab.errors import InputError, require
+from proxlab.settings import MOVED
 
-FORMAT = 1
+FORMAT = 2
 KEY = "proxlab"
 ZIP_START = b"PK\x03\x04"
 
 
 def read(path: str | Path) -> dict[str, Any]:
-    """A checkpoint or a plain state dict. Nothing is unpickled but tensors and plain values."""
+    """A plain state dict, or a checkpoint in today's format and with today's class paths."""
+    checkpoint = _unpack(path)
+    if KEY not in checkpoint:
+        return checkpoint
+    try:
+        version = checkpoint[KEY]["format"]
+        require(version <= FORMAT, f"{path} has format {version}, which needs a newer proxlab")
+        for old in range(version, FORMAT):
+            MIGRATIONS[old](checkpoint)
+        for part in ("solver", "problem"):
+            _follow_moves(checkpoint[KEY][part])
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: its description of the solver is incomplete") from error
+    return checkpoint
+
+
+def _from_format_1(checkpoint: dict[str, Any]) -> None:
+    """Format 2 says whether training had finished. Before, only an unfinished one held Lightning's loops."""
+    checkpoint[KEY] |= {"format": 2, "finished": "loops" not in checkpoint}
+
+
+MIGRATIONS = {1: _from_format_1}
+"""For each earlier format, what turns a checkpoint into one of the next."""
+
+
+def _follow_moves(node: dict[str, Any]) -> None:
+    node["class"] = MOVED.get(node["class"], node["class"])
+    for field in node.get("fields", {}).values():
+        if isinstance(field, dict):
+            _follow_moves(field)
+
+
+def _unpack(path: str | Path) -> dict[str, Any]:
+    """Nothing is unpickled but tensors and plain values."""
     require(Path(path).is_file(), f"the model {path} does not exist")
     with Path(path).open("rb") as file:
         try:
@@ -27,8 +65,6 @@ def read(path: str | Path) -> dict[str, Any]:
         except Exception as error:  # zipfile and torch raise a different type for each kind of damage
             raise InputError(f"{path} is damaged, or holds more than tensors and plain values") from error
     require(isinstance(checkpoint, dict), f"{path} is neither a checkpoint nor a state dict")
-    version = checkpoint.get(KEY, {}).get("format", FORMAT)
-    require(version <= FORMAT, f"{path} has format {version}, which needs a newer proxlab")
     return checkpoint
 
 

@@ -22,6 +22,7 @@ def describe(solver: Solver, problem: Problem) -> dict[str, Any]:
     """What a checkpoint holds under `KEY`, beside the weights: the solver's options and an empty problem."""
     return {
         "format": FORMAT,
+        "finished": True,
         "solver": {"class": _name(solver), "options": solver.options},
         "problem": _flatten(problem[torch.arange(0)].to("cpu")),
     }
@@ -64,9 +65,13 @@ def load(path: str | Path) -> Model:
     checkpoint = read(path)
     require(KEY in checkpoint, f"{path} holds weights alone: evaluate it with `proxlab model=...`")
     saved = checkpoint[KEY]
-    template = _rebuild(saved["problem"])
-    solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
+    try:
+        template = _rebuild(saved["problem"])
+        solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
+    except TypeError as error:
+        raise InputError(f"{path} does not fit the classes that it names: {error}") from error
     solver.setup(template)
+    _require_every_rung(solver, saved, path)
     _load_weights(solver, checkpoint, path)
     return Model(solver.eval().requires_grad_(False), template)
 
@@ -80,7 +85,16 @@ def restore(solver: Solver, path: str | Path, problem: Problem, will_train: bool
         require(kind == _name(solver), f"{path} holds a {kind}, not a {_name(solver)}")
         solver.require_trained_for(problem, _rebuild(saved["problem"]))
         solver.require_same_options(saved["solver"]["options"], will_train)
+        if not will_train:
+            _require_every_rung(solver, saved, path)
     _load_weights(solver, checkpoint, path)
+
+
+def _require_every_rung(solver: Solver, saved: dict[str, Any], path: str | Path) -> None:
+    require(
+        saved["finished"] or len(solver.rungs()) == 1,
+        f"{path} is from an unfinished training, with untrained rungs: run its command again to finish",
+    )
 
 
 def _load_weights(solver: Solver, checkpoint: dict[str, Any], path: str | Path) -> None:

@@ -53,7 +53,7 @@ class Resumable(Checkpoint):
         # Lightning counts this epoch only after the save, and on resuming would load its batches again.
         for epochs in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
             epochs["completed"] = epochs["processed"]
-        checkpoint[KEY] = self.description
+        checkpoint[KEY] = self.description | {"finished": False}
         checkpoint[SECONDS] = time.time() - self.origin
         checkpoint["random"] = {
             "python": random.getstate(),
@@ -78,6 +78,9 @@ class AtomicIO(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         Writer(Path(path).parent).checkpoint(Path(path).name, checkpoint)
+
+    def load_checkpoint(self, path: Any, *args: Any, **options: Any) -> dict[str, Any]:
+        return read(path)
 
 
 def seconds_trained(path: Path) -> float | None:
