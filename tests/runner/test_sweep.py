@@ -177,6 +177,7 @@ def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
     )
     lab("solver=learned_shrink", "train=false", "model=run/model.ckpt", "out=evaluated")
     lab("solver=learned_shrink", "train=false", "out=untrained")
+    assert "unloading Python" not in lab.journal()
     assert lab.journal().count("epoch 3") == 2 and lab.result()["data"]["n_test"] == 7
     assert lab.curve() == lab.curve("evaluated") != lab.curve("untrained")
     assert len(Path("run/training.jsonl").read_text().splitlines()) == 4 * 2
@@ -184,6 +185,13 @@ def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
     lab(network, "data=simulated", "trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2", "out=two")
     lab(network, "data=simulated", "trainer=cpu", "out=one")
     assert lab.curve("two")["gap"] == pytest.approx(lab.curve("one")["gap"], rel=1e-6)
+
+
+def test_training_that_diverges_in_a_ddp_process_is_a_result(lab):
+    ddp = ["trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=1"]
+    lab("solver=learned_shrink", "solver.training.diverge=true", ddp, code=1)
+    assert (lab.result()["status"], lab.result()["error"]) == ("diverged", "the loss is NaN")
+    assert "ProcessRaisedException" in Path("run/run.log").read_text()
 
 
 @pytest.mark.gpu

@@ -1,9 +1,7 @@
 """Train a solver with Lightning, from the start or from where it stopped."""
 
 import logging
-import os
 import re
-import sys
 import time
 import warnings
 from typing import Any
@@ -18,13 +16,14 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch.multiprocessing import ProcessRaisedException
 
-from proxlab.bench.child import Link
 from proxlab.bench.folder import CHECKPOINT
 from proxlab.bench.job.build import require_known
 from proxlab.bench.job.checkpoints import AtomicIO, Resumable, seconds_trained
+from proxlab.bench.job.ddp import QuickExit, error_in_process
+from proxlab.bench.link import Link
 from proxlab.bench.spec import Job
 from proxlab.data.base import ProblemData
-from proxlab.errors import DivergedError, InputError, require
+from proxlab.errors import InputError, require
 from proxlab.solvers import saved
 from proxlab.training.base import Training
 
@@ -77,10 +76,7 @@ class Fit:
                 resume = None if before is None else self.path
                 self.trainer.fit(self.training, datamodule=self.data, ckpt_path=resume, weights_only=True)
         except ProcessRaisedException as error:
-            # A DDP process hands back its traceback as text.
-            if diverged := re.search(r"^proxlab\.errors\.DivergedError: (.*)", str(error), re.MULTILINE):
-                raise DivergedError(diverged[1]) from error
-            raise RuntimeError(str(error).strip().splitlines()[-1]) from error
+            raise error_in_process(error) from error
         logged = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
         self.outcome = self.training.outcome(logged)
         return time.time() - self.resumable.origin - sum(compiling)
@@ -108,14 +104,6 @@ class Relay(Logger):
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """The config is in the run files already."""
-
-
-class QuickExit(Callback):
-    """A DDP process ends without unloading Python, during which gloo's threads may abort it."""
-
-    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.strategy.launcher:
-            sys.exit = os._exit  # type: ignore[assignment]
 
 
 class Progress(Callback):
