@@ -18,7 +18,7 @@ from proxlab.errors import InputError
 from proxlab.solvers.checkpoint import KEY, read
 
 SECONDS = "train_seconds"
-PATIENCE = 20
+TRAINING_PER_SAVE = 20
 """Train this many times as long as the last save took before saving again."""
 
 log = logging.getLogger(__name__)
@@ -44,15 +44,12 @@ class Resumable(Checkpoint):
         last = trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps
         if trainer.strategy.broadcast(start >= self.due and not (last or trainer.should_stop)):
             trainer.save_checkpoint(self.path, weights_only=False)
-            self.due = time.time() + PATIENCE * (time.time() - start)
+            self.due = time.time() + TRAINING_PER_SAVE * (time.time() - start)
 
     def on_save_checkpoint(
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         name, keys, *rest = np.random.get_state()
-        # Lightning counts this epoch only after the save, and on resuming would load its batches again.
-        for epochs in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
-            epochs["completed"] = epochs["processed"]
         checkpoint[KEY] = self.description | {"finished": False}
         checkpoint[SECONDS] = time.time() - self.origin
         checkpoint["random"] = {
@@ -80,7 +77,22 @@ class AtomicIO(TorchCheckpointIO):
         Writer(Path(path).parent).checkpoint(Path(path).name, checkpoint)
 
     def load_checkpoint(self, path: Any, *args: Any, **options: Any) -> dict[str, Any]:
-        return read(path)
+        checkpoint = read(path)
+        close_epoch(checkpoint["loops"]["fit_loop"])
+        return checkpoint
+
+
+def close_epoch(loop: dict[str, Any]) -> None:
+    """Set Lightning's counters to the start of the next epoch.
+
+    It moves them on only after the last hook that can save. So a resumed fit would draw its first batches
+    for the epoch before and, with `max_steps`, cut an epoch short. These counters are private to Lightning,
+    hence the bound on its version in pyproject.toml.
+    """
+    for epochs in loop["epoch_progress"].values():
+        epochs["completed"] = epochs["processed"]
+    batches = loop["epoch_loop.batch_progress"]
+    batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
 
 
 def seconds_trained(path: Path) -> float | None:
