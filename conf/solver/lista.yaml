@@ -1,3 +1,4 @@
+# The other TV networks build on this file.
 _target_: proxlab.solvers.ista.LISTA
 depth: ${depth}
 start: pinv # or zero

@@ -1,11 +1,4 @@
+defaults: [lista, _self_]
+
 _target_: proxlab.solvers.condat_vu.AnalysisLISTA
-depth: ${depth}
-start: pinv # or zero
-dual_step: 0.125
-weights: auto # free, coupled or step
-lam_range: null # [low,high] trains one network for every lam between them
-training:
-  _target_: proxlab.training.layerwise.Layerwise
-  evaluations: 400 # of the gradient, for each rung
-  signals: 3000 # a subset of a larger training split; a smaller one is filled up with mixtures
-  seed: ${seed}
+dual_step: 0.125 # σ over ‖A‖²

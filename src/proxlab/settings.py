@@ -9,6 +9,7 @@ MOVED: dict[str, str] = {}
 """Each class or function that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
 ADDED: dict[str, dict[str, Any]] = {
+    "proxlab.solvers.dual_pgd.LPGDDual": {"start": "pinv"},
     "proxlab.data.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None},
 }
 """For each `_target_`, the keys that it has gained since 0.1.0, at the value that gives the old behaviour.
