@@ -84,6 +84,21 @@ def test_a_large_offset_only_shifts_the_answer(k):
     np.testing.assert_allclose(prox_tv(single, 0.7), prox_tv(single.astype(float), 0.7), rtol=2**-23)
 
 
+@given(st.sampled_from([20, 200, 3000]), st.floats(3, 300), st.data())
+def test_the_height_of_outliers_costs_the_other_entries_no_digits(k, exponent, data):
+    y = noise(k) if k < 3000 else np.sin(np.arange(k) / 300)  # one for each kernel
+    signs = np.zeros(k)
+    for place in data.draw(st.lists(st.sampled_from([0, k // 2, k // 2 + 1, k - 2, k - 1]), min_size=1)):
+        signs[place] = data.draw(st.sampled_from([-1, 1]))
+    modest, extreme = (np.where(signs, signs * height, y) for height in (50, 10**exponent))
+    expected = prox_tv(modest, 1.0)
+    assert_optimal(modest, expected, 1.0)
+    u = prox_tv(np.stack([y, extreme]), 1.0)[1]
+    np.testing.assert_allclose(
+        u, np.where(signs, expected - modest + extreme, expected), rtol=1e-14, atol=1e-8
+    )
+
+
 @BOTH_KERNELS
 def test_one_mu_a_signal_whatever_the_batch(k):
     y, mu = noise(2, 70, k), np.linspace(0, 2, 140).reshape(2, 70)

@@ -99,7 +99,7 @@ def sweep_threaded(
     keep: bool, axis: int, threads: int,
 ) -> None:  # fmt: skip
     for thread in prange(threads):
-        sweep(y, mu, push, state, uphill, active, keep, axis, np.intp(thread), threads)  # type: ignore[arg-type]
+        sweep(y, mu, push, state, uphill, active, keep, axis, np.intp(thread), threads)
 
 
 @kernel

@@ -18,6 +18,8 @@ SHORT = 32
 LANES = 64
 RESCANS = 4
 """How often `scan` may read each entry, on average, before `funnel` takes over."""
+OUTLIER = 1e6
+"""In units of mu. A sum that takes in a larger step, such as to a fill value, has too few digits left."""
 
 kernel = jit(nogil=True, error_model="numpy")
 inlined = jit(nogil=True, error_model="numpy", forceinline=True)
@@ -80,21 +82,27 @@ def scan(y: ndarray, mu: float, u: ndarray) -> tuple[int, float]:
 
 
 @kernel
-def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: ndarray) -> None:
+def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: ndarray) -> tuple[int, float]:
     """The taut string from `start` on, in linear time: each entry enters and leaves each hull once.
 
     A hull is a queue of blocks (sum, length), its newest block in locals. The levels of the `fall`
     hull decrease and those of the `rise` hull increase; a first block is final once the other hull
-    crosses it.
+    crosses it. It stops at a step to or from an outlier, and returns the same as `scan`.
     """
-    last = len(y) - 1
+    last, end_carry = start, 0.0
+    while last < len(y) - 1:
+        step = np.float64(y[np.uintp(last + 1)]) - y[np.uintp(last)]
+        if abs(step) > OUTLIER * mu:
+            end_carry = mu if step < 0.0 else -mu  # such a jump is sure to stay
+            break
+        last += 1
     base = np.float64(y[start])
     fall_head = fall_top = rise_head = rise_top = np.uintp(0)
     one = np.uintp(1)
     fall_sum, rise_sum = carry - mu, carry + mu
     fall_length = rise_length = 1.0
     for i in range(start + 1, last + 1):
-        value = y[np.uintp(i)] - base
+        value = y[np.uintp(i)] - base - (end_carry if i == last else 0.0)
         edge = mu if i == last else 0.0
 
         if (value + edge) * fall_length < fall_sum:
@@ -142,10 +150,11 @@ def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: nd
                 rise_sum, rise_length = rise_sum - total, rise_length - length
                 fall_head += one
 
-    total = carry
+    total = carry - end_carry
     for i in range(start, last + 1):
         total += y[np.uintp(i)] - base
     emit(u, start, last + 1, base + total / (last + 1 - start), carry)
+    return last + 1, end_carry
 
 
 @inlined
@@ -166,23 +175,25 @@ def prox_row(y: ndarray, mu: float, u: ndarray, work: ndarray) -> None:
     """u ← argmin ½‖y − u‖² + mu‖Du‖₁. `work` has shape (len(y), 4)."""
     if not settled(y, mu, u):
         start, carry = scan(y, mu, u)
-        if start < len(y):
-            funnel(y, mu, u, start, carry, work)
+        while start < len(y):
+            start, carry = funnel(y, mu, u, start, carry, work)
 
 
 @kernel
-def prox_short_rows(y: ndarray, mu: ndarray, u: ndarray) -> None:
+def prox_short_rows(y: ndarray, mu: ndarray, u: ndarray) -> bool:
     """Johnson's dynamic programme with each root written as nested clamps: O(k²), but one SIMD lane a row.
 
     u[i] is u[i + 1] clamped to [low[i], high[i]], the roots at ∓mu of the i-th message's derivative.
+    Returns whether it solved every row. One with an outlier, a bad value or mu = 0 is left starting with NaN.
     """
     n, k = y.shape
     sums, lows, highs = np.zeros((k, LANES)), np.empty((k, LANES)), np.empty((k, LANES))
-    weight, level = np.zeros(LANES), np.empty(LANES)
+    weight, level, peak = np.zeros(LANES), np.empty(LANES), np.zeros(LANES)
+    solved = True
     for first in range(0, n, LANES):
         rows, out = y[first : first + LANES], u[first : first + LANES]
         for lane in range(len(rows)):
-            weight[lane] = mu[first + lane]
+            weight[lane], peak[lane] = mu[first + lane], 0.0
             total, base = 0.0, np.float64(rows[lane, 0])
             for i in range(k):
                 total += rows[lane, i] - base
@@ -193,6 +204,7 @@ def prox_short_rows(y: ndarray, mu: ndarray, u: ndarray) -> None:
             for lane in range(LANES):
                 low[lane] = (through[lane] - weight[lane]) * share
                 high[lane] = (through[lane] + weight[lane]) * share
+                peak[lane] = max(peak[lane], abs(through[lane]))
             for j in range(i):
                 share, before = 1.0 / (i - j), sums[j]
                 for lane in range(LANES):
@@ -217,18 +229,20 @@ def prox_short_rows(y: ndarray, mu: ndarray, u: ndarray) -> None:
             base = np.float64(rows[lane, 0])
             for i in range(k):
                 out[lane, i] = base + lows[i, lane]
-            if not (weight[lane] > 0.0 and abs(through[lane]) < math.inf):
-                settled(rows[lane], weight[lane], out[lane])
+            if not peak[lane] + abs(through[lane]) < OUTLIER * weight[lane]:
+                out[lane, 0], solved = math.nan, False
+    return solved
 
 
 @kernel
 def prox_rows(y: ndarray, mu: ndarray, u: ndarray) -> None:
-    if y.shape[1] <= SHORT:
-        prox_short_rows(y, mu, u)
+    short = y.shape[1] <= SHORT
+    if short and prox_short_rows(y, mu, u):
         return
     work = np.empty((y.shape[1], 4))
     for row in range(len(y)):
-        prox_row(y[row], mu[row], u[row], work)
+        if not short or math.isnan(u[row, 0]):
+            prox_row(y[row], mu[row], u[row], work)
 
 
 @threaded
