@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -138,6 +139,13 @@ def test_a_job_whose_data_did_not_load_is_private(lab):
     lab("-m", WANDB, "data=images", "solver=pgd", "data.path=Doe/7654321.png,Doe/gone", "lam=0.1,-1", code=1)
     runs = list(map(Logged, Path("run").iterdir()))
     assert len(runs) == 4 and not any(b"Doe" in run.file.read_bytes() for run in runs)
+
+
+def test_a_read_only_home_changes_nothing_that_the_user_sees(lab):
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "WANDB_CONFIG_DIR"], "/proc/home")
+    process = lab.start(WANDB, PICTURES, env=os.environ | nowhere)
+    assert process.communicate()[1] == "" and process.returncode == 0
+    assert list(Logged("run").file.parent.glob("files/media/images/*.png"))
 
 
 def test_the_dashboard_names_only_what_runs_log(lab):

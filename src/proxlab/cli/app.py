@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from proxlab.cli.caches import writable_caches
 from proxlab.cli.command import Command, Parser, resolve
 from proxlab.errors import DivergedError, InputError
 
@@ -27,7 +28,7 @@ def run(
     `usage` is the text of --help. `paths` are the keys whose values are paths. Nothing is written.
     """
     gc.set_threshold(100_000)  # or importing torch and its kin spends a quarter of its time collecting
-    with exit_on_error():
+    with exit_on_error(), writable_caches():
         command = Command(name, Parser(usage).parse_intermixed_args(argv), paths)
         if command.arguments.cfg:
             command.show()

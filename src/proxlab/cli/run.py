@@ -9,6 +9,7 @@ from proxlab.bench.spec import FINISHED, Job, Launch, Outcome
 from proxlab.bench.sweep.launch import Sweep
 from proxlab.bench.sweep.progress import detail, status, table, tally
 from proxlab.cli.app import FAILED, INTERRUPTED, REFUSED, exit_on_error
+from proxlab.cli.caches import writable_caches
 from proxlab.cli.command import CONF, Command, Parser
 from proxlab.cli.plan import plan
 from proxlab.errors import InputError
@@ -40,7 +41,7 @@ groups:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    with exit_on_error():
+    with exit_on_error(), writable_caches():
         command = Command("config", Parser(USAGE + _groups(), sweeps=True).parse_intermixed_args(argv), PATHS)
         if command.arguments.cfg:
             command.show()

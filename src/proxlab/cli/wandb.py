@@ -7,6 +7,7 @@ from pathlib import Path
 from proxlab.bench.tracking.run import import_wandb
 from proxlab.bench.tracking.upload import save_dashboard, sync
 from proxlab.cli.app import exit_on_error
+from proxlab.cli.caches import writable_caches
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     view.add_argument("project", metavar="NAME")
     view.add_argument("entity", metavar="TEAM", nargs="?", help="default: your own")
     arguments = parser.parse_args(argv)
-    with exit_on_error():
+    with exit_on_error(), writable_caches():
         try:
             if arguments.command == "sync":
                 print(f"Uploaded {sync(arguments.folder.expanduser())} runs from {arguments.folder}")
