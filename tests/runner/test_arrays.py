@@ -54,8 +54,8 @@ def test_no_array_is_larger_than_the_cluster_allows(lab, monkeypatch, limits, ex
 @pytest.mark.parametrize("launcher", ["submitit_slurm", "slurm hydra.launcher.submitit_folder=logs/a/%j"])
 def test_the_command_ends_with_the_queue_wherever_the_logs_go(lab, monkeypatch, launcher):
     monkeypatch.setenv("SLURM_LIMITS", "MaxArraySize = 3")
-    lab(f"-m seed=range(6) hydra/launcher={launcher} hydra.launcher.array_parallelism=4".split(), code=1)
-    assert arrays() == ["0-2%2", "0-2%2"]
+    lab(f"-m seed=range(5) hydra/launcher={launcher} hydra.launcher.array_parallelism=4".split(), code=1)
+    assert arrays() == ["0-2%2", "0-1%1"]
 
 
 def test_a_refused_array_cancels_those_before_it(lab, monkeypatch):

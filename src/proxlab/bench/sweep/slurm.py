@@ -47,16 +47,15 @@ def run(launcher: Any, jobs: list[list[str]], name: str) -> None:
 
 
 def _submit(launcher: Any, jobs: list[list[str]], name: str) -> None:
-    size = _array_size()
-    starts = range(0, len(jobs), size)
-    options = launcher.params | {"name": name}
-    # Slurm counts running jobs for each array, and the user's limit is for the sweep.
-    options["array_parallelism"] = max(options["array_parallelism"] // len(starts), 1)
+    size, at_once = _array_size(), launcher.params["array_parallelism"]
     try:
-        executor = _executor(options)
-        for start in starts:
+        executor = _executor(launcher.params | {"name": name})
+        for start in range(0, len(jobs), size):
+            array = jobs[start : start + size]
+            # Slurm counts running jobs for each array, and the user's limit is for the sweep.
+            executor.update_parameters(slurm_array_parallelism=max(at_once * len(array) // len(jobs), 1))
             with redirect_stderr(io.StringIO()), executor.batch():  # the error repeats what sbatch prints
-                for number, overrides in enumerate(jobs[start : start + size], start):
+                for number, overrides in enumerate(array, start):
                     # The arguments that the launcher's own `launch` gives to each job.
                     executor.submit(
                         launcher, overrides, "hydra.sweep.dir", number, str(number), Singleton.get_state()
