@@ -1,5 +1,7 @@
 """Every solver trains and is evaluated on every kind of data that it serves, as it would be on the CPU."""
 
+import shutil
+
 import h5py
 import nibabel
 import numpy as np
@@ -107,7 +109,7 @@ def on_both(elsewhere, device, files, tmp_path):
         torch.testing.assert_close(there["estimate"], here["estimate"], **close)
         pd.testing.assert_frame_equal(there["curve"], here["curve"], rtol=tolerance)
         assert there["tuned"] == pytest.approx(here["tuned"], rel=10 * tolerance)
-        assert bool(there["logged"]) == ("training._target_" in SOLVERS[solver])
+        assert bool(there["logged"]) == ("training._target_" in SOLVERS[solver] and "train=false" not in more)
         pd.testing.assert_frame_equal(*map(_by_step, (there["logged"], here["logged"])), rtol=tolerance)
         return there
 
@@ -146,6 +148,17 @@ def test_a_job_gives_the_cpus_results(on_both, solver, data):
 )
 def test_the_other_steps_of_the_published_network(on_both, options):
     on_both("ffpn_paper", "ellipses", *options.split())
+
+
+def test_probes_and_a_saved_model_follow_a_job_on_the_device(on_both, device, tmp_path):
+    probe = "+probes.inner._target_=proxlab.bench.tv_probes.inner_error"
+    trained = on_both("lpgd_lpgd", "simulated", probe)
+    assert "tables/inner.csv" in trained["files"]
+    model = (tmp_path / device / "model.ckpt").rename(tmp_path / "model.ckpt")
+    for folder in "cpu", device:
+        shutil.rmtree(tmp_path / folder)
+    restored = on_both("lpgd_lpgd", "simulated", f"model={model}", "train=false")
+    torch.testing.assert_close(restored["estimate"], trained["estimate"])
 
 
 def test_training_revisits_its_pool_and_goes_on_to_another_epoch(on_both):

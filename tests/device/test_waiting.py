@@ -72,6 +72,7 @@ def stopped_on(device, kind, options, poison):
         (FFPN, {"depth": 60, "tol": 1e-2}),
         (FFPNPaper, {"depth": 90, "tol": 3e-2, "regulariser": "identity", "projection": "cyclic_views"}),
         (TV, {"depth": 60, "tol": 1e-2, "weight": 5.0}),
+        (TV, {"depth": 60, "tol": 1e-2}),  # its weight comes from held-out views
     ],
 )
 def test_each_image_stops_where_it_does_on_the_cpu(elsewhere, device, kind, options):

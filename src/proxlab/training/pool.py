@@ -84,7 +84,7 @@ class PoolTraining(Supervised):
         factor, slot = VIEW_FACTORS[place], self.pool.get(place)
         count = math.ceil(len(batch) / REPLACED_EVERY) if slot else len(batch)
         rows = send(torch.from_numpy(self.rng.permutation(len(batch))[:count]), self.device)
-        fresh = batch[:count] if factor is None else self.data.varied(batch[:count], factor, self.rng)
+        fresh: Any = batch[:count] if factor is None else self.data.varied(batch[:count], factor, self.rng)
         fresh = fresh.to(self.device)
         if slot is None:
             slot = self.pool[place] = _Slot(fresh.problem, fresh.truth, fresh.problem.blank())
