@@ -1,4 +1,4 @@
-sinogram: ??? # .npy, TIFF (or a folder of them) or Data Exchange HDF5
+sinogram: ??? # .npy, TIFF (or a folder or pattern of them) or Data Exchange HDF5
 out: ??? # .npy, .tif or .nii[.gz]
 method: null # typed as solver=; null is the model's, or tv without one
 model: null # ellipses, chest or a path
@@ -11,7 +11,11 @@ flat: null
 dark: null
 input: null # counts or line_integrals
 layout: null # sinograms, projections or transposed
+corrections: true # air level and tilt, zingers, dead columns and blocked views
+negative: null # whether values may be below 0; null chooses on held-out views
 weight: null # tv's; null chooses it on held-out views
+window: null # fbp's filter; null is hann
+cutoff: null # where it ends; null is the detector's highest frequency
 depth: null # the iteration limit
-max_misfit: 0.03 # of the signal
+max_misfit: null # a misfit up to this share of the signal is not questioned
 overwrite: false

@@ -177,17 +177,11 @@ def test_angle_files_as_people_save_them(tmp_path, text):
     np.testing.assert_array_equal(read_angles(tmp_path / "angles.csv"), [0, 45.5, 90])
 
 
-@pytest.mark.parametrize("text", ["0,0\n45,5\n90,0", "1 0\n2 45\n3 90", "0\nn/a\n90"])
+@pytest.mark.parametrize("text", ["0,0\n45,5\n90,0", "7 0\n2 45\n5 90", "0\nn/a\n90"])
 def test_ambiguous_angle_files_are_refused(tmp_path, text):
     (tmp_path / "angles.csv").write_text(text)
     with pytest.raises(InputError, match="angles="):
-        read_angles(tmp_path / "angles.csv")
-
-
-def faulty_slice():
-    x = X.copy()
-    x[2, ::2] *= 1.5
-    return x
+        reconstruct(X[0, :3], angles=tmp_path / "angles.csv")
 
 
 SHUFFLED = X[:, np.random.default_rng(0).permutation(VIEWS)]
@@ -197,7 +191,8 @@ BAD = {
     "looks transposed": (X[0].T, {}),
     "fit layout=transposed": (X[0].T, {"angles": DEGREES}),
     "fit layout=projections": (X.transpose(1, 0, 2), {"angles": DEGREES}),
-    "layout=": (np.repeat(X, 6, 0).transpose(1, 0, 2) * np.linspace(0, 1, 18)[:, None], {}),
+    "seems to be views": (np.repeat(X[:1], 14, 0).transpose(1, 0, 2), {}),
+    "set layout=projections": (np.repeat(X, 6, 0).transpose(1, 0, 2) * np.linspace(0, 1, 18)[:, None], {}),
     "are NaN": (np.where(np.arange(SIZE) % 5, X, np.nan), {}),
     "at or below the dark": (np.exp(-X), {"flat": 1, "dark": 0.7}),
     "like raw counts": (1000 * np.exp(-X), {}),
@@ -205,12 +200,16 @@ BAD = {
     "not line_integrals": (X, {"flat": 1, "input": "line_integrals"}),
     "flat has shape": (np.exp(-X), {"flat": np.ones(7)}),
     "set center=19.5": (X, {"center": 23}),
-    "span 360°": (measured(2 * DEGREES), {}),
-    "agree on no rotation axis": (SHUFFLED, {}),
-    "angles are probably wrong": (SHUFFLED, {"center": 19.5}),
+    "or so, not 172°: give their angles=": (measured(2 * DEGREES), {}),
+    "another order": (SHUFFLED, {}),
+    "give angles= in the order": (SHUFFLED, {"center": 19.5}),
     "negative": (-X, {}),
-    "misfit of slice 2": (faulty_slice(), {}),
-    "weight= is too large": (X, {"weight": 1e7}),
+    "window= and cutoff= are for": (X, {"window": "ramp"}),
+    "window=box": (X, {"solver": "fbp", "window": "box"}),
+    "cutoff=-1": (X, {"solver": "fbp", "cutoff": -1}),
+    "negative=maybe": (X, {"negative": "maybe"}),
+    "cannot keep values above 0": (X, {"solver": "fbp", "negative": False}),
+    "corrections=1": (X, {"corrections": 1}),
     "zero everywhere": (0 * X, {}),
     "2 or 3 axes": (X[None], {}),
     "real numbers": (X + 0j, {}),
@@ -263,7 +262,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, capsys):
     (out := tmp_path / "out.npy").write_text("mine")
     for keys, cause in (
         ({"out": out}, "overwrite=true"),
-        ({"out": scan, "overwrite": "true"}, "replace the input"),
+        ({"out": scan, "overwrite": "true"}, "is an input"),
     ):
         with pytest.raises(SystemExit) as ended:
             program(sinogram=scan, solver="fbp", **keys)

@@ -19,7 +19,7 @@ examples:
   proxlab-reconstruct sinogram=sinogram.npy detector=diagonal model=chest out=image.npy
 
 keys:
-  sinogram=FILE     .npy (views, bins) or (slices, views, bins), TIFF (or a folder of them),
+  sinogram=FILE     .npy (views, bins) or (slices, views, bins), TIFF (or a folder or 'pattern' of them),
                     or Data Exchange HDF5
   out=FILE          .npy, .tif or .nii[.gz], in float32; FILE.json and FILE.png go beside it
   solver=NAME       tv (the default without a model), fbp or ffpn
@@ -33,11 +33,16 @@ keys:
   flat=, dark=      files, or numbers, that turn counts into line integrals
   input=KIND        counts or line_integrals; default: counts if there is a flat field
   layout=ORDER      what comes first in a stack: sinograms or projections; transposed for (bins, views)
+  corrections=true  removes each view's air level and tilt, zingers, dead columns and blocked views
+  negative=BOOL     whether values may be below 0; default: chosen on held-out views
   weight=NUMBER     tv's weight; default: chosen on held-out views
+  window=hann       fbp's filter: ramp, shepp_logan, cosine or hann
+  cutoff=1          where that filter ends, as a share of the detector's highest frequency
   depth=STEPS       the iteration limit
-  max_misfit=0.03   a misfit over this share of the signal, and over twice the noise, is an error
+  max_misfit=SHARE  a misfit up to this share of the signal is not questioned; 1 insists on your geometry
   overwrite=false   true replaces the three files
 """
+SETTINGS = ("model", "weight", "window", "cutoff")
 INPUTS = ("sinogram", "model", "flat", "dark")
 
 
@@ -59,7 +64,9 @@ def task(options: dict[str, Any]) -> None:
 def describe(summary: dict[str, Any]) -> str:
     geometry = summary["geometry"]
     angles, size = geometry["angles"], geometry["size"]
-    setting = "".join(f", {key} {summary[key]}" for key in ("model", "weight") if summary[key] is not None)
+    setting = "".join(f", {key} {summary[key]}" for key in SETTINGS if summary[key] is not None)
+    if summary["negative"] and summary["solver"] != "fbp":
+        setting += ", negative values allowed"
     lines = [
         f"input     {summary['input']}, layout {geometry['layout']}, parallel beam",
         f"angles    {len(angles)} from {min(angles):g}° to {max(angles):g}° ({geometry['angles_from']})",
@@ -68,14 +75,25 @@ def describe(summary: dict[str, Any]) -> str:
         f"image     {size}×{size}, {summary['units']}",
         f"solver    {summary['solver']}{setting}",
     ]
-    fates = {True: ", converged", False: ", NOT converged", None: ""}
-    for index, record in enumerate(summary["slices"]):
-        repaired = f", {record['repaired_values']} unusable values interpolated" * bool(
-            record["repaired_values"]
-        )
-        fit = f"misfit {record['misfit']:.3g}, noise {record['noise']:.3g}"
-        lines.append(f"slice {index:<3} {fit}{fates[record['converged']]}{repaired}")
+    lines += [f"slice {index:<3} {_slice_line(record)}" for index, record in enumerate(summary["slices"])]
     return "\n".join(lines)
+
+
+def _slice_line(record: dict[str, Any]) -> str:
+    parts = [f"misfit {record['misfit']:.3g}", f"noise {record['noise']:.3g}"]
+    if not record["fits"]:
+        parts.append("fits BADLY")
+    if record["converged"] is not None:
+        parts.append("converged" if record["converged"] else "NOT converged")
+    if record["air_level"] or record["air_tilt"]:
+        parts.append(f"air {record['air_level']:.2g} with tilt {record['air_tilt']:.2g}")
+    counts = {
+        "unusable values": record["repaired_values"],
+        "zingers": record["zingers"],
+        "dead columns": len(record["dead_columns"]),
+        "blocked views": len(record["blocked_views"]),
+    }
+    return ", ".join(parts + [f"{name} {count}" for name, count in counts.items() if count])
 
 
 def main(argv: Sequence[str] | None = None) -> None:

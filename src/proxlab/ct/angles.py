@@ -28,7 +28,7 @@ def read_angles(given: Any) -> np.ndarray | tuple[float, float]:
 
 
 def require_degrees(angles: np.ndarray) -> None:
-    require(np.isfinite(angles).all(), "the angles hold NaN or infinity")
+    require(np.isfinite(angles).all(), "angles= holds an empty cell, NaN or infinity")
     span = float(np.ptp(angles))
     require(span > 0, "all the angles are the same")
     require(span > 2 * np.pi + 0.1, f"the angles span only {span:.3g}, like radians: give angles= in degrees")
@@ -38,10 +38,9 @@ def _read(path: Path) -> Any:
     require(path.is_file(), f"angles={path} is neither a file, a list such as [0,6,12], nor FIRST:LAST")
     if path.suffix.lower() == ".npy":
         return np.load(path, allow_pickle=False)
-    lines = [line.partition("#")[0] for line in path.read_text(encoding="utf-8-sig").splitlines()]
-    rows = [row for line in lines if (row := re.findall(r"""[^\s,;"'\[\]°]+""", line))]
-    while rows and not re.match(r"[-+]?\.?\d[\d.eE+-]*$", rows[0][0]):
-        del rows[0]  # a title or a header
-    one_list = len(rows) == 1 or all(len(row) == 1 for row in rows)
-    require(one_list, f"angles={path} must be one column or one row of numbers, with decimal points")
-    return [number for row in rows for number in row]
+    from proxlab.io.tables import read_numbers  # pandas is slow to import
+
+    try:
+        return read_numbers(path)
+    except InputError as error:
+        raise InputError(f"angles={error}") from None

@@ -1,94 +1,142 @@
 """Where the rotation axis projects to on the detector."""
 
 import math
-from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from proxlab.ct.misfit import rough_misfit
-from proxlab.errors import require
-from proxlab.problems.tomography import Tomography
+from proxlab.ct.sketch import Sketch, is_cut_off
+from proxlab.solvers.ct.tuning import walk_downhill
 
-OPPOSITE = math.radians(1.5)
-"""Views this close to opposite count as mirror images."""
+OPPOSITE, EXACTLY = 1.5, 0.05
+"""Views within this many degrees of opposite are mirror images, roughly or exactly."""
+MOST_PAIRS = 64
+LEAST_OVERLAP = 0.08
+"""Mirror images are compared on at least this share of the detector."""
 SNAP = 0.2
 """An axis found within this many bins of the detector's middle is taken to be there."""
+FINE_CELLS = 128
+"""Axes are compared on a sketch of this many bins."""
 
 
-def find_center(problem: Tomography) -> tuple[float, str]:
-    """The axis in bins, common to all the problem's slices, and how it was found."""
-    radon, x = problem.operator, problem.x.mean(0).double()
-    middle = (radon.bins - 1) / 2
-    if not is_cut_off(x) and radon.views > 3:
-        (center, doubt), method = _by_mass(x, radon.angles), "from the views' centres of mass"
-    else:
-        center, miss = _by_mirror(x, radon.angles)
-        doubt, method = 0.5, "from opposite views"
-        if miss > OPPOSITE:
-            center, method = _by_misfit(problem, center), "from the smallest misfit"
-    require(
-        0 <= center <= radon.bins - 1 and doubt < max(2, radon.bins / 50),
-        "the views agree on no rotation axis: check angles= (without it they are taken to span 180°) and "
-        f"layout=, or set center= (the detector's middle is {middle:g})",
-    )
-    return (middle if abs(center - middle) <= min(max(SNAP, doubt), 0.5) else center), method
+class Axis(NamedTuple):
+    center: float
+    """In bins, counted from 0."""
+    source: str
+    doubt: float = 0.5
+    """How many bins it may be off."""
 
 
-def is_cut_off(x: Tensor) -> bool:
-    """Whether the object reaches past the detector in some view."""
-    edges = x[:, [0, 1, -2, -1]].unflatten(1, (2, 2)).mean(2)
-    noise = (x[:, [0, -1]] - x[:, [1, -2]]).abs().median()
-    return bool(edges.abs().max() > 0.05 * x.abs().max() + 4 * noise)
+def find_axis(x: Tensor, degrees: np.ndarray) -> Axis:
+    """The axis that sinograms (slices, views, bins) share. Held-out views decide where estimates differ."""
+    bins = x.shape[-1]
+    found = estimates(x, degrees) or [_by_search(x, degrees)]
+    axis, other = found[0], found[-1]
+    if abs(other.center - axis.center) > max(SNAP, bins / 1000):
+        sketch = Sketch(x, degrees, FINE_CELLS)
+        if sketch.beats(sketch.error(degrees, other.center), sketch.error(degrees, axis.center)):
+            axis = other
+    middle = (bins - 1) / 2
+    distance = abs(axis.center - middle)
+    if distance <= min(max(SNAP, axis.doubt), 0.5):
+        return axis._replace(center=middle)
+    if distance <= axis.doubt:
+        sketch = Sketch(x, degrees)
+        if not sketch.is_below(sketch.error(degrees, axis.center), sketch.error(degrees, middle)):
+            return axis._replace(center=middle)
+    return axis
 
 
-def _by_mass(x: Tensor, angles: Tensor) -> tuple[float, float]:
-    """Each view's centre of mass lies at center + a·cosθ + b·sinθ. Also gives three standard errors."""
-    bins = torch.arange(x.shape[1], dtype=x.dtype)
-    # Flat fields leave a faint background that would pull like mass, so only the object's shadow counts.
-    seen = (x.mean(0) > 0.02 * x.mean(0).max()) | (x.amax(0) > 0.1 * x.max())
-    margin = x.shape[1] // 50 + 2
-    inside = (
-        (bins >= bins[seen].min() - margin) & (bins <= bins[seen].max() + margin) if seen.any() else ~seen
-    )
-    x = (x - (x[:, ~inside].mean() if (~inside).any() else 0)) * inside
-    design = torch.stack([torch.ones_like(angles), angles.cos(), angles.sin()], 1)
-    centres, solve = (x @ bins / x.sum(1)).nan_to_num(-1, -1, -1), torch.linalg.pinv(design)
-    scatter = (centres - design @ solve @ centres).norm() / math.sqrt(len(x) - 3)
-    return float(solve[0] @ centres), float(3 * scatter * solve[0].norm())
+def estimates(x: Tensor, degrees: np.ndarray) -> list[Axis]:
+    """Those that need no image, and that these views allow. The more exact comes first."""
+    mean, bins = x.mean(0).double(), x.shape[-1]
+    found = []
+    if not is_cut_off(mean) and len(degrees) > 3:
+        axis = _by_mass(mean.numpy(), np.radians(degrees))
+        if 0 <= axis.center <= bins - 1 and axis.doubt < max(2, bins / 50):
+            found.append(axis)
+    center, miss = by_mirror(mean.numpy(), degrees)
+    if miss <= OPPOSITE:
+        # An uneven background pulls the centres of mass, but hardly moves the match of two true opposites.
+        found.insert(0 if miss <= EXACTLY else len(found), Axis(center, "from opposite views", SNAP))
+    return found
 
 
-def _by_mirror(x: Tensor, angles: Tensor) -> tuple[float, float]:
+def shadow_of(x: np.ndarray, margin: int | None = None) -> np.ndarray:
+    """The sinogram with only the bins that the object reaches. A faint background would pull like mass."""
+    bins, size = np.arange(x.shape[1]), np.abs(x)
+    seen = bins[(np.abs(x.mean(0)) >= 0.02 * size.mean(0).max()) | (size.max(0) >= 0.1 * size.max())]
+    margin = x.shape[1] // 50 + 2 if margin is None else margin
+    inside = (bins >= seen.min() - margin) & (bins <= seen.max() + margin)
+    return (x - (x[:, ~inside].mean() if (~inside).any() else 0)) * inside
+
+
+def _by_mass(x: np.ndarray, angles: np.ndarray) -> Axis:
+    """Each view's centre of mass lies at center + a·cosθ + b·sinθ. The doubt is three standard errors."""
+    x = shadow_of(x)
+    with np.errstate(all="ignore"):
+        centres = np.nan_to_num(x @ np.arange(x.shape[1]) / x.sum(1), nan=-1, posinf=-1, neginf=-1)
+    design = np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], 1)
+    solve = np.linalg.pinv(design)
+    scatter = np.linalg.norm(centres - design @ (solve @ centres)) / math.sqrt(len(x) - 3)
+    doubt = float(3 * scatter * np.linalg.norm(solve[0]))
+    return Axis(float(solve[0] @ centres), "from the views' centres of mass", doubt)
+
+
+def by_mirror(x: np.ndarray, degrees: np.ndarray) -> tuple[float, float]:
     """The axis about which the most nearly opposite views mirror each other, and their miss of 180°."""
-    turn = (angles % (2 * math.pi)).numpy()
+    turn = degrees % 360
     order = turn.argsort()
-    after = np.searchsorted(turn[order], (turn + math.pi) % (2 * math.pi))
+    after = np.searchsorted(turn[order], (turn + 180) % 360)
     partner = order[np.stack([after % len(turn), after - 1])]
-    miss = np.abs((turn[partner] - turn) % (2 * math.pi) - math.pi)
-    side, views = np.nonzero(miss <= miss.min() + 1e-3)
-    bins = x.shape[1]
-    ones, errors = np.ones(bins), np.zeros(2 * bins - 1)
-    for a, b in zip(x.numpy()[views[:64]], x.numpy()[partner[side, views][:64]], strict=True):
-        # Entry k sums over the bins i and k − i, which mirror each other about k/2.
-        errors = errors + np.convolve(a * a + b * b, ones) - 2 * np.convolve(a, b)
-    errors = errors / np.convolve(ones, ones)
-    k = bins // 2 + int(errors[bins // 2 : -(bins // 2)].argmin())
+    miss = np.abs((turn[partner] - turn) % 360 - 180)
+    side, views = np.nonzero(miss <= miss.min() + EXACTLY)
+    pairs = slice(None, None, math.ceil(len(views) / MOST_PAIRS))
+    errors = mirror_errors(x[views[pairs]], x[partner[side, views][pairs]])
+    k = int(errors.argmin())
     left, at, right = errors[k - 1 : k + 2]
-    shift = (left - right) / (2 * (left - 2 * at + right)) if at < min(left, right) else 0
+    is_dip = at < min(left, right) and math.isfinite(left + right)
+    shift = (left - right) / (2 * (left - 2 * at + right)) if is_dip else 0
     return float(k + shift) / 2, float(miss.min())
 
 
-def _by_misfit(problem: Tomography, guess: float) -> float:
-    from scipy.optimize import minimize_scalar
+def mirror_errors(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Entry k is how far the views a are from b mirrored about bin k/2: 0 if equal, 1 if unrelated.
 
-    radon = problem.operator
-    factor = math.ceil(radon.bins / 128)
+    The error is relative to the variance of the bins that overlap, or air against air would always win.
+    """
+    bins = a.shape[1]
 
-    def misfit(center: float) -> float:
-        return float(rough_misfit(Tomography(replace(radon, center=center), problem.x)).misfit.square().sum())
+    def convolved(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Entry k sums one[i]·other[k − i] over i and over the views."""
+        spectra = np.fft.rfft(one.astype(float), 2 * bins) * np.fft.rfft(other.astype(float), 2 * bins)
+        return np.fft.irfft(spectra.sum(0))[:-1]
 
-    reach = radon.bins / 16
-    return float(
-        minimize_scalar(misfit, bounds=(guess - reach, guess + reach), options={"xatol": 0.05 * factor}).x
-    )
+    ones = np.ones_like(a)
+    count, squares = convolved(ones, ones), convolved(a * a + b * b, ones)
+    variance = squares - convolved(a + b, ones) ** 2 / (2 * count)
+    tiny = 1e-4 * variance.max() + 1e-300
+    errors = (squares - 2 * convolved(a, b) + tiny) / (variance + tiny)
+    return np.where(count > len(a) * max(LEAST_OVERLAP * bins, 3.5), errors, np.inf)
+
+
+def _by_search(x: Tensor, degrees: np.ndarray) -> Axis:
+    """For an arc with no opposite views: walk downhill on a coarse sketch, then on a finer one.
+
+    The search follows the misfit of a non-negative image, which moves less from trial to trial than the
+    error on a few held-out views does.
+    """
+    bins, coarse = x.shape[-1], Sketch(x, degrees)
+    # The arc's two ends may be far from opposite, so their mirror axis is only a guess.
+    guess = float(np.clip(by_mirror(x.mean(0).numpy(), degrees)[0], bins / 4, 3 * bins / 4))
+    center = min([coarse.middle, guess], key=partial(coarse.error, degrees))
+    finer = [Sketch(x, degrees, FINE_CELLS)] if bins > FINE_CELLS else []
+    for sketch in coarse, *finer:
+
+        def error(steps: int, sketch: Sketch = sketch, start: float = center) -> float:
+            return sketch.misfit(degrees, start + steps * sketch.factor / 2, negative=False) ** 2
+
+        center += walk_downhill(error, reach=12 if sketch is coarse else 2) * sketch.factor / 2
+    return Axis(float(np.clip(center, 0, bins - 1)), "from the smallest misfit", bins / 16)

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from proxlab.errors import require, require_choice
 from proxlab.ops.radon_noise import noise_variance
@@ -38,35 +38,64 @@ class Choice(NamedTuple):
     noisiest: float = math.inf
     """The largest noise that the model serves, over the signal."""
 
-    def require_served(self, probe: Tomography) -> None:
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it keeps values at or above 0, unless told otherwise."""
+        return not isinstance(self.solver, FBP)
+
+    def for_scan(self, probe: Tomography, negative: bool | None) -> Solver:
+        """The solver for every slice, given the few in `probe`; or a refusal if it cannot serve them."""
+        self._require_served(probe)
+        solver = self.solver
+        if isinstance(solver, TV):
+            negative = bool(negative)
+            weight = float(f"{weight_for(probe, negative):.3g}" if solver.from_data else solver.weight)
+            return TV(depth=solver.depth, tol=solver.tol, weight=weight, negative=negative)
+        if self.is_bounded:
+            advice = "use solver=tv, or negative=false to insist"
+            require(not negative, f"the image has negative values, which {self.name} cannot give: {advice}")
+        else:
+            require(negative is not False, "solver=fbp cannot keep values above 0: leave negative= out")
+        return solver
+
+    def settings(self, solver: Solver) -> dict[str, Any]:
+        """Those of `for_scan`'s solver, for the summary. One that it lacks is None."""
+        settings: dict[str, Any] = dict.fromkeys(("weight", "window", "cutoff")) | {"negative": False}
+        if isinstance(solver, TV):
+            settings |= {"weight": float(solver.weight), "negative": solver.negative}
+        if isinstance(solver, FBP):
+            settings |= {"window": solver.window, "cutoff": float(solver.cutoff), "negative": True}
+        return settings
+
+    def _require_served(self, probe: Tomography) -> None:
         if self.trained_on is not None:
             self.solver.require_trained_for(probe, self.trained_on)
-        noise = float((noise_variance(probe.x).sum() / probe.x.square().sum()).sqrt())
-        require(
-            noise <= self.noisiest,
-            f"the noise is {noise:.0%} of the signal, past the model's {self.noisiest:.0%}: use solver=tv",
-        )
-
-    @property
-    def doubt(self) -> str:
-        """What to suspect if a slice fits badly although the geometry is sound."""
-        if self.trained_on is not None:
-            return "the model may not suit this object, so try solver=tv"
-        return "the slice has faulty values, or weight= is too large, or size= too small"
-
-    def for_scan(self, probe: Tomography) -> Solver:
-        """The solver for every slice, given the few in `probe`."""
-        if isinstance(self.solver, TV) and self.solver.from_data:
-            return TV(depth=self.solver.depth, tol=self.solver.tol, weight=float(f"{weight_for(probe):.3g}"))
-        return self.solver
+        if math.isfinite(self.noisiest):
+            noise = float((noise_variance(probe.x).sum() / probe.x.square().sum()).sqrt())
+            require(
+                noise <= self.noisiest,
+                f"the noise is {noise:.0%} of the signal, past a limit of {self.noisiest:.0%}: use solver=tv",
+            )
 
 
-def choose(solver: str | None, model: str | Path | None, weight: float | None, depth: int | None) -> Choice:
+def choose(
+    solver: str | None,
+    model: str | Path | None,
+    *,
+    weight: float | None,
+    window: str | None,
+    cutoff: float | None,
+    depth: int | None,
+) -> Choice:
     if solver is not None:
         require_choice("solver", solver, SOLVERS.values())
     require(
         weight is None or (model is None and solver in (None, "tv")),
         "weight= is for solver=tv without a model",
+    )
+    require(
+        (window, cutoff) == (None, None) or (model is None and solver == "fbp"),
+        "window= and cutoff= are for solver=fbp without a model",
     )
     if model is not None:
         choice = _saved(model)
@@ -75,7 +104,7 @@ def choose(solver: str | None, model: str | Path | None, weight: float | None, d
             f"model={model} holds weights for {choice.name}, not solver={solver}",
         )
     elif solver == "fbp":
-        choice = Choice("fbp", FBP())
+        choice = Choice("fbp", FBP(window=window or "hann", cutoff=1.0 if cutoff is None else cutoff))
     else:
         require(
             solver in (None, "tv"),

@@ -1,31 +1,49 @@
-"""How well an image explains its sinogram, beside the noise."""
+"""How well a finished image explains its sinogram."""
 
-from typing import NamedTuple
+import math
+from typing import Any
 
+import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool1d
 
-from proxlab.ct.geometry import coarse
-from proxlab.ops.radon_filters import typical_value
 from proxlab.ops.radon_noise import noise_variance
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.base import last
-from proxlab.solvers.ct.tv import TV, USUAL_WEIGHT
+
+USUAL_MAX_MISFIT = 0.03
+"""Of the signal. Measured scans that reconstruct well stay under it, rings and beam hardening included."""
+NOISE_MULTIPLE = 2
+CUT_OFF = 0.25
+"""An object is cut off if most views still have this share of their peak at the detector's far end."""
+CELLS = 32
+"""The verdict looks at no more cells than this across the detector: FBP blurs finer details on purpose."""
 
 
-class Fit(NamedTuple):
-    """Root mean squares over each sinogram."""
+def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> list[dict[str, Any]]:
+    """Each slice's misfit and noise, as root mean squares times `length`, and whether it fits.
 
-    misfit: Tensor
-    noise: Tensor
+    It fits if its broad misfit is within twice the noise, or within `tolerance`. An object wider than the
+    detector never does: an image can match its views only by drawing what lies outside into its corners.
+    """
+    radon = problem.operator
+    residual = radon(u) - problem.x
+    misfit, noise = _size(residual) * length, noise_variance(problem.x).mean((1, 2)).sqrt() * length
+    broad = _size(avg_pool1d(residual, math.ceil(radon.bins / min(CELLS, radon.views / 2)))) * length
+    allowed = (NOISE_MULTIPLE * noise).clamp(min=tolerance)
+    far_end = problem.x[..., 0 if radon.center > (radon.bins - 1) / 2 else -1].median(1).values
+    fits = (broad <= allowed) & (far_end <= CUT_OFF * problem.x.amax((1, 2)) + allowed / length)
+    return [
+        {"misfit": float(misfit[i]), "noise": float(noise[i]), "fits": bool(fits[i])} for i in range(len(u))
+    ]
 
 
-def fit_of(problem: Tomography, u: Tensor) -> Fit:
-    residual = problem.operator(u) - problem.x
-    return Fit(residual.square().mean((1, 2)).sqrt(), noise_variance(problem.x).mean((1, 2)).sqrt())
+def within_reach(problem: Tomography, u: Tensor) -> Tensor:
+    """Without the corners that the detector does not sweep. What FBP leaves there means nothing."""
+    radon = problem.operator
+    reach = (max(radon.center, radon.bins - 1 - radon.center) + 0.5) * radon.bin_width
+    axis = torch.arange(radon.size) - (radon.size - 1) / 2
+    return u * (axis[:, None] ** 2 + axis**2 <= reach**2)
 
 
-def rough_misfit(problem: Tomography) -> Fit:
-    """Of a quick, coarse TV image: whether any image at all can explain the sinogram in this geometry."""
-    small = coarse(problem, size=128, views=64)
-    weight = USUAL_WEIGHT / typical_value(small.operator, small.x).clamp(min=1e-30)
-    return fit_of(small, last(TV(depth=30, weight=1.0).weighted(small, weight)))
+def _size(values: Tensor) -> Tensor:
+    return values.double().square().mean((1, 2)).sqrt()

@@ -1,6 +1,5 @@
 """A reconstruction on disk: the image, its summary and a preview, all or none."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from proxlab.ct.destination import Destination
-from proxlab.files import atomic
+from proxlab.files import atomic, to_json
 
 PREVIEW_SIDE = 512
 
@@ -16,7 +15,7 @@ PREVIEW_SIDE = 512
 def write(files: Destination, image: np.ndarray, summary: dict[str, Any], shown: np.ndarray) -> None:
     with atomic(files.image) as image_file, atomic(files.summary) as text, atomic(files.preview) as picture:
         _write_image(image_file, image, summary["geometry"]["pixel_size"] or 1.0)
-        text.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        text.write_text(to_json(summary), encoding="utf-8")
         _preview(shown).save(picture)
 
 

@@ -1,35 +1,29 @@
 """From a user's sinogram to an image, with nothing about the geometry left to a silent guess."""
 
 import logging
-import math
-import shutil
-import tempfile
-from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import avg_pool1d
-from tqdm import tqdm
 
 from proxlab.ct import output
-from proxlab.ct.axis import find_center
+from proxlab.ct.axis import Axis, find_axis
 from proxlab.ct.destination import destination
-from proxlab.ct.geometry import binned, projector
+from proxlab.ct.geometry import projector, require_options
+from proxlab.ct.layout import require_layout
 from proxlab.ct.method import choose
-from proxlab.ct.misfit import fit_of
+from proxlab.ct.misfit import USUAL_MAX_MISFIT
 from proxlab.ct.scan import Scan
-from proxlab.ct.verdict import Judge
-from proxlab.errors import require
-from proxlab.ops.radon import Radon
-from proxlab.problems.tomography import Tomography
-from proxlab.solvers.base import Solver, last
-from proxlab.solvers.ct.fixed_point import CHUNK_PIXELS, Stopping
-from proxlab.solvers.ct.tv import TV
+from proxlab.ct.sign import has_negative_values, require_not_inverted
+from proxlab.ct.sketch import FEWEST_VIEWS
+from proxlab.ct.slices import Slices
+from proxlab.ct.verdict import require_geometry
+from proxlab.ct.volume import Volume
+from proxlab.errors import is_number, require
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +33,7 @@ class Reconstruction:
     image: np.ndarray
     """float32, (size, size) or (slices, size, size). `image[i, j]` lies at x = i, y = j."""
     summary: dict[str, Any]
-    """The geometry, the units, the solver, and each slice's misfit and convergence."""
+    """The geometry, the units, the solver, and each slice's corrections, misfit and convergence."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.image, dtype, copy=copy)
@@ -60,61 +54,56 @@ def reconstruct(
     dark: Any = None,
     input: str | None = None,
     layout: str | None = None,
+    corrections: bool = True,
+    negative: bool | None = None,
     weight: float | None = None,
+    window: str | None = None,
+    cutoff: float | None = None,
     depth: int | None = None,
-    max_misfit: float = 0.03,
+    max_misfit: float | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Reconstruction:
     """Reconstruct a parallel-beam scan, given as an array or a file. The keys are `proxlab-reconstruct`'s.
 
     With `out` the image is streamed to disk and saved with its summary and a preview. Bad input, and a
-    misfit far above the noise, raise `InputError` and leave no file.
+    geometry that the views contradict, raise `InputError` before any slice is solved, and leave no file.
     """
     files = None if out is None else destination(out, [sinogram, angles, flat, dark, model], overwrite)
     for key, value in {"pixel_size": pixel_size, "max_misfit": max_misfit}.items():
         require(
-            value is None or (_is_number(value) and 1e-12 <= value <= 1e12),
+            value is None or (is_number(value) and 1e-12 <= value <= 1e12),
             f"{key}={value} must be a positive number",
         )
-    choice = choose(solver, model, weight, depth)
+    require(isinstance(corrections, bool), f"corrections={corrections} must be true or false")
+    require(isinstance(negative, bool | None), f"negative={negative} must be true or false")
+    require_options(size, detector)
+    choice = choose(solver, model, weight=weight, window=window, cutoff=cutoff, depth=depth)
+
     with ExitStack() as stack, torch.no_grad():
-        scan = Scan(stack, sinogram, angles=angles, flat=flat, dark=dark, input=input, layout=layout)
-        radon = projector(scan.angles, scan.bins, size, detector)
-        probes = _probes(scan, radon)
-        method = "center="
-        if center is None:
-            center, method = find_center(Tomography(radon, probes))
+        read = partial(Scan, stack, sinogram, angles=angles, flat=flat, dark=dark, input=input)
+        scan = read(layout=layout)
         require(
-            _is_number(center) and 0 <= center <= scan.bins - 1,
+            center is None or (is_number(center) and 0 <= center <= scan.bins - 1),
             f"center={center} must be a bin from 0 to {scan.bins - 1}",
         )
-        radon = replace(radon, center=float(center))
-        merged, factor = binned(radon)
+        x, usable = Slices(scan, center, corrections).probes()
+        degrees = scan.angles[usable]
+        if negative is None:
+            require_not_inverted(x)
+        axis = find_axis(x, degrees) if center is None else Axis(float(center), "center=")
+        if layout is None and scan.layout == "sinograms" and scan.slices >= FEWEST_VIEWS:
+            require_layout(x, degrees, axis.center, partial(read, layout="projections"))
+        require_geometry(x, degrees, axis, max_misfit, assumed=scan.angles_from == "the default")
 
-        def posed(x: torch.Tensor) -> Tomography:
-            return Tomography(merged, avg_pool1d(x, factor) / (pixel_size or 1))
-
-        probe = posed(probes)
-        choice.require_served(probe)
-        judge = Judge(scan, Tomography(radon, probes), max_misfit)
-        judge.require_geometry()
-        chosen = choice.for_scan(probe)
-
-        image = _canvas((scan.slices, radon.size, radon.size), files.image.parent if files else None)
-        slices: list[dict[str, Any]] = []
-        sinograms = iter(scan)
-        bar = stack.enter_context(tqdm(total=scan.slices, unit="slice", disable=not progress, leave=False))
-        while batch := list(islice(sinograms, max(1, CHUNK_PIXELS // radon.size**2))):
-            problem, first = posed(torch.from_numpy(np.stack(batch))), len(slices)
-            u = last(_counted(chosen, problem, bar))
-            image[first : first + len(u)] = u.numpy()
-            slices += _records(chosen, problem, u, pixel_size or 1)
-            for index in range(first, len(slices)):
-                slices[index] |= {"repaired_values": int(scan.repaired[index])}
-                if isinstance(chosen, Stopping):  # the others do not aim at the noise level
-                    judge.require_slice(index, slices[index], choice.doubt)
-            bar.update(len(u))
+        slices = Slices(scan, axis.center, corrections)
+        if negative is None and choice.is_bounded:
+            negative = has_negative_values(slices, scan.angles, axis.center)
+        radon = projector(x.mean(0).numpy(), scan.angles, axis.center, size, detector)
+        volume = Volume(slices, radon, pixel_size or 1)
+        chosen = choice.for_scan(volume.problem(x, usable), negative)
+        tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(x.double().square().mean((1, 2)).sqrt().max())
+        image, records = volume.solve(chosen, tolerance, files.image.parent if files else None, progress)
 
     summary = {
         "program": "proxlab-reconstruct",
@@ -129,69 +118,34 @@ def reconstruct(
             "bins": scan.bins,
             "detector": detector,
             "center": radon.center,
-            "center_from": method,
+            "center_from": axis.source,
             "size": radon.size,
+            "bins_a_pixel": 1 / radon.bin_width,
             "pixel_size": pixel_size and float(pixel_size),
             "angles": scan.angles.tolist(),
         },
         "units": "attenuation per pixel" if pixel_size is None else "attenuation per unit of pixel_size",
         "solver": choice.name,
         "model": None if model is None else str(model),
-        "weight": float(chosen.weight) if isinstance(chosen, TV) else None,
-        "slices": slices,
+        **choice.settings(chosen),
+        "slices": records,
     }
-    if unsettled := sum(record["converged"] is False for record in slices):
-        log.warning(
-            "%d of %d slices did not converge in %d steps: raise depth=, or use solver=tv",
-            unsettled,
-            len(slices),
-            chosen.depth,
-        )
+    _warn(records, chosen.depth)
     result = Reconstruction(image[0] if scan.single else image, summary)
     if files:
         files = destination(files.image, [], overwrite)  # the work took time
-        output.write(files, result.image, summary, image[int(scan.strength.argmax())])
+        output.write(files, result.image, summary, image[int(scan.contrast.argmax())])
     return result
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _probes(scan: Scan, radon: Radon) -> torch.Tensor:
-    """The few sinograms that decide the axis and the weight: spread over those that hold the object."""
-    full = np.flatnonzero(scan.strength >= scan.strength.max() / 2)
-    count = min(len(full), 4, max(1, CHUNK_PIXELS // radon.size**2))
-    return torch.from_numpy(
-        np.stack([scan[int(full[(2 * i + 1) * len(full) // (2 * count)])] for i in range(count)])
-    )
-
-
-def _canvas(shape: tuple[int, int, int], folder: Path | None) -> np.ndarray:
-    """In memory or, for a stack that will be saved, in a nameless file beside its destination."""
-    if folder is None:
-        return np.empty(shape, np.float32)
-    existing = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
-    needed = 2 * 4 * math.prod(shape)
-    require(
-        shutil.disk_usage(existing).free > needed,
-        f"{existing} lacks the {needed / 1e9:.1f} GB that this needs",
-    )
-    with tempfile.TemporaryFile(dir=existing) as file:
-        return np.memmap(file, np.float32, "w+", shape=shape)
-
-
-def _counted(solver: Solver, problem: Tomography, bar: tqdm) -> Iterator[torch.Tensor]:
-    for step, u in enumerate(solver.iterates(problem), 1):
-        if step % 10 == 0:
-            bar.set_postfix(step=step)
-        yield u
-
-
-def _records(solver: Solver, problem: Tomography, u: torch.Tensor, length: float) -> list[dict[str, Any]]:
-    """The misfit and the noise are root mean squares, in the units of the line integrals."""
-    misfit, noise = ((values * length).tolist() for values in fit_of(problem, u))
-    converged = solver.converged.tolist() if isinstance(solver, Stopping) and solver.tol else [None] * len(u)
-    return [
-        {"misfit": m, "noise": n, "converged": c} for m, n, c in zip(misfit, noise, converged, strict=True)
-    ]
+def _warn(records: list[dict[str, Any]], depth: int) -> None:
+    if unsettled := sum(record["converged"] is False for record in records):
+        advice = "raise depth=, or use solver=tv"
+        log.warning(
+            "%d of %d slices did not converge in %d steps: %s", unsettled, len(records), depth, advice
+        )
+    if unfit := sum(not record["fits"] for record in records):
+        causes = (
+            "the object may be wider than the image, the values faulty, or the solver or its weight= unsuited"
+        )
+        log.warning("%d of %d slices fit their views badly: %s", unfit, len(records), causes)

@@ -1,4 +1,4 @@
-"""A user's measurements as a stack of sinograms of line integrals."""
+"""A user's measurements as a stack of sinograms of line integrals, with NaN where there is none."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from proxlab.ct.air import contrast_of
 from proxlab.ct.angles import read_angles, require_degrees
-from proxlab.ct.files import Source, open_source
+from proxlab.ct.cleaning import gaps_of, untouched
+from proxlab.ct.defects import running_median, sampled
+from proxlab.ct.files import Measurements, open_measurements
 from proxlab.errors import require, require_choice
 
 LAYOUTS = {"sinograms": (0, 1, 2), "projections": (1, 0, 2), "transposed": (0, 2, 1)}
@@ -15,8 +18,8 @@ LAYOUTS = {"sinograms": (0, 1, 2), "projections": (1, 0, 2), "transposed": (0, 2
 
 MOST_VIEWS, MOST_BINS = 20_000, 8192
 BLOCK_VALUES = 2**25
-REPAIRABLE = 0.01
-"""The share of a sinogram that may be unusable, and is then interpolated along the detector."""
+REPAIRABLE = {"views": 0.5, "columns": 0.1, "values": 0.01}
+"""The shares of a sinogram that may be unusable. Views are left out, and the rest is interpolated."""
 
 
 class Scan:
@@ -33,7 +36,7 @@ class Scan:
         input: str | None,
         layout: str | None,
     ) -> None:
-        source = open_source("sinogram", sinogram, stack)
+        source = open_measurements("sinogram", sinogram, stack, [flat, dark])
         self.data, self.single = source.data, source.data.ndim == 2
         require(self.data.ndim in (2, 3), f"the sinogram must have 2 or 3 axes, not shape {self.data.shape}")
         if self.single:
@@ -50,12 +53,18 @@ class Scan:
             f"there are {self.views} views of {self.bins} bins: "
             f"proxlab takes 2 to {MOST_VIEWS} views of 8 to {MOST_BINS} bins",
         )
+        if source.missing_after and self.layout == "projections":
+            require(
+                isinstance(listed, np.ndarray),
+                f"the frames' numbers skip after {source.missing_after.name}, so one is missing or stray: "
+                "give angles= as a list or a file, with one angle a frame",
+            )
         self._read_fields(source, flat, dark, input, stack)
-        self.repaired = np.zeros(self.slices, int)
-        self.strength = np.array([np.sqrt(np.mean(np.square(x, dtype=float))) for x in self])
-        require(self.strength.max() > 0, "the sinogram is zero everywhere")
-        require(1e-12 < self.strength.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
-        strongest = self[int(self.strength.argmax())]
+        self.contrast, peaks = np.array([self._surveyed(*each) for each in enumerate(self)]).T
+        require(peaks.max() > 0, "the sinogram is zero everywhere")
+        require(1e-12 < peaks.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
+        filled, usable, _ = untouched(self[int(self.contrast.argmax())])
+        strongest = filled[usable]
         require(
             layout or not _looks_transposed(strongest),
             "the sinogram looks transposed, as (bins, views): "
@@ -86,19 +95,20 @@ class Scan:
             x = np.array(raw, np.float32, order="C")
             if self.flat is not None:
                 x = np.log(self.flat[index] - self.dark[index]) - np.log(x - self.dark[index])
-        bad = ~np.isfinite(x)
-        self.repaired[index] = bad.sum()
-        cause = (
-            "NaN or infinite"
-            if self.flat is None
-            else "NaN, or have counts or a flat field at or below the dark field"
-        )
-        require(bad.mean() <= REPAIRABLE, f"{bad.mean():.1%} of the values of slice {index} are {cause}")
-        for view in np.flatnonzero(bad.any(1)):
-            good = np.flatnonzero(~bad[view])
-            require(len(good) > self.bins / 2, f"most values of view {view} of slice {index} are {cause}")
-            x[view] = np.interp(np.arange(self.bins), good, x[view, good])
         return x
+
+    def _surveyed(self, index: int, x: np.ndarray) -> tuple[float, float]:
+        """The slice's contrast and its largest value; or a refusal if too much of it is unusable."""
+        cause = "NaN or infinite"
+        if self.flat is not None:
+            cause = "NaN, or have counts or a flat field at or below the dark field"
+        for part, gaps in gaps_of(x)._asdict().items():
+            require(
+                gaps.mean() <= REPAIRABLE[part],
+                f"{gaps.mean():.1%} of the {part} of slice {index} are {cause}",
+            )
+        filled, usable, _ = untouched(x)
+        return contrast_of(filled[usable]), float(np.abs(filled).max())
 
     def _layout_from(self, angles: Any) -> str:
         fits = [name for name in ("sinograms", "projections") if self._count(name) == np.size(angles) > 2]
@@ -123,15 +133,17 @@ class Scan:
         require_degrees(angles)
         return angles
 
-    def _read_fields(self, source: Source, flat: Any, dark: Any, input: str | None, stack: ExitStack) -> None:
+    def _read_fields(
+        self, source: Measurements, flat: Any, dark: Any, input: str | None, stack: ExitStack
+    ) -> None:
         self.flat: np.ndarray | None = None
         if input is not None:
             require_choice("input", input, ("counts", "line_integrals"))
         if input == "line_integrals":
             require(flat is None and dark is None, "flat= and dark= are for input=counts, not line_integrals")
             return
-        flat = source.flat if flat is None else open_source("flat", flat, stack).data
-        dark = source.dark if dark is None else open_source("dark", dark, stack).data
+        flat = source.flat if flat is None else open_measurements("flat", flat, stack).data
+        dark = source.dark if dark is None else open_measurements("dark", dark, stack).data
         if flat is None:
             require(
                 input is None and dark is None,
@@ -158,12 +170,14 @@ class Scan:
 
 def _looks_like_counts(x: np.ndarray) -> bool:
     """An object casts a shadow in counts, and a hump in line integrals."""
-    profile = x.mean(0, dtype=float)
+    profile = running_median(np.median(sampled(x), 0), 2)
     edge = max(1, len(profile) // 50)
     return bool(min(profile[:edge].mean(), profile[-edge:].mean()) > profile.mean() > 0)
 
 
 def _looks_transposed(x: np.ndarray) -> bool:
-    """Every view sees the same mass; every bin does not."""
-    by_view, by_bin = (x.mean(axis, dtype=float).std() for axis in (1, 0))
-    return bool(by_view > 3 * by_bin and by_view > 0.05 * abs(x.mean()))
+    """Every view sees the same mass, but for blocked views and a drift of the beam; every bin does not."""
+    masses = running_median(x.mean(1, dtype=float), len(x) // 8)
+    place = np.linspace(-1, 1, len(x))
+    by_view = (masses - place * (masses @ place) / (place @ place)).std()
+    return bool(by_view > 3 * x.mean(0, dtype=float).std() and by_view > 0.05 * abs(x.mean()))

@@ -1,72 +1,114 @@
-"""Refusing an image that does not explain its sinogram, and naming the likely cause."""
+"""Refusing a geometry when another one predicts held-out views clearly better, and naming that one.
 
-from dataclasses import dataclass, replace
-from typing import Any
+A large misfit alone is no reason: real scans have rings, beam hardening and motion, whatever the geometry.
+"""
 
-from proxlab.ct.axis import find_center, is_cut_off
-from proxlab.ct.misfit import Fit, rough_misfit
-from proxlab.ct.scan import Scan
-from proxlab.errors import InputError
-from proxlab.problems.tomography import Tomography
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
 
-NOISE_MULTIPLE = 2
+import numpy as np
+from torch import Tensor
+
+from proxlab.ct import rivals
+from proxlab.ct.axis import FINE_CELLS, Axis, estimates, find_axis
+from proxlab.ct.fan import fan_angle
+from proxlab.ct.sketch import CLEARLY, FEWEST_VIEWS, Sketch
+from proxlab.errors import InputError, require
+
+ROUND = 0.005
+"""Views that differ by less than this share of the signal differ only by how pixels draw a circle."""
+INSIST = "max_misfit=1 insists"
 
 
-@dataclass
-class Judge:
-    """A misfit is too large if it is over twice the noise and over `max_misfit` of the stack's signal."""
+class Rival(NamedTuple):
+    claim: str
+    degrees: np.ndarray
 
-    scan: Scan
-    probe: Tomography
-    max_misfit: float
 
-    def require_geometry(self) -> None:
-        fit = rough_misfit(self.probe)
-        if not self._fits(fit):
-            worst = int(fit.misfit.argmax())
-            self._refuse("any image", float(fit.misfit[worst]), float(fit.noise[worst]), self._likely_cause())
+def require_geometry(
+    x: Tensor, degrees: np.ndarray, axis: Axis, max_misfit: float | None, assumed: bool
+) -> None:
+    """For sinograms (slices, views, bins). A misfit under `max_misfit` of the signal is not questioned.
 
-    def require_slice(self, index: int, record: dict[str, Any], cause: str) -> None:
-        if self._too_large(record["misfit"], record["noise"]):
-            cause = f"depth= is too small, or {cause}" if record["converged"] is False else cause
-            self._refuse(f"slice {index}", record["misfit"], record["noise"], cause)
+    `assumed` says that the angles are the default, which nobody has stated.
+    """
+    if len(degrees) < FEWEST_VIEWS:
+        return
+    _require_parallel(x.mean(0).numpy(), degrees)
+    if assumed:  # a fan is nearly always turned all the way round
+        _require_parallel(x.mean(0).numpy(), 2 * degrees)
+    sketch = Sketch(x, degrees)
+    if max_misfit is not None and sketch.misfit(degrees, axis.center) <= max_misfit * sketch.signal:
+        return
+    if axis.source == "center=":
+        _require_axis(x, degrees, axis.center)
 
-    def _too_large(self, misfit: float, noise: float) -> bool:
-        return not misfit <= max(NOISE_MULTIPLE * noise, self.max_misfit * self.scan.strength.max())
+    # A round object on the axis looks the same from every angle, so its angles cannot be wrong.
+    if sketch.variety > max(3 * sketch.noise, ROUND * sketch.signal):
+        _require_angles(x, degrees, axis.center, sketch, assumed)
 
-    def _fits(self, fit: Fit) -> bool:
-        # One faulty slice says nothing about the geometry, and is named when its turn comes.
-        return not all(map(self._too_large, fit.misfit.tolist(), fit.noise.tolist()))
 
-    def _refuse(self, what: str, misfit: float, noise: float, cause: str) -> None:
-        share = misfit / self.scan.strength.max()
+def _require_angles(x: Tensor, degrees: np.ndarray, center: float, sketch: Sketch, assumed: bool) -> None:
+    """A rival must also fit the other views better. Views that are closer, or that repeat on a symmetric
+    object, are easier to predict whether or not their angles are right."""
+    mean = x.mean(0).numpy()
+    error, misfit = sketch.error(degrees, center), cache(partial(sketch.misfit, degrees, center))
+    lowest, winner = error, None
+    for rival in _rivals(mean, degrees, sketch.is_cut_off, assumed):
+        centers = [found.center for found in estimates(x, rival.degrees)[:1]] or {center, sketch.middle}
+        theirs, axis = min((sketch.error(rival.degrees, each), each) for each in centers)
+        if (
+            theirs < lowest
+            and sketch.beats(theirs, error)
+            and sketch.beats(sketch.misfit(rival.degrees, axis), misfit())
+        ):
+            lowest, winner = theirs, rival
+    if winner:
+        _require_parallel(mean, winner.degrees)
+        raise InputError(f"{winner.claim} ({_evidence(lowest, error)}; {INSIST})")
+    # The last rival is the mean view, which stands for angles in no order at all.
+    require(
+        error < CLEARLY * sketch.variety or misfit() < sketch.variety / 2,
+        f"the views do not follow from their angles: check angles= and layout= ({INSIST})",
+    )
+
+
+def _require_parallel(x: np.ndarray, degrees: np.ndarray) -> None:
+    if angle := fan_angle(x, degrees):
         raise InputError(
-            f"the misfit of {what} is {share:.1%} of the signal and {misfit / max(noise, 1e-30):.1f} "
-            f"times the noise: {cause} (max_misfit= raises the limit)"
+            f"opposite views show a fan beam of about {angle:.0f}°, and only parallel beams are supported: "
+            "rebin the scan to parallel rays first"
         )
 
-    def _likely_cause(self) -> str:
-        radon, x = self.probe.operator, self.probe.x
-        if x.sum() < 0:
-            return "the line integrals are negative, so check their sign, or flat= and dark="
-        last = float(self.scan.angles[-1] - self.scan.angles[0])
-        guesses = {"the axis seems to be elsewhere, so set center={center:.2f}": radon}
-        if self.scan.angles_from == "the default":
-            for span, advice in (2, f"0:{2 * last:g}"), (2 * 180 / last, "0:360"), (180 / last, "0:180"):
-                guess = replace(radon, angles=span * (radon.angles - radon.angles[0]))
-                guesses[f"the views seem to span {round(span) * 180}°, so set angles={advice}"] = guess
-        for cause, guess in guesses.items():
-            try:
-                center, _ = find_center(Tomography(guess, x))
-            except InputError:
-                continue
-            if self._fits(rough_misfit(Tomography(replace(guess, center=center), x))):
-                return cause.format(center=center)
-        if is_cut_off(x.mean(0)):
-            return (
-                "the views do not fall to zero at their edges, so the object is wider than the image, "
-                "or flat=, input=, angles= or layout= is wrong"
-            )
-        return (
-            "the angles are probably wrong, so check angles= and layout=; only parallel beams are supported"
+
+def _require_axis(x: Tensor, degrees: np.ndarray, center: float) -> None:
+    found = find_axis(x, degrees)
+    if abs(found.center - center) > 0.5:
+        sketch = Sketch(x, degrees, FINE_CELLS)
+        theirs, error = (sketch.error(degrees, candidate) for candidate in (found.center, center))
+        require(
+            not sketch.beats(theirs, error),
+            f"the axis seems to be elsewhere, so set center={found.center:.2f} "
+            f"({_evidence(theirs, error)}; {INSIST})",
         )
+
+
+def _rivals(x: np.ndarray, degrees: np.ndarray, is_cut_off: bool, assumed: bool) -> Iterator[Rival]:
+    for claim, angles in rivals.other_orders(x, degrees):
+        yield Rival(f"{claim}: give angles= in the order of the views", angles)
+    spans = rivals.span_by_mirror(x, degrees)
+    if not is_cut_off:
+        spans += rivals.span_by_moments(x, degrees)
+    elif assumed:
+        spans += rivals.USUAL_SPANS
+    for span in spans:
+        if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN:
+            claim = (
+                f"the views seem to span {span:.0f}° or so, not {np.ptp(degrees):.0f}°: give their angles="
+            )
+            yield Rival(claim, rivals.stretched(degrees, span))
+
+
+def _evidence(theirs: float, ours: float) -> str:
+    return f"that predicts held-out views with {1 - theirs / ours:.0%} less error"

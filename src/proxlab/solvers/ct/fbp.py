@@ -11,7 +11,6 @@ from proxlab.solvers.ct.tuning import Tunable
 
 
 class FBP(Tunable):
-    trained_options = ("window", "cutoff")
     cutoff: Tensor
 
     def __init__(self, *, depth: int = 1, window: str = "hann", cutoff: float | None = 1.0) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from proxlab.errors import require
+from proxlab.errors import is_number, require
 from proxlab.problems.tomography import Tomography, psnr
 from proxlab.solvers.base import Solver
 
@@ -20,9 +20,8 @@ class Tunable(Solver):
 
     def setting(self, name: str, value: float | None, start: float) -> None:
         """Keep a positive setting in a buffer. None leaves it to `tune`, which searches from `start`."""
-        number = isinstance(value, int | float) and not isinstance(value, bool)
         require(
-            value is None or (number and 0 < value < math.inf), f"{name}={value} must be a positive number"
+            value is None or (is_number(value) and value > 0), f"{name}={value} must be a positive number"
         )
         self.register_buffer(name, torch.tensor(start if value is None else value, dtype=torch.float64))
         self.free += (name,) * (value is None)
@@ -42,13 +41,18 @@ class Tunable(Solver):
 
 
 def minimise(error: Callable[[float], float], start: float, factor: float, reach: int = 12) -> float:
-    """Walk downhill from `start` by `factor`, `reach` times at most, and end on a parabola's vertex."""
-    at = cache(lambda k: error(start * factor**k))
+    """The best positive setting, sought from `start` in steps of `factor`."""
+    return start * factor ** walk_downhill(lambda k: error(start * factor**k), reach)
+
+
+def walk_downhill(error: Callable[[int], float], reach: int) -> float:
+    """From 0 in whole steps, `reach` of them at most, to the vertex of a parabola through the last three."""
+    at = cache(error)
     way = 1 if at(1) < at(0) else -1
     k = 0
     while at(k + way) < at(k):
         k += way
         if abs(k) == reach:
-            return start * factor**k
+            return k
     curvature = at(k - 1) - 2 * at(k) + at(k + 1)
-    return start * factor ** (k + ((at(k - 1) - at(k + 1)) / (2 * curvature) if curvature > 0 else 0))
+    return k + ((at(k - 1) - at(k + 1)) / (2 * curvature) if curvature > 0 else 0)
