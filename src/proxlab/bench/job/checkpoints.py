@@ -78,7 +78,8 @@ class AtomicIO(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *args: Any, **options: Any) -> dict[str, Any]:
         checkpoint = read(path)
-        close_epoch(checkpoint["loops"]["fit_loop"])
+        if "loops" in checkpoint:  # DDP hands its final weights back through here too, without them
+            close_epoch(checkpoint["loops"]["fit_loop"])
         return checkpoint
 
 
