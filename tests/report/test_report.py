@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxlab.cli.report import main
-from proxlab.report import style
+from proxlab.report import latex, style
 from proxlab.report.figures import convergence, payoff, summary
 from proxlab.report.grouping import curves, legend, name_runs, panels, rungs, studies
 from proxlab.report.items import Table
@@ -165,6 +165,19 @@ def test_every_special_character_stays_text_in_cells_and_headers(tmp_path):
     assert r"| \*\_x\_ \~y lpgd_taut | -1.5 |" in (tmp_path / "t.md").read_text()
     table = pd.read_csv(tmp_path / "t.csv")
     assert table["'=a<b"][2] == "' @SUM(A1)" and table.n.tolist() == [-1.5] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "spelt"),
+    [
+        ("λ≤Ω Α", r"$\lambda$$\leq$$\Omega$ A"),
+        ("2³−u₁", r"2\textsuperscript{3}$-$u\textsubscript{1}"),
+        ("é e\N{COMBINING ACUTE ACCENT} ß", r"\'{e} \'{e} ß"),
+        ("中\0", "{[}U+4E2D]{[}U+0000]"),
+    ],
+)
+def test_latex_gets_only_characters_that_pdflatex_knows(text, spelt):
+    assert latex.escape(text) == spelt
 
 
 def places(tree, above=()):

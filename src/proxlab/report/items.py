@@ -9,25 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from proxlab.files import no_formula
+from proxlab.report import latex
 
 MARKDOWN_SPECIALS = re.compile(r"[\\|<>\[\]*`$&~]|(?<![^\W_])_|_(?![^\W_])")
 """An underscore between two letters or digits, as in lpgd_taut, is no emphasis."""
-LATEX_ESCAPES = str.maketrans(
-    {special: "\\" + special for special in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        '"': r"\texttt{\char34}",
-        # At the start of a row, these would be options of the line break before it.
-        "[": "{[}",
-        "*": "{*}",
-    }
-)
 
 
 @dataclass
@@ -62,19 +47,12 @@ class Table(Item):
         text = self.text()
         rows = [list(text.columns), *text.to_numpy().tolist()]
         Path(f"{stem}.md").write_text(_markdown(rows), encoding="utf-8")
-        Path(f"{stem}.tex").write_text(_latex(rows), encoding="utf-8")
+        Path(f"{stem}.tex").write_text(latex.table(rows), encoding="utf-8")
 
 
 def _markdown(rows: list[list[str]]) -> str:
     header, *body = ([MARKDOWN_SPECIALS.sub(r"\\\g<0>", cell) for cell in row] for row in rows)
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
-
-
-def _latex(rows: list[list[str]]) -> str:
-    """A booktabs table. pandas' own escaping lets <, > and | through, which print as ¡, ¿ and a dash."""
-    header, *body = (" & ".join(cell.translate(LATEX_ESCAPES) for cell in row) + r" \\" for row in rows)
-    begin = r"\begin{tabular}{" + "l" * len(rows[0]) + "}"
-    return "\n".join([begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _cell(value: Any) -> str:
