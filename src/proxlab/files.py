@@ -12,7 +12,7 @@ import socket
 import tempfile
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -21,15 +21,12 @@ from typing import Any
 from proxlab.errors import InputError, require
 
 DRAFT = ".draft-"
-DRAFT_OWNER = re.compile(r"\.draft-on(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,7})-")
-FIRST_RELEASE_DRAFT = re.compile(
-    r"\.draft-(?P<pid>\d{1,7})-.*\.(json|html|png|np[yz]|tiff?|nii|gz|[ct]sv|ckpt)"
-)
-"""0.1.0 named no machine. The endings keep a user's own `.draft-2024-notes` safe."""
+DRAFT_NAME = re.compile(r"\.draft-(on(?P<machine>[0-9a-f]{8})-)?(?P<pid>\d{1,7})-(?P<rest>.*)")
+"""A draft is named for the machine and the process that write it. Release 0.1.0 named no machine."""
 DRAFT_ENDING = 50
 """Characters of a file's name that its draft keeps. At 4 bytes each, they fit a name of 255 bytes."""
 ABANDONED_AFTER = 7 * 24 * 3600
-"""Seconds. Another machine's processes cannot be seen, but none takes a week over one file."""
+"""Seconds until another machine's draft is cleared. We cannot see whether its writer is still alive."""
 
 
 def check_destination(
@@ -37,8 +34,8 @@ def check_destination(
 ) -> list[Path]:
     """Refuse, with nothing changed, unless all of `files` may be written. Return those that exist already.
 
-    `inputs` are never replaced or joined, whatever `overwrite` says; those that are no paths are passed over.
-    Drafts that a killed run left beside `files` are cleared.
+    Whatever `overwrite` says, no file of `inputs` is replaced and no folder of `inputs` is written into.
+    Inputs that are not paths, such as arrays, are ignored. Drafts that a killed run left are cleared.
     """
     require(isinstance(overwrite, bool), f"overwrite={overwrite} must be true or false")
     files = list(files)
@@ -46,19 +43,19 @@ def check_destination(
     for folder in folders:
         check_writable(folder)
     existing = [file for file in files if _is_taken(file)]
-    for given in inputs:
-        if isinstance(given, str | Path):
-            source = Path(os.path.expanduser(given))  # noqa: PTH111 (Path would fail on ~nobody)
-            for file in existing:
-                require(not _same(file, source), f"{file} is an input: choose another out=")
-            for folder in folders:
-                require(not _same(folder, source), f"{folder} holds the input files: choose another out=")
+    paths = [given for given in inputs if isinstance(given, str | Path)]
+    sources = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111 (Path would fail on ~nobody)
+    for source in sources:
+        for file in existing:
+            require(not _same(file, source), f"{file} is an input: choose another out=")
+        for folder in folders:
+            require(not _same(folder, source), f"{folder} holds the input files: choose another out=")
     for file in existing:
         require(not file.is_dir(), f"{file} is a folder: choose another out=")
     for file in existing:
         require(overwrite, f"{file} exists: choose another out=, or add overwrite=true to replace it")
     for folder in folders:
-        clear_drafts(folder)
+        clear_drafts(folder, {file.name for file in files}, sources)
     return existing
 
 
@@ -75,7 +72,7 @@ def check_writable(folder: Path) -> None:
 
 
 def _is_taken(path: Path) -> bool:
-    """A broken link takes its name too."""
+    """Whether anything has this name, even a broken link."""
     try:
         path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -106,29 +103,39 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def draft_prefix() -> str:
-    """How this process's drafts begin. It tells `clear_drafts` whom to ask about."""
+    """How the names of this process's drafts begin."""
     return f"{DRAFT}on{_machine()}-{os.getpid()}-"
 
 
-def clear_drafts(folder: Path) -> None:
-    """Remove the drafts whose writers are dead."""
+def clear_drafts(folder: Path, names: Collection[str] = (), inputs: Collection[Path] = ()) -> None:
+    """Remove the drafts that killed runs left in `folder`, unless they are among `inputs`.
+
+    `names` are the files about to be written there. A draft of 0.1.0 looks like a user's own
+    `.draft-2024-notes.csv`, so it is removed only if it is the draft of one of those.
+    """
     for draft in folder.glob(f"{DRAFT}*"):
         with suppress(OSError):  # someone else's to remove, or removed just now
-            if _is_abandoned(draft):
+            if _is_abandoned(draft, names) and not any(_same(draft, source) for source in inputs):
                 if draft.is_dir():
                     shutil.rmtree(draft)
                 else:
                     draft.unlink()
 
 
-def _is_abandoned(draft: Path) -> bool:
-    if owner := FIRST_RELEASE_DRAFT.fullmatch(draft.name):
-        return not _is_alive(int(owner["pid"]))
-    if not (owner := DRAFT_OWNER.match(draft.name)):
+def _is_abandoned(draft: Path, names: Collection[str]) -> bool:
+    if not (name := DRAFT_NAME.fullmatch(draft.name)):
         return False
-    if owner["machine"] == _machine():
-        return not _is_alive(int(owner["pid"]))
+    if name["machine"] is None:
+        return name["rest"] in names and not _is_alive(int(name["pid"]))
+    if name["machine"] == _machine():
+        return writer_has_died(draft)
     return time.time() - draft.lstat().st_mtime > ABANDONED_AFTER
+
+
+def writer_has_died(draft: Path) -> bool:
+    """Whether that is certain, which it can only be for a process of this machine."""
+    name = DRAFT_NAME.fullmatch(draft.name)
+    return name is not None and name["machine"] == _machine() and not _is_alive(int(name["pid"]))
 
 
 def _is_alive(pid: int) -> bool:
@@ -144,7 +151,7 @@ def _is_alive(pid: int) -> bool:
 
 @cache
 def _machine() -> str:
-    """Equal for processes that see each other's ids. Containers may share a host name, but not their ids."""
+    """A tag for this host and container. Processes with the same tag can look each other up by id."""
     namespace = Path("/proc/self/ns/pid")
     place = f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else ''}"
     return f"{zlib.crc32(place.encode()):08x}"

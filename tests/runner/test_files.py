@@ -82,10 +82,12 @@ def test_a_draft_is_cleared_once_its_writer_is_dead_and_not_before(tmp_path):
         assert draft.exists()
         writer.kill()
         os.waitid(os.P_PID, writer.pid, os.WEXITED | os.WNOWAIT)  # dead, but its id is still taken
-        (tmp_path / f".draft-{writer.pid}-of-release-0.1.0.npy").touch()
-        (tmp_path / f".draft-{writer.pid}-notes").touch()
+        check_destination([tmp_path / "ours.npy"], inputs=[draft])
+        assert draft.exists()
+        (tmp_path / f".draft-{writer.pid}-ours.npy").touch()  # as release 0.1.0 named it
+        (users_own := tmp_path / f".draft-{writer.pid}-notes.csv").touch()
         check_destination([tmp_path / "ours.npy"])
-    assert [path.name for path in tmp_path.iterdir()] == [f".draft-{writer.pid}-notes"]
+    assert list(tmp_path.iterdir()) == [users_own]
 
 
 def test_another_machines_draft_stays_for_a_week(tmp_path):

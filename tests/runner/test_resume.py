@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from proxlab.bench import child, folder
-from proxlab.bench.lock import take_lock
+from proxlab.bench.lock import LockedError, take_lock
 from proxlab.files import draft_prefix
 
 LEARNED = "solver=learned_shrink"
@@ -221,11 +221,21 @@ def test_without_flock_a_job_runs_and_a_running_one_is_still_protected(lab, monk
     assert "skipped" in lab().out
     elsewhere = Path("run/.hydra/.draft-on00000000-1-abc.lock")
     elsewhere.touch()
+    os.utime(elsewhere, (0, 0))  # however long that job has run
     assert f"remove {elsewhere.absolute()}" in lab.refuses()
     with take_lock(Path("run/.hydra/lock"), launch="abc"):  # that job, requeued here
         assert not elsewhere.exists() and "locked by a job" in lab.refuses()
     Path(f"run/.hydra/{draft_prefix().replace(f'-{os.getpid()}-', '-9999999-')}killed.lock").touch()
     assert "skipped" in lab().out and not list(Path("run/.hydra").glob(".draft-*"))
+
+
+def test_a_lock_that_is_held_on_an_smb_share_is_not_taken_for_missing_flock(tmp_path, monkeypatch):
+    def held(*arguments):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+
+    monkeypatch.setattr(fcntl, "flock", held)
+    with pytest.raises(LockedError):
+        take_lock(tmp_path / "lock")
 
 
 def test_a_changed_config_is_refused_with_the_difference(lab):
