@@ -1,4 +1,4 @@
-mode: ${oc.env:WANDB_MODE,offline} # offline, online or disabled
+mode: null # offline; or online, or disabled
 project: proxlab
 entity: null # your default entity
 group: null # the name of the sweep's folder

@@ -207,6 +207,10 @@ def upload(*words):
 def test_sync_uploads_each_offline_run_once_and_nothing_private(lab, server):
     lab("-m", WANDB, "data=patients", "solver=halving", "depth=1,2", "out=Doe, 7654321")
     assert not server.heard
+    foreign = Path("Doe, 7654321/another program/wandb/offline-run-1-abc")
+    foreign.mkdir(parents=True)
+    (foreign / "run-abc.wandb").touch()
+    (foreign.parents[1] / "result.json").write_text("{}")
     assert "Uploaded 2 runs" in upload("sync", "Doe, 7654321").stdout
     heard = "".join(server.heard)
     assert "by_depth/psnr" in heard and "7654321" not in heard and lab.home.name not in heard
@@ -221,14 +225,15 @@ def test_dashboard_saves_the_workspace(server):
 
 def test_an_online_run_reaches_the_server_and_is_synced_only_if_it_was_cut_off(lab, server, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "online")
-    process = lab.start(WANDB)
+    assert "add logger.mode=online" in lab.refuses(WANDB) and not server.heard
+    process = lab.start(WANDB, "logger.mode=online")
     assert process.communicate()[1] == "" and process.returncode == 0
     assert any("by_depth/gap" in body for body in server.heard)
     server.heard.clear()
     assert "Uploaded 0 runs" in upload("sync", "run").stdout and not server.heard
 
     gate = lab.hold_at("epoch 2")
-    process = lab.start(WANDB, "solver=learned_shrink", "out=cut")
+    process = lab.start(WANDB, "logger.mode=online", "solver=learned_shrink", "out=cut")
     lab.until(lambda: "epoch 2" in lab.journal())
     assert len(unsynced(Path("cut"))) == 1
     gate.unlink()

@@ -1,26 +1,36 @@
-"""Whether wandb is off, offline or online, from `logger.mode` and from wandb's own WANDB_MODE."""
+"""Whether wandb is off, offline or online, from `logger.mode` and from wandb's own WANDB_MODE.
+
+The variable can hold a run back, but never puts one online by itself: it may be set for another program.
+"""
 
 import os
 
-from proxlab.errors import require_choice
+from proxlab.errors import require, require_choice
 
 MODES = ("disabled", "offline", "online")
 """From the one that sends least."""
-OTHER_NAMES = {"dryrun": "offline", "run": "online", "": "offline"}
-"""wandb's two old names, and what `logger.mode` becomes when WANDB_MODE is empty."""
+OLD_NAMES = {"dryrun": "offline", "run": "online"}
+"""wandb still accepts these."""
 
 
-def environment_mode() -> str:
-    """The most that WANDB_MODE allows."""
-    mode = os.environ.get("WANDB_MODE") or "online"
-    return OTHER_NAMES.get(mode, mode)
+def environment_mode() -> str | None:
+    mode = os.environ.get("WANDB_MODE") or None
+    return OLD_NAMES.get(str(mode), mode)
 
 
 def mode_of(configured: object) -> str:
-    """Of the two settings, the one that sends less."""
-    mode = OTHER_NAMES.get(str(configured), str(configured))
-    if mode == "disabled":
-        return mode
-    require_choice("WANDB_MODE", environment_mode(), MODES)
-    require_choice("logger.mode", mode, MODES)
-    return min(mode, environment_mode(), key=MODES.index)
+    """Of `logger.mode` and WANDB_MODE, the one that sends less. Without `logger.mode`, offline at most."""
+    if configured == "disabled":
+        return "disabled"
+    limit = environment_mode()
+    if limit is not None:
+        require_choice("WANDB_MODE", limit, MODES)
+    if configured is None:
+        require(
+            limit != "online",
+            "WANDB_MODE=online is set: add logger.mode=online to upload these runs, "
+            "or logger.mode=offline to keep them here",
+        )
+        return limit or "offline"
+    require_choice("logger.mode", configured, MODES)
+    return min(str(configured), limit or "online", key=MODES.index)

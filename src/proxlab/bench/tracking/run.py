@@ -36,7 +36,7 @@ SETTINGS: dict[str, Any] = {
     "finish_timeout_raises": True,
 }
 UNSENT = "unsent"
-"""A file in an online run's folder, until the server is known to have all of that run."""
+"""This file marks an online run's folder until all of it has reached the server, so that `sync` finds it."""
 
 
 def import_wandb() -> Any:
@@ -47,7 +47,7 @@ def import_wandb() -> Any:
 def connect() -> None:
     """Refuse at once where wandb would prompt for a key, or retry for minutes."""
     mode = environment_mode()
-    require(mode == "online", f"WANDB_MODE={mode} forbids contacting wandb: unset it")
+    require(mode in (None, "online"), f"WANDB_MODE={mode} forbids contacting wandb: unset it")
     wandb = import_wandb()
     require(wandb.login(prompt=False, verify=False), "wandb has no API key: run `wandb login`")
     server = wandb.setup().settings.base_url
@@ -80,7 +80,7 @@ class Tracker:
             import_wandb()
 
     def start(self, run_id: str, private: bool, history: Iterable[dict[str, float]]) -> None:
-        """`history` is from earlier attempts: the server has it already, but a new offline file has not."""
+        """`history` is what earlier attempts logged. A new offline run logs it again."""
         self.private = private and self.job.config["logger"].get("share_patient_data") is not True
         if self.mode == "online" and self.launch.token not in self.offline_launches:
             try:

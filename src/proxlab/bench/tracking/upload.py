@@ -5,17 +5,18 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from proxlab.bench.folder import RESULT
+from proxlab.bench.folder import RESULT, read_record
 from proxlab.bench.tracking.run import UNSENT, connect, import_wandb
 from proxlab.errors import InputError, require
 
 BATCH = 200
+"""Runs for each call of `wandb sync`, to keep its command line short."""
 
 
 def sync(root: Path) -> int:
     """Upload and count the runs under `root` that the server lacks. A running job is left for later."""
     require(root.is_dir(), f"{root} is not a folder")
-    runs = [run for run in unsynced(root) if (run.parents[2] / RESULT).exists()]
+    runs = [run for run in unsynced(root) if _is_of_an_ended_job(run)]
     if runs:
         connect()
     for start in range(0, len(runs), BATCH):
@@ -26,6 +27,12 @@ def sync(root: Path) -> int:
     if left:
         raise ConnectionError(f"{len(left)} of {len(runs)} runs were not uploaded")
     return len(runs)
+
+
+def _is_of_an_ended_job(run: Path) -> bool:
+    """Another program's wandb runs may lie under the same folder, and are not ours to upload."""
+    folder = run.parents[2]  # folder/wandb/offline-run-DATE-ID/run-ID.wandb
+    return (folder / RESULT).exists() and run.stem == f"run-{read_record(folder).get('wandb_id')}"
 
 
 def unsynced(root: Path) -> list[Path]:
