@@ -1,4 +1,4 @@
-"""The evidence for the default weight: how well activity correlates with the stimulus under each rule.
+"""How well activity correlates with the stimulus under each rule for the weight, and how well the BOLD does.
 
 Each cell is the correlation of the responsive region's mean, then the mean correlation of its single voxels.
 Real scans are read from $PROXLAB_TEST_DATA/data/fmri.
@@ -15,13 +15,17 @@ import nibabel
 import numpy as np
 import pandas as pd
 from fmri_signals import PARADIGMS, bold, stimulus
+from scipy.ndimage import gaussian_filter1d, shift
 from timing import show
 
+from proxlab import deconvolve
 from proxlab.fmri.design import Design
 from proxlab.fmri.hrf import double_gamma
-from proxlab.fmri.weight import choose_lam, held_out_errors
+from proxlab.fmri.weight import held_out_errors
 
 LAMS = (0.5, 0.25, 0.1, 0.06, 0.03, 0.015, 0.0075, 0.004, 0.002)
+LONGEST_LAG, SMOOTHINGS = 10.0, (0, 1.75, 3.5)
+"""In seconds. At haxby2001's TR they are lags of 0 to 4 frames, and Gaussians of 0, 0.7 and 1.4 frames."""
 
 
 class Scan(NamedTuple):
@@ -50,30 +54,35 @@ def estimates(scan: Scan) -> dict[str, np.ndarray]:
     misfit = np.array([np.square(design.clean(x - u @ design.response.T)).sum(1) for u in path])
     segments = (np.diff(path) != 0).sum(2) + 1
     bic, gcv = n * np.log(misfit) + segments * np.log(n), misfit / np.maximum(n - segments, 0.1) ** 2
-    default = choose_lam(design, x.T, every)
+    default = deconvolve(x, tr=scan.tr)
     return {
-        "BOLD": design.clean(x),
         "BIC": np.array(path)[bic.argmin(0), every],
         "GCV": np.array(path)[gcv.argmin(0), every],
         "held out": path[np.argmin(list(held_out_errors(design, x.T, every, LAMS)))],
         "lam 0.1": path[LAMS.index(0.1)],
         "lam 0.03": path[LAMS.index(0.03)],
-        "default": path[LAMS.index(default)],
-        "no anchor": replace(design, anchor=0).solve(x, default).u,
+        "default": default.activity,
+        "no anchor": replace(design, anchor=0).solve(x, default.summary["lam"]).u,
     }
 
 
+def shifted_bold(scan: Scan) -> Iterator[np.ndarray]:
+    """What needs no deconvolution: the high-passed series, smoothed and moved earlier, in every way."""
+    design = design_of(scan.x.shape[1], scan.tr)
+    cleaned = design.clean(scan.x - scan.x.mean(1, keepdims=True))
+    for seconds, lag in product(SMOOTHINGS, range(int(LONGEST_LAG / scan.tr) + 1)):
+        smooth = gaussian_filter1d(cleaned, seconds / scan.tr) if seconds else cleaned
+        yield shift(smooth, (0, -lag), order=0, mode="nearest")
+
+
 def scores(scan: Scan) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            rule: [
-                correlation(u[scan.region].mean(0), scan.stimulus),
-                correlation(u[scan.voxels], scan.stimulus).mean(),
-            ]
-            for rule, u in estimates(scan).items()
-        },
-        dtype=float,
-    )
+    def score(u: np.ndarray) -> list[float]:
+        region = correlation(u[scan.region].mean(0), scan.stimulus)
+        return [float(region), correlation(u[scan.voxels], scan.stimulus).mean()]
+
+    # The baseline's lag and smoothing are chosen on the stimulus, for each scan and each score.
+    baseline = np.max([score(u) for u in shifted_bold(scan)], axis=0)
+    return pd.DataFrame({"BOLD": baseline} | {rule: score(u) for rule, u in estimates(scan).items()})
 
 
 def haxby(folder: Path, run: int) -> Scan:
@@ -88,12 +97,15 @@ def haxby(folder: Path, run: int) -> Scan:
 
 
 def cases(folder: Path) -> Iterator[tuple[str, list[Scan]]]:
-    yield "haxby2001, run 1", [haxby(folder / "haxby2001", 1)]
-    yield "haxby2001, runs 2 to 12", [haxby(folder / "haxby2001", run) for run in range(2, 13)]
+    first, *others = (haxby(folder / "haxby2001", run) for run in range(1, 13))
+    others = [scan._replace(voxels=first.voxels) for scan in others]
+    yield "haxby2001, run 1", [first]
+    yield "haxby2001, runs 2 to 6", others[:5]
+    yield "haxby2001, runs 7 to 12", others[5:]
     table = pd.read_csv(folder / "nitime" / "event_related_fmri.csv")
     runs = zip(np.split(table.bold.to_numpy(), 12), np.split(table.events.to_numpy(), 12), strict=True)
     yield "nitime, 12 pieces", [Scan(x[None], 2.0, (events > 0) * 1.0) for x, events in runs]
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(100)  # no seed that the constants were set on
     for paradigm, (snr, share) in product(PARADIGMS, ((0.5, 0.25), (2, 0.25), (10, 1))):
         scans, responsive = [], slice(int(80 * share))
         for tr in (0.735, 2, 3):

@@ -21,14 +21,14 @@ def test_a_confound_is_removed_and_the_signal_kept(scan):
 def test_a_whole_fmriprep_table_gives_its_documented_subset(fmriprep):
     confounds = choose_confounds(fmriprep, None, 30)
     assert set(confounds.names) == set(FMRIPREP_DEFAULT)
-    assert np.flatnonzero(~confounds.steady).tolist() == [0, 1, 2]
+    assert np.flatnonzero(confounds.unsteady).tolist() == [0, 1, 2]
 
 
 def test_early_fmriprep_names_are_known():
     names = ["WhiteMatter", "GlobalSignal", "X", "RotX", "aCompCor00", "NonSteadyStateOutlier00"]
     confounds = choose_confounds(pd.DataFrame(np.eye(20)[:, 5::-1], columns=names), None, 20)
     assert confounds.names == ["WhiteMatter", "X", "RotX"]
-    assert confounds.steady.sum() == 19
+    assert confounds.unsteady.sum() == 1
 
 
 def test_missing_values_in_the_first_row_drop_no_frame(scan, tmp_path):

@@ -65,8 +65,6 @@ def test_every_series_meets_the_optimality_conditions(scan):
     np.testing.assert_allclose(pull[jumps != 0], np.sign(jumps[jumps != 0]), atol=1e-6)
     assert result.gap.max() == result.summary["largest_relative_gap"] < 1e-9
     assert not result.innovation[:, [0, -1]].any()
-    left = result.design.clean(x - result.fitted)
-    np.testing.assert_allclose(result.voxels.explained, 1 - left.var(1) / cleaned.var(1), atol=1e-9)
 
 
 def test_lam_1_is_flat_and_just_under_is_not(scan):
@@ -86,14 +84,14 @@ def test_fitted_and_innovation_follow_from_the_activity_in_any_block_size(scan, 
 def test_a_series_does_not_depend_on_its_chunk(monkeypatch):
     x = noise(70, 30).cumsum(1)
     whole = deconvolve(x, tr=2, lam=0.03).activity
-    monkeypatch.setattr("proxlab.fmri.deconvolve.CHUNK", 1)
+    monkeypatch.setattr("proxlab.fmri.estimator.CHUNK", 1)
     np.testing.assert_allclose(deconvolve(x, tr=2, lam=0.03).activity, whole, atol=1e-9)
     np.testing.assert_allclose(deconvolve(x[41], tr=2, lam=0.03).activity, whole[41], atol=1e-9)
 
 
 def test_unusable_voxels_are_zero_counted_and_harmless(scan):
     spoiled = scan.copy()
-    spoiled[0, 0, 0], spoiled[1, 0, 0], spoiled[2, 0, 0, 7], spoiled[3, 0, 0, 9] = 5, 0, np.nan, np.inf
+    spoiled[0, 0, 0], spoiled[1, 0, 0], spoiled[2, 0, 0], spoiled[3, 0, 0, 9:] = 5, 0, np.nan, np.inf
     before = spoiled.copy()
     result, clean = deconvolve(spoiled, tr=2), deconvolve(scan, tr=2)
     for output in (result.activity, result.innovation, result.fitted, result.lam):
@@ -134,6 +132,8 @@ def test_an_own_hrf_is_read_in_seconds_and_given_unit_gain(response, tmp_path):
         ({"lam": 0}, "lam=0 must be"),
         ({"lam": "auto"}, "lam=auto must be"),
         ({"drift": 0.01}, "drift=0.01"),
+        ({"find_outliers": "no"}, "true or false"),
+        ({"header": True}, "file of a table"),
         ({"units": "psc"}, "units=psc"),
         ({"hrf": np.ones(10)}, "two columns"),
         ({"hrf": [[0, 0], [4, -1], [9, 0]]}, "positive area"),

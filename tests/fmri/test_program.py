@@ -1,5 +1,6 @@
 """proxlab-deconvolve: its files, and what it leaves when it cannot finish."""
 
+import errno
 import json
 import subprocess
 import sys
@@ -91,6 +92,40 @@ def test_a_table_keeps_its_columns_and_its_text_stays_text(scan, tmp_path):
     np.testing.assert_allclose(saved.T, deconvolve(scan[0, 0], tr=2).activity, atol=1e-2)
     page = (tmp_path / "out" / "report.html").read_text()
     assert "&lt;b&gt;" in page and "<b>" not in page
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_formulas_stay_text_and_table_keys_reach_the_reader(scan, tmp_path):
+    table = pd.DataFrame({"=1+1": scan[0, 0, 0], "note": ["@SUM(A1)"] * 80})
+    deconvolve(table, tr=2).save(tmp_path / "out")
+    saved = pd.read_csv(tmp_path / "out" / "activity.tsv", sep="\t")
+    assert list(saved) == ["'=1+1", "note"] and saved.note[0] == "'@SUM(A1)"
+    assert (tmp_path / "out" / "lam.tsv").read_text().startswith("'=1+1")
+
+    table.iloc[:, 0].to_csv(tmp_path / "a.csv", index=False, header=False, sep=";", decimal=",")
+    main([f"bold={tmp_path}/a.csv", "tr=2", "header=false", "decimal=comma", f"out={tmp_path}/comma"])
+    read = np.loadtxt(tmp_path / "comma" / "activity.tsv", skiprows=1)
+    np.testing.assert_allclose(read, saved.iloc[:, 0], atol=1e-2)
+
+
+def test_the_terminal_and_the_page_count_frames_and_voxels(scan, write, tmp_path, capsys):
+    scan[..., 0], scan[..., 30], scan[..., 60], scan[1, 1, 1, 9], scan[0, 0, 0] = 1300, np.nan, 900, np.nan, 0
+    mask = write("mask.nii", (np.arange(24) < 20).reshape(4, 3, 2).astype(np.uint8))
+    main([f"bold={write('scan.nii', scan)}", f"mask={mask}", f"out={tmp_path}/out"])
+    for text in (capsys.readouterr().out, (tmp_path / "out" / "report.html").read_text()):
+        assert "Solved 19 of 24 series" in text and "1 skipped (1 zero); 4 masked out" in text
+        assert "3 of 80 frames out of the fit (1 non-steady, 1 missing, 1 with a spike)" in text
+        assert "1 missing value in 1 series" in text
+
+
+def test_an_unwritable_folder_is_found_before_the_scan_is_read(tmp_path, monkeypatch, capsys):
+    def read_only(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", read_only)
+    with pytest.raises(SystemExit, match="2"):
+        main([f"bold={tmp_path}/absent.nii", f"out={tmp_path}/out"])
+    assert "cannot write in" in capsys.readouterr().err
 
 
 def test_a_scan_with_nothing_to_solve_says_so(write, tmp_path):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from proxlab import InputError, deconvolve
-from proxlab.fmri.images import opened, read_series
+from proxlab.fmri.images import read_series
 from proxlab.fmri.masks import computed_mask
+from proxlab.io.nifti import opened
 
 
 @pytest.mark.parametrize(
@@ -144,3 +145,57 @@ def test_a_computed_mask_drops_air_and_nothing_else(offset):
     np.testing.assert_array_equal(mask_of(800 * head[..., None] + 10 * noise), head)
     assert mask_of(noise).all()
     assert mask_of((800 + 100 * noise[..., :1] + 10 * noise) * head[..., None])[head].all()
+
+
+@pytest.mark.parametrize("decay", [2, 6])
+@pytest.mark.parametrize("air", [0, 2])
+def test_dim_tissue_far_from_the_coil_is_solved_and_every_voxel_is_counted(write, decay, air):
+    random, head = np.random.default_rng(0), np.zeros((18, 10, 2), bool)
+    head[1:17, 2:8] = True
+    level = (3000 * np.exp(-np.arange(18) / decay) + 80)[:, None, None] * head
+    values = level[..., None] * (1 + 0.01 * random.normal(size=(*head.shape, 40)))
+    values = np.hypot(*(air * random.normal(size=(2, *values.shape)) + [values, 0 * values]))
+    values[..., 20] = np.nan
+    result = deconvolve(write("scan.nii", values.astype(np.float32)), lam=0.3)
+    np.testing.assert_array_equal(result.lam.get_fdata() > 0, head)
+    counts = result.summary["voxels"]
+    assert (counts["total"], counts["solved"]) == (head.size, head.sum())
+    assert counts["masked_out" if air else "skipped"] == (~head).sum()
+
+
+SCAN = "sub-1_task-x_run-01_echo-2_part-mag_space-MNI_res-2_desc-preproc_bold.nii"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("sub-1_task-x_run-1_space-MNI_res-2", "sub-1_task-x_run-2_space-MNI_res-2"),
+        ("sub-1_task-x_run-01_space-MNI", "sub-1_task-x_space-MNI"),
+        ("sub-1_space-MNI", "sub-1_task-x_run-01_space-T1w_res-2"),
+    ],
+)
+def test_a_mask_may_lack_entities_but_not_contradict_them(scan, write, right, wrong):
+    inside = (np.arange(24) < 5).reshape(4, 3, 2).astype(np.uint8)
+    write(f"{right}_desc-brain_mask.nii", inside)
+    write(f"{wrong}_desc-brain_mask.nii", 1 - inside)
+    write("sub-1_task-x_run-01_echo-2_part-mag_desc-brain_mask.nii", 1 - inside, affine=np.eye(4))
+    counts = deconvolve(write(SCAN, scan), lam=0.3).summary["voxels"]
+    assert (counts["solved"], counts["masked_out"]) == (5, 19)
+
+
+def test_two_masks_that_say_different_things_are_refused(scan, write):
+    for name in ("sub-1_task-x", "sub-1_run-01"):
+        write(f"{name}_desc-brain_mask.nii", np.ones((4, 3, 2), np.uint8))
+    with pytest.raises(InputError, match="choose one with mask="):
+        deconvolve(write(SCAN, scan))
+
+
+@pytest.mark.parametrize(
+    ("code", "unit"), [(2 + 56, "undefined code 56"), (2 + 32, "hz"), (255, "undefined")]
+)
+def test_a_bad_unit_of_time_asks_for_the_tr(scan, code, unit):
+    image = nibabel.Nifti1Image(scan, np.eye(4))
+    image.header["pixdim"][4], image.header["xyzt_units"] = 2, code
+    with pytest.raises(InputError, match=rf"xyzt_units\) as .*{unit}.*give tr="):
+        deconvolve(image)
+    assert deconvolve(image, tr=2, lam=0.3).activity.header.get_xyzt_units()[1] == "sec"

@@ -7,6 +7,7 @@ from typing import Any
 from proxlab.cli import app
 from proxlab.errors import require
 from proxlab.fmri.destination import earlier_results
+from proxlab.fmri.tally import in_words
 
 USAGE = """Estimate the neural activity behind a BOLD scan, for every voxel, to a certified gap.
 
@@ -25,9 +26,12 @@ keys:
   confound_columns=  names, such as [csf,trans_*]; default: all, but of fMRIPrep's table
                      only the six motion parameters, csf and white_matter
   hrf=FILE           two columns, seconds and response; default: the canonical HRF
-  lam=NUMBER         a fraction of each voxel's λmax; default: chosen on held-out frames
+  lam=NUMBER         a fraction of each voxel's λmax; default: chosen on held-out frames,
+                     and each series is shrunk as far as it looks like noise
   drift=128          remove what is slower than this many seconds; null keeps it
   units=scan         or percent, for percent signal change
+  find_outliers=true false keeps dummy volumes and spikes in the fit, unless the confounds flag them
+  header=, decimal=  for a table that could be read in two ways: true or false; point or comma
   overwrite=false    true replaces the results that out= holds
 """
 INPUTS = ("bold", "mask", "confounds", "hrf")
@@ -44,11 +48,7 @@ def task(options: dict[str, Any]) -> None:
 
     result = deconvolve(**options, progress=True)
     result.save(out, overwrite)
-    counts = result.summary["voxels"]
-    print(
-        f"Solved {counts['solved']} series at lam={result.summary['lam']}; {counts['skipped']} unusable ones "
-        f"are zero. See {out / 'report.html'}"
-    )
+    print(*in_words(result.summary).values(), f"See {out / 'report.html'}", sep="\n")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -9,6 +9,8 @@ from proxlab.errors import InputError, require
 
 ENDING = re.compile(r"(\.dtseries)?\.(nii|json|tsv|csv|txt|1d)(\.gz)?$", re.IGNORECASE)
 NIFTI = re.compile(r"^[^.].*\.nii(\.gz)?$", re.IGNORECASE)
+GRID_ENTITIES = ("space", "cohort", "res")
+INDEXES = ("run", "echo", "res")
 
 
 def stem(name: str) -> str:
@@ -33,12 +35,26 @@ def sidecar_of(path: Path) -> dict[str, Any]:
     return merged
 
 
+def masks_of(path: Path) -> list[Path]:
+    """Each `desc-brain_mask` beside `path` that contradicts none of its entities, the most specific first."""
+    own = _comparable(entities(path.name) | {"desc": "brain", "suffix": "mask"})
+    masks = [mask for mask in path.parent.glob("*desc-brain_mask.nii*") if NIFTI.match(mask.name)]
+    applying = [mask for mask in masks if _comparable(entities(mask.name)) <= own]
+    return sorted(applying, key=lambda mask: (-len(entities(mask.name)), mask.name))
+
+
 def mask_of(path: Path) -> Path | None:
-    """The `desc-brain_mask` beside `path`, of the same run and space."""
-    wanted = entities(path.name) | {"desc": "brain", "suffix": "mask"}
-    without_echo = {key: value for key, value in wanted.items() if key != "echo"}
-    masks = sorted(path.parent.glob("*desc-brain_mask.nii*"))
-    return next((mask for mask in masks if entities(mask.name) in (wanted, without_echo)), None)
+    """The most specific of `masks_of` whose name puts it on the scan's grid."""
+
+    def grid(file: Path) -> list[str | None]:
+        return [entities(file.name).get(key) for key in GRID_ENTITIES]
+
+    return next((mask for mask in masks_of(path) if grid(mask) == grid(path)), None)
+
+
+def _comparable(pairs: dict[str, str]) -> set[tuple[str, str]]:
+    """fMRIPrep writes `run-01` as `run-1`."""
+    return {(key, value.lstrip("0") if key in INDEXES else value) for key, value in pairs.items()}
 
 
 def _levels(path: Path) -> list[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxlab.errors import require
-from proxlab.fmri.tables import read_table
+from proxlab.io.tables import read_table
 from proxlab.ops.arrays import as_array
 
 FMRIPREP_DEFAULT = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z", "csf", "white_matter")
@@ -16,28 +16,34 @@ FMRIPREP_1_NAMES = ("X", "Y", "Z")
 """Early versions name the translations so, and write the others as RotX or WhiteMatter."""
 FMRIPREP_MARKS = ("global_signal", "framewise_displacement", "dvars", "std_dvars", "a_comp_cor_*", "cosine00")
 UNSTEADY = ("non_steady_state_outlier*",)
+MOVED = ("motion_outlier*",)
 
 
 class Confounds(NamedTuple):
     names: list[str]
     values: np.ndarray
     """(frames, names)"""
-    steady: np.ndarray
-    """Which frames count in the fit."""
+    unsteady: np.ndarray
+    """The frames that the table marks as taken before the magnetisation settled."""
+    flagged: np.ndarray
+    """The frames that it marks as outliers of another kind."""
 
 
-def choose_confounds(confounds: Any, columns: Any, n_frames: int) -> Confounds:
-    """From a file, DataFrame or (frames, columns) array. `columns` are names, with * as a wildcard."""
+def choose_confounds(confounds: Any, columns: Any, n_frames: int, missing: Any = False) -> Confounds:
+    """From a file, DataFrame or (frames, columns) array. `columns` are names, with * as a wildcard.
+
+    `missing` marks the frames that the scan lacks, where a confound needs no value either.
+    """
     if confounds is None:
         require(columns is None, "confound_columns= needs confounds=")
-        return Confounds([], np.empty((n_frames, 0)), np.ones(n_frames, bool))
-    table = _as_table(confounds)
+        return Confounds([], np.empty((n_frames, 0)), np.zeros(n_frames, bool), np.zeros(n_frames, bool))
+    table = _as_table(confounds, n_frames)
     require(
         len(table) == n_frames, f"the confounds have {len(table)} rows but the scan has {n_frames} frames"
     )
     names = [str(name) for name in table.columns]
-    steady = ~(table.iloc[:, _matching(names, UNSTEADY)] == 1).any(axis=1).to_numpy()
 
+    from_fmriprep = _matching(names, FMRIPREP_MARKS) and _matching(names, FMRIPREP_DEFAULT)
     if columns is not None:
         patterns = [columns] if isinstance(columns, str | int) else list(columns)
         for pattern in patterns:
@@ -46,22 +52,34 @@ def choose_confounds(confounds: Any, columns: Any, n_frames: int) -> Confounds:
                 _matching(names, [pattern]), f"the confounds have no column {pattern}; they have {listed}"
             )
         chosen = _matching(names, patterns)
-    elif _matching(names, FMRIPREP_MARKS) and _matching(names, FMRIPREP_DEFAULT):
+    elif from_fmriprep:
         chosen = _matching(names, FMRIPREP_DEFAULT + FMRIPREP_1_NAMES)
     else:
         # A nameless column is the row index that pandas and R write.
         chosen = [column for column, name in enumerate(names) if name]
-    chosen = [column for column in chosen if column not in _matching(names, UNSTEADY)]
+
+    settling, marks = _matching(names, UNSTEADY), _matching(names, MOVED)
+    if not from_fmriprep:
+        # Other tools mark an outlier in the same way, by a column that is 1 at that frame, under any name.
+        marks += [column for column in chosen if _marks_one_frame(table.iloc[:, column])]
+    unsteady, flagged = (
+        (table.iloc[:, which] == 1).any(axis=1).to_numpy(bool) for which in (settling, marks)
+    )
+    chosen = [column for column in chosen if column not in settling + marks]
 
     values = np.empty((n_frames, len(chosen)))
     for place, column in enumerate(chosen):
-        values[:, place] = _filled(table.iloc[:, column], steady)
-    return Confounds([names[column] for column in chosen], values, steady)
+        values[:, place] = _filled(table.iloc[:, column], ~(missing | unsteady | flagged))
+    return Confounds([names[column] for column in chosen], values, unsteady, flagged)
 
 
-def _as_table(confounds: Any) -> pd.DataFrame:
+def _marks_one_frame(column: pd.Series) -> bool:
+    return bool((column == 1).sum() == 1 and (column == 0).sum() == len(column) - 1)
+
+
+def _as_table(confounds: Any, n_frames: int) -> pd.DataFrame:
     if isinstance(confounds, str | Path):
-        return read_table(Path(confounds))
+        return read_table(Path(confounds), rows=n_frames)
     if isinstance(confounds, pd.DataFrame):
         return confounds
     values = as_array(confounds, "confounds")
@@ -78,11 +96,11 @@ def _matching(names: list[str], patterns: Any) -> list[int]:
     return [i for i, name in enumerate(names) if any(fnmatchcase(plain(name), plain(p)) for p in patterns)]
 
 
-def _filled(column: pd.Series, steady: np.ndarray) -> np.ndarray:
+def _filled(column: pd.Series, counted: np.ndarray) -> np.ndarray:
     """A difference has no value at the first frame: its mean stands in, which regresses nothing out."""
     values = pd.to_numeric(column, errors="coerce").to_numpy(float)
     known = np.isfinite(values)
-    gaps = np.flatnonzero(~known[1:] & steady[1:]) + 2
+    gaps = np.flatnonzero(~known[1:] & counted[1:]) + 2
     require(
         known.any() and not len(gaps),
         f"the confound {column.name} has no number in row {gaps[0] if len(gaps) else 1}; "

@@ -1,19 +1,20 @@
 """`proxlab.deconvolve`: the activity behind each series of a BOLD scan."""
 
-import math
 import time
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nibabel.filebasedimages import FileBasedImage
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from proxlab.errors import DivergedError, require, require_choice
+from proxlab.errors import is_number, require, require_choice
 from proxlab.fmri.confounds import choose_confounds
-from proxlab.fmri.design import Design
+from proxlab.fmri.design import Design, one_blas_thread
+from proxlab.fmri.estimator import Estimator, chunks
+from proxlab.fmri.evidence import context_of
+from proxlab.fmri.frames import outliers
+from proxlab.fmri.gaps import count_missing, missing_frames
 from proxlab.fmri.hrf import kernel_of
 from proxlab.fmri.masks import faults
 from proxlab.fmri.result import Deconvolution, Voxels
@@ -21,12 +22,9 @@ from proxlab.fmri.sources import read_source
 from proxlab.fmri.weight import choose_lam
 
 SMALLEST_LAM = 1e-4
-CHUNK = 2**21
-"""How many values are solved at a time."""
 
 
-# numpy's BLAS threads spin after each product, on the cores that the solver's threads need.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
+@one_blas_thread
 def deconvolve(
     bold: Any,
     *,
@@ -38,6 +36,9 @@ def deconvolve(
     lam: float | None = None,
     drift: float | None = 128.0,
     units: str = "scan",
+    find_outliers: bool = True,
+    header: bool | None = None,
+    decimal: str | None = None,
     progress: bool = False,
 ) -> Deconvolution:
     """Piecewise-constant activity u for each series x ≈ h ∗ u, solved to a certified gap.
@@ -48,27 +49,44 @@ def deconvolve(
     mask: a file, image or array; by default fMRIPrep's, or a computed one.
     confounds: a file, DataFrame or (frames, columns) array. `confound_columns` chooses among them.
     hrf: a file or array of two columns, seconds and response; by default the canonical double gamma.
-    lam: the weight, as a fraction of each series' λmax; by default chosen on held-out frames.
+    lam: the weight, as a fraction of each series' λmax; by default it is chosen on held-out frames,
+        and each series is also shrunk as far as it looks like noise.
     drift: fluctuations slower than this many seconds are nuisance; None keeps them.
     units: `scan`, or `percent` for percent signal change from each series' mean.
+    find_outliers: whether to look for dummy volumes and spikes, and keep them out of the fit.
+    header, decimal: whether a table's file has column names, and `point` or `comma`, if it does not show.
     """
     started = time.perf_counter()
-    _require_options(lam, drift, units)
-    series, layout, mask_origin = read_source(bold, mask, tr)
+    _require_options(lam, drift, units, find_outliers)
+    series, layout, mask_origin, masked_out = read_source(bold, mask, tr, header, decimal)
     timing = layout.timing
-    nuisance = choose_confounds(confounds, confound_columns, len(series))
-    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, nuisance.steady)
-    design.require_enough_frames()
-
-    # Frames that stay out of the fit must not decide whether a series is usable, either.
-    series[~design.fit] = series[design.fit.argmax()]
-    skipped = faults(series)
+    missing = missing_frames(series)
+    nuisance = choose_confounds(confounds, confound_columns, len(series), missing)
+    excluded = {
+        "missing": missing,
+        "non_steady": nuisance.unsteady & ~missing,
+        "flagged": nuisance.flagged & ~nuisance.unsteady & ~missing,
+        "spike": np.zeros_like(missing),
+    }
+    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, _neither(excluded))
+    skipped = _skipped_series(series, design)
+    if find_outliers and _neither(skipped).any():
+        dummies, excluded["spike"] = outliers(series, np.flatnonzero(_neither(skipped)), design)
+        excluded["non_steady"] |= dummies
+        if (found := dummies | excluded["spike"]).any():
+            design = design.without(found)
+            skipped = _skipped_series(series, design)
     if units == "percent":
-        skipped["no_baseline"] = _without_baseline(series, ~np.any(list(skipped.values()), axis=0))
-    columns = np.flatnonzero(~np.any(list(skipped.values()), axis=0))
+        skipped["no_baseline"] = _without_baseline(series, _neither(skipped))
+    columns = np.flatnonzero(_neither(skipped))
     counts = {cause: int(which.sum()) for cause, which in skipped.items()}
+    gaps = count_missing(series)[columns]
+
     chosen = choose_lam(design, series, columns) if lam is None and len(columns) else lam
-    voxels = _solve_in_place(design, series, columns, chosen or 0.0, units, progress)
+    context = context_of(design, series, columns) if lam is None and len(columns) else None
+    estimator = Estimator(design, chosen or 0.0, context)
+    voxels = Voxels.blank(series, columns, layout.shown(columns), estimator)
+    _solve_in_place(voxels, columns, units, progress)
 
     summary = {
         "bold": _name(bold),
@@ -84,15 +102,19 @@ def deconvolve(
         "confounds_file": _name(confounds),
         "confounds": nuisance.names,
         "excluded_frames": np.flatnonzero(~design.fit).tolist(),
+        "excluded_by_cause": {cause: np.flatnonzero(which).tolist() for cause, which in excluded.items()},
+        "gaps": {"series": int(np.count_nonzero(gaps)), "values": int(gaps.sum())},
         "degrees_of_freedom": design.degrees_of_freedom,
         "lam": None if chosen is None else float(chosen),
         "lam_rule": "held-out frames" if lam is None else "given",
+        "like_noise": int((voxels.gain[columns] < 0.5).sum()) if lam is None else None,
         "n_frames": len(series),
         "voxels": {
-            "total": series.shape[1],
+            "total": series.shape[1] + masked_out,
             "solved": len(columns),
             "skipped": sum(counts.values()),
             **counts,
+            **({"masked_out": masked_out} if mask_origin else {}),
         },
         "largest_relative_gap": float(voxels.gap.max()),
         "seconds": time.perf_counter() - started,
@@ -102,35 +124,39 @@ def deconvolve(
     return Deconvolution(layout, design, voxels, summary)
 
 
-def _solve_in_place(
-    design: Design, series: np.ndarray, columns: np.ndarray, lam: float, units: str, progress: bool
-) -> Voxels:
-    """`series` becomes the activity, so that a whole brain is held once."""
-    voxels = Voxels.blank(series, columns)
-    step = max(CHUNK // len(series), len(series))  # enough series to pay for each call's Gram matrix
+def _neither(causes: dict[str, np.ndarray]) -> np.ndarray:
+    return ~np.any(list(causes.values()), axis=0)
+
+
+def _skipped_series(series: np.ndarray, design: Design) -> dict[str, np.ndarray]:
+    """By cause. Frames that stay out of the fit must not decide it, so each series repeats a value there."""
+    design.require_enough_frames()
+    if not design.fit.all():
+        series[~design.fit] = np.fmax.reduce(series, initial=np.nan, where=design.fit[:, None])
+    return faults(series, design.spare_frames)
+
+
+def _solve_in_place(voxels: Voxels, columns: np.ndarray, units: str, progress: bool) -> None:
+    """`voxels.activity` holds the series until they are solved, so that a whole brain is held once."""
+    series, fit = voxels.activity, voxels.estimator.design.fit
     with tqdm(total=len(columns), unit=" series", desc="Deconvolving", disable=not progress) as bar:
-        for first in range(0, len(columns), step):
-            chunk = columns[first : first + step]
+        for part in chunks(len(columns), len(series)):
+            chunk = columns[part]
             x = np.array(series[:, chunk].T, np.float64, order="C")
-            mean = x.mean(1, keepdims=True, where=design.fit)
+            mean = x.mean(1, keepdims=True, where=fit & ~np.isnan(x))
             x -= mean
             if units == "percent":
                 x *= 100 / mean
-            fit = design.solve(x, lam)
-            if not fit.converged.all():
-                raise DivergedError(
-                    f"{(~fit.converged).sum()} series could not be certified; try a larger lam="
-                )
-            voxels.record(chunk, x, fit)
-            voxels.lam[chunk] = lam
-            voxels.baseline[chunk] = 0 if units == "percent" else mean[:, 0]
+            else:
+                voxels.baseline[chunk] = mean[:, 0]
+            voxels.solve(chunk, x)
             bar.update(len(chunk))
-    return voxels
 
 
 def _without_baseline(series: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        centred = usable & (series.mean(0, dtype=np.float64) < np.ptp(series, axis=0) / 2)
+    low, high = np.fmin.reduce(series), np.fmax.reduce(series)
+    total = sum(np.nan_to_num(frame.astype(np.float64)) for frame in series)
+    centred = usable & (total < (len(series) - count_missing(series)) * (high - low) / 2)
     require(
         centred.sum() <= usable.sum() / 2,
         f"units=percent needs raw intensities, but {centred.sum()} of {usable.sum()} series have a mean "
@@ -139,12 +165,13 @@ def _without_baseline(series: np.ndarray, usable: np.ndarray) -> np.ndarray:
     return centred
 
 
-def _require_options(lam: Any, drift: Any, units: str) -> None:
+def _require_options(lam: Any, drift: Any, units: str, find_outliers: Any) -> None:
     def at_least(value: Any, lowest: float) -> bool:
-        return isinstance(value, Real) and not isinstance(value, bool) and lowest <= float(value) < math.inf
+        return is_number(value) and value >= lowest
 
     require(lam is None or at_least(lam, SMALLEST_LAM), f"lam={lam} must be a number from {SMALLEST_LAM:g}")
     require(drift is None or at_least(drift, 10), f"drift={drift} must be a period of 10 seconds or more")
+    require(isinstance(find_outliers, bool), f"find_outliers={find_outliers} must be true or false")
     require_choice("units", units, ("scan", "percent"))
 
 

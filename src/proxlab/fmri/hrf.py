@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from proxlab.errors import require
-from proxlab.fmri.tables import read_table
+from proxlab.io.tables import read_table
 from proxlab.ops.arrays import as_array
 
 PAPER_SECONDS = 22.0

@@ -9,11 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from isal import igzip
-from nibabel import Cifti2Image, Nifti1Image
+from nibabel import Cifti2Image, Nifti1Image, io_orientation
 from nibabel.cifti2 import ScalarAxis, SeriesAxis
+from pandas.api.types import is_numeric_dtype
 
+from proxlab.files import no_formula
+from proxlab.fmri.frames import evenly
 from proxlab.fmri.images import BLOCK
-from proxlab.fmri.timing import Timing
+from proxlab.fmri.timing import Timing, units_of
+
+SLICES, MOST_SHOWN = 8, 5000
 
 Frames = Callable[[slice], np.ndarray]
 """Gives a result for a range of frames, so that a whole brain's need never be in memory at once."""
@@ -39,6 +44,10 @@ class Layout(ABC):
 
     @abstractmethod
     def write(self, result: Any, path: Path) -> None: ...
+
+    def shown(self, solved: np.ndarray) -> np.ndarray:
+        """Those of the solved columns that the report draws."""
+        return evenly(solved, MOST_SHOWN)
 
     def write_series(self, frames: Frames, path: Path) -> None:
         self.write(self.series(frames), path)
@@ -94,6 +103,14 @@ class Volume(Array):
     def map(self, values: np.ndarray, name: str) -> Nifti1Image:
         return self._image(super().map(values.astype(np.float32), name))
 
+    def shown(self, solved: np.ndarray) -> np.ndarray:
+        """Whole axial slices."""
+        upward = np.argmax(io_orientation(self.like.header.get_best_affine())[:, 0] == 2)
+        heights = np.nonzero(self.mask.T)[2 - upward][solved]
+        levels = np.unique(heights)
+        middles = ((np.arange(SLICES) + 0.5) * len(levels) / SLICES).astype(int)
+        return solved[np.isin(heights, levels[middles])] if len(solved) else solved
+
     def write(self, result: Nifti1Image, path: Path) -> None:
         result.to_filename(path)
 
@@ -115,7 +132,7 @@ class Volume(Array):
         header["cal_min"] = header["cal_max"] = 0
         header.set_intent("none")
         header.set_data_dtype(np.float32)
-        header.set_xyzt_units(header.get_xyzt_units()[0], "sec")
+        header.set_xyzt_units(units_of(header)[0], "sec")
         header["pixdim"][4], header["toffset"] = self.timing.tr, self.timing.start
         return type(self.like)(values, self.like.affine, header)
 
@@ -170,7 +187,10 @@ class Table(Layout):
         return str(self.table.columns[self.columns[column]])
 
     def write(self, result: pd.DataFrame, path: Path) -> None:
+        result = result.rename(columns=no_formula)
         values = result.to_numpy()
+        if values.dtype == object:
+            result = result.apply(lambda cells: cells if is_numeric_dtype(cells) else cells.map(no_formula))
         plain = values.dtype.kind == "f" and not np.isnan(values).any()
         with path.open("w", encoding="utf-8", newline="") as file:
             # numpy formats a whole row at once, where pandas takes each cell in turn.

@@ -1,12 +1,27 @@
 """Which voxels of a scan to work on."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from proxlab.errors import require
-from proxlab.fmri.images import File, frame_blocks, opened, reading
+from proxlab.fmri import bids
+from proxlab.fmri.gaps import count_missing
+from proxlab.fmri.images import frame_blocks
+from proxlab.io.files import File, reading
+from proxlab.io.nifti import opened
+
+SAME_PLACE = 1e-2
+"""Millimetres by which two affines may differ."""
+DARK = 0.1
+"""Air lies in this lowest share of the range of intensities."""
+AIR_SDS = 3.0
+"""The magnitude of pure noise has a mean of 1.9 standard deviations (Rayleigh). Tissue has 10 or more."""
+LEAST_AIR = 0.25
+"""A head leaves at least this share of its box empty."""
+CONTRAST_SDS = 10.0
 
 
 def given_mask(
@@ -24,7 +39,7 @@ def given_mask(
     )
     if isinstance(mask, SpatialImage) and mask.affine is not None and affine is not None:
         require(
-            np.allclose(mask.affine, affine, atol=1e-2),
+            np.allclose(mask.affine, affine, atol=SAME_PLACE),
             f"{name} is on another grid: its affine differs from the scan's, so resample it first",
         )
     inside = np.nan_to_num(values).reshape(grid) != 0
@@ -32,33 +47,70 @@ def given_mask(
     return inside
 
 
+def neighbouring_mask(path: Path, image: Any) -> Path | None:
+    """The BIDS brain mask that says most about the scan. One that says less must lie on the scan's grid."""
+    candidates = bids.masks_of(path)
+    fitting = [mask for mask in candidates if _lies_on_grid(mask, image)]
+    if not fitting:
+        return bids.mask_of(path)  # if there is one, `given_mask` says what is wrong with it
+    best, *others = fitting
+    for other in others:
+        require(
+            bids.entities(other.name).keys() <= bids.entities(best.name).keys(),
+            f"both {best.name} and {other.name} could be the mask of {path.name}; choose one with mask=",
+        )
+    return best
+
+
+def _lies_on_grid(file: Path, image: Any) -> bool:
+    with opened(file, verify=False) as mask:
+        return _without_ones(mask.shape) == _without_ones(image.shape[:3]) and np.allclose(
+            mask.affine, image.affine, atol=SAME_PLACE
+        )
+
+
 def computed_mask(image: Any, name: object, n_frames: int) -> np.ndarray:
     """Every voxel but a noisy dark background, where there clearly is one.
 
+    Tissue far from a surface coil is dark too, but unlike air it stands clear of its own noise.
     Only differences of intensity count, so an offset or a scale leaves the mask as it is.
     """
     grid = image.shape[:3]
-    total, low, high = np.zeros(np.prod(grid)), np.inf, -np.inf
-    with np.errstate(invalid="ignore"):
-        for _, block in frame_blocks(image, name, n_frames):
-            total += block.sum(0, dtype=np.float64)
-            low, high = np.minimum(low, block.min(0)), np.maximum(high, block.max(0))
-        mean, swing = total / n_frames, np.subtract(high, low, dtype=np.float64)
-    varying = np.isfinite(mean) & (swing > 0)
+    mean, sd = _mean_and_sd(image, name, n_frames)
+    varying = sd > 0
     if not varying.any():
         return np.ones(grid, bool)
-    air, tissue = np.percentile(mean[varying], [2, 98])
-    dark = varying & (mean < air + 0.1 * (tissue - air))
-    # A scan that was already masked or centred has few dark voxels, or no contrast beyond its noise.
-    if dark.sum() < 0.25 * varying.sum() or tissue - air < 2 * np.median(swing[dark]):
+    darkest, tissue = np.percentile(mean[varying], [2, 98])
+    # If the scan was masked before, the constant around the brain is the level of no signal.
+    no_signal = min(darkest, np.percentile(mean[np.isfinite(mean)], 2))
+    dark = varying & (mean < darkest + DARK * (tissue - darkest))
+    air = dark & (mean < no_signal + AIR_SDS * sd)
+    # A scan that was already masked or centred has little air, or no contrast beyond its noise.
+    if air.sum() < LEAST_AIR * varying.sum() or tissue - darkest < CONTRAST_SDS * np.median(sd[air]):
         return np.ones(grid, bool)
-    return ~dark.reshape(grid, order="F")
+    return ~air.reshape(grid, order="F")
 
 
-def faults(series: np.ndarray) -> dict[str, np.ndarray]:
+def _mean_and_sd(image: Any, name: object, n_frames: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of each voxel's finite values; NaN if it has none."""
+    count, total, squares = np.zeros((3, np.prod(image.shape[:3])))
+    origin = np.full(len(count), np.nan)  # sums start from a value of the voxel, so a constant's SD is 0
+    with np.errstate(invalid="ignore"):
+        for _, block in frame_blocks(image, name, n_frames):
+            for frame in block:
+                finite = np.isfinite(frame)
+                np.copyto(origin, frame, where=finite & (count == 0))
+                change = np.where(finite, frame - origin, 0)
+                count += finite
+                total += change
+                squares += change**2
+        return origin + total / count, np.sqrt(squares / count - (total / count) ** 2)
+
+
+def faults(series: np.ndarray, most_missing: int = 0) -> dict[str, np.ndarray]:
     """Which columns of (frames, voxels) cannot be deconvolved, by cause."""
-    low, high = series.min(0), series.max(0)
-    finite = np.isfinite(low) & np.isfinite(high)
+    low, high = np.fmin.reduce(series), np.fmax.reduce(series)
+    finite = np.isfinite(low) & np.isfinite(high) & (count_missing(series) <= most_missing)
     flat = finite & (low == high)
     return {"not_finite": ~finite, "zero": flat & (low == 0), "constant": flat & (low != 0)}
 

@@ -1,11 +1,10 @@
 """Writing a deconvolution's files."""
 
-import json
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from proxlab.files import atomic
+from proxlab.files import atomic, to_json
 from proxlab.fmri.destination import SERIES, earlier_results
 from proxlab.fmri.page import page_of
 from proxlab.fmri.result import Deconvolution
@@ -22,7 +21,7 @@ def write_outputs(result: Deconvolution, out: Path, overwrite: bool) -> None:
             return drafts.enter_context(atomic(out / name))
 
         head = {"format": 1, "program": "proxlab-deconvolve", "version": version("proxlab"), "status": "done"}
-        draft("result.json").write_text(json.dumps(head | summary, indent=2) + "\n", encoding="utf-8")
+        draft("result.json").write_text(to_json(head | summary), encoding="utf-8")
         draft("report.html").write_text(page_of(result), encoding="utf-8")
         layout.write(result.lam, draft(f"lam{layout.map_ending}"))
         for name in SERIES:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from proxlab.fmri import pictures
 from proxlab.fmri.result import Deconvolution
+from proxlab.fmri.tally import in_words
 
 STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
 
@@ -20,7 +21,10 @@ def page_of(result: Deconvolution) -> str:
     with rc_context(STYLE):  # type: ignore[arg-type]
         drawn = {name: _png(draw(result)) for name, draw in drawings.items() if len(result.voxels.shown)}
     template = Template((files("proxlab.fmri") / "page.html").read_text(encoding="utf-8"), autoescape=True)
-    return template.render(name=Path(result.summary["bold"]).name, pictures=drawn, **result.summary)
+    summary = result.summary
+    return template.render(
+        name=Path(summary["bold"]).name, pictures=drawn, words=in_words(summary), **summary
+    )
 
 
 def _png(figure: Figure) -> str:

@@ -1,17 +1,16 @@
 """What a deconvolution gives back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from proxlab.fmri.design import Design, Fit
+from proxlab.fmri.design import Design
+from proxlab.fmri.estimator import Estimator
+from proxlab.fmri.held_out import variance_explained
 from proxlab.fmri.layouts import Layout
-
-SHOWN = 300
-"""How many series keep their BOLD for the report's carpet plot."""
-BEST = 4
 
 
 @dataclass
@@ -22,31 +21,39 @@ class Voxels:
     """(frames, series), less `baseline`, which would cost float32 its digits."""
     baseline: np.ndarray
     lam: np.ndarray
+    gain: np.ndarray
     gap: np.ndarray
-    explained: np.ndarray
     spread: np.ndarray
     """The standard deviation of the activity."""
     shown: np.ndarray
-    bold: dict[int, np.ndarray]
-    """The centred series of the columns in `shown`, and of the best explained ones."""
+    """The columns that the report draws, in order."""
+    bold: np.ndarray
+    """(shown, frames): their centred series, NaN where a value is missing."""
+    estimator: Estimator
 
     @classmethod
-    def blank(cls, series: np.ndarray, columns: np.ndarray) -> Self:
+    def blank(cls, series: np.ndarray, columns: np.ndarray, shown: np.ndarray, estimator: Estimator) -> Self:
         """Takes over `series`."""
         n = series.shape[1]
         series[:, np.setdiff1d(np.arange(n), columns, assume_unique=True)] = 0
-        shown = columns[:: max(1, -(-len(columns) // SHOWN))]
-        return cls(series, np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n), shown, {})
+        baseline, lam, gain, gap, spread = np.zeros((5, n))
+        bold = np.empty((len(shown), len(series)), series.dtype)
+        return cls(series, baseline, lam, gain, gap, spread, shown, bold, estimator)
 
-    def record(self, columns: np.ndarray, x: np.ndarray, fit: Fit) -> None:
-        self.activity[:, columns], self.spread[columns] = fit.u.T, fit.u.std(1)
-        self.explained[columns], self.gap[columns] = fit.explained, fit.gap
+    def solve(self, columns: np.ndarray, x: np.ndarray) -> None:
+        """`x` holds the centred series of `columns`, one a row."""
+        u, self.gain[columns], self.gap[columns] = self.estimator(x)
+        self.activity[:, columns], self.spread[columns] = u.T, u.std(1)
+        self.lam[columns] = self.estimator.lam
         rows = np.isin(columns, self.shown)
-        rows[np.argsort(-fit.explained)[:BEST]] = True
-        self.bold.update(zip(columns[rows].tolist(), x[rows], strict=True))
+        self.bold[np.searchsorted(self.shown, columns[rows])] = x[rows]
 
-    def best(self) -> list[int]:
-        return sorted(self.bold, key=lambda column: -self.explained[column])[:BEST]
+    @cached_property
+    def explained(self) -> np.ndarray:
+        """The share of variance predicted in held-out frames. It costs more solving: NaN unless `shown`."""
+        explained = np.full(len(self.lam), np.nan)
+        explained[self.shown] = variance_explained(self.estimator, self.bold, self.gain[self.shown])
+        return explained
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,4 +107,4 @@ class Deconvolution:
         """Write the files of `proxlab-deconvolve`, all of them or none."""
         from proxlab.fmri.outputs import write_outputs  # only now, as it brings matplotlib
 
-        write_outputs(self, Path(out), overwrite)
+        write_outputs(self, Path(out).expanduser(), overwrite)

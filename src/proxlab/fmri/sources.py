@@ -12,29 +12,18 @@ from nibabel.spatialimages import SpatialImage
 
 from proxlab.errors import require
 from proxlab.fmri import bids
-from proxlab.fmri.images import BLOCK, opened, read_series, reading, require_scan
+from proxlab.fmri.images import BLOCK, read_series, require_scan
 from proxlab.fmri.layouts import Array, Layout, Surface, Table, Volume
-from proxlab.fmri.masks import computed_mask, given_mask
-from proxlab.fmri.tables import read_table
+from proxlab.fmri.masks import computed_mask, given_mask, neighbouring_mask
+from proxlab.fmri.tables import series_columns
 from proxlab.fmri.timing import timing_of
+from proxlab.io.files import reading
+from proxlab.io.nifti import opened
+from proxlab.io.tables import read_table
 from proxlab.ops.arrays import as_array
 
 MOST_FRAMES = 6000
 READABLE = re.compile(r"\.(nii|csv|tsv|txt|1d)(\.gz)?$", re.IGNORECASE)
-CLOCKS = {
-    "",
-    "t",
-    "time",
-    "times",
-    "time_s",
-    "time (s)",
-    "seconds",
-    "tr",
-    "frame",
-    "volume",
-    "index",
-    "unnamed: 0",
-}
 
 
 class Source(NamedTuple):
@@ -43,9 +32,13 @@ class Source(NamedTuple):
     layout: Layout
     mask: str | None
     """Its file, or how it came about."""
+    masked_out: int = 0
 
 
-def read_source(bold: Any, mask: Any, tr: Any) -> Source:
+def read_source(bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any = None) -> Source:
+    is_table_file = isinstance(bold, str | Path) and not str(bold).lower().endswith((".nii", ".nii.gz"))
+    for key, value in {"header": header, "decimal": decimal}.items():
+        require(value is None or is_table_file, f"{key}= applies only when bold= is the file of a table")
     mask = Path(mask) if isinstance(mask, str) else mask
     if isinstance(bold, SpatialImage | Cifti2Image):
         file = bold.get_filename()
@@ -53,12 +46,15 @@ def read_source(bold: Any, mask: Any, tr: Any) -> Source:
     if isinstance(bold, pd.DataFrame | pd.Series):
         return _from_table(pd.DataFrame(bold), "the table", {}, mask, tr)
     if not isinstance(bold, str | Path):
+        if np.ma.isMaskedArray(bold):  # its hidden values are missing ones
+            bold = np.where(np.ma.getmaskarray(bold), np.nan, bold.data)
         return _from_array(as_array(bold, "bold"), mask, tr)
     path = Path(bold)
     require(not path.is_dir(), f"{path} is a folder; bold= takes one scan")
     require(READABLE.search(path.name), f"{path} is not a .nii, .nii.gz, .csv, .tsv, .txt or .1D file")
-    if not path.name.lower().endswith((".nii", ".nii.gz")):
-        return _from_table(read_table(path), str(path), bids.sidecar_of(path), mask, tr)
+    if is_table_file:
+        table = read_table(path, header, decimal, has_keys=True)
+        return _from_table(table, str(path), bids.sidecar_of(path), mask, tr)
     with opened(path) as image:
         return _from_image(image, path, mask, tr)
 
@@ -75,13 +71,13 @@ def _from_image(image: Any, path: Path | None, mask: Any, tr: Any) -> Source:
     n_frames = _checked_length(image.shape[3], name)
     timing = timing_of(name, image, sidecar, tr)
     if mask is None and path:
-        mask = bids.mask_of(path)
+        mask = neighbouring_mask(path, image)
     if mask is None:
         inside, origin = computed_mask(image, name, n_frames), "computed"
     else:
         inside, origin = given_mask(mask, image.shape[:3], image.affine), _origin(mask)
     layout = Volume(n_frames, timing, inside, np.dtype(np.float32), image)
-    return Source(read_series(image, name, inside, n_frames), layout, origin)
+    return Source(read_series(image, name, inside, n_frames), layout, origin, int((~inside).sum()))
 
 
 def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> Source:
@@ -102,9 +98,9 @@ def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: An
 def _from_table(table: pd.DataFrame, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> Source:
     require(mask is None, f"{name} is a table, which takes no mask")
     n_frames = _checked_length(len(table), name)
-    columns = np.flatnonzero([_is_series(column) for _, column in table.items()])
-    require(len(columns), f"{name} has no column of numbers to deconvolve")
-    layout = Table(n_frames, timing_of(name, None, sidecar, tr), table, columns)
+    timing = timing_of(name, None, sidecar, tr)
+    columns = series_columns(table, timing.tr, name)
+    layout = Table(n_frames, timing, table, columns)
     return Source(table.iloc[:, columns].to_numpy(np.float64, copy=True, na_value=np.nan), layout, None)
 
 
@@ -115,12 +111,7 @@ def _from_array(bold: np.ndarray, mask: Any, tr: Any) -> Source:
     n_frames, grid = _checked_length(bold.shape[-1], "bold, whose last axis is time,"), bold.shape[:-1]
     inside = np.ones(grid, bool) if mask is None else given_mask(mask, grid, None)
     layout = Array(n_frames, timing_of("the array", None, {}, tr), inside, bold.dtype)
-    return Source(bold.T[:, inside.T], layout, None if mask is None else _origin(mask))
-
-
-def _is_series(column: pd.Series) -> bool:
-    clock = str(column.name).lower() in CLOCKS and column.is_monotonic_increasing
-    return pd.api.types.is_numeric_dtype(column) and not clock
+    return Source(bold.T[:, inside.T], layout, None if mask is None else _origin(mask), int((~inside).sum()))
 
 
 def _checked_length(n_frames: int, name: str) -> int:

@@ -1,15 +1,17 @@
 """The repetition time. A wrong one gives a confident wrong answer, so doubt is an error."""
 
 import math
-from numbers import Real
 from typing import Any, NamedTuple
 
 from nibabel import Cifti2Image
+from nibabel.nifti1 import unit_codes
 
-from proxlab.errors import InputError, require
+from proxlab.errors import InputError, is_number, require
 
 SHORTEST, LONGEST = 0.02, 12.0
 UNITS_A_SECOND = {"sec": 1, "unknown": 1, "msec": 1e3, "usec": 1e6}
+SPACE_BITS = 0b111
+"""Of a NIfTI header's `xyzt_units`. The bits above give the unit of time."""
 
 
 class Timing(NamedTuple):
@@ -26,7 +28,7 @@ def timing_of(name: str, image: Any, sidecar: dict[str, Any], tr: Any, key: str 
     per_second = UNITS_A_SECOND.get(unit, math.inf)
     header = step / per_second
     start = sidecar.get("StartTime", offset / per_second)
-    require(_is_number(start), f"the sidecar of {name} gives StartTime {start!r}, not a number of seconds")
+    require(is_number(start), f"the sidecar of {name} gives StartTime {start!r}, not a number of seconds")
     if tr is not None:
         require_tr(tr, key)
         return Timing(float(tr), "given", start)
@@ -43,6 +45,8 @@ def timing_of(name: str, image: Any, sidecar: dict[str, Any], tr: Any, key: str 
         if _is_plausible(header) and not never_set and not same_tr(header, stated):
             raise doubt(f"its sidecar gives a TR of {stated:g} s but its header {header:g} s")
         return Timing(float(stated), "sidecar", start)
+    if unit not in UNITS_A_SECOND:
+        raise doubt(f"its header gives the unit of time (xyzt_units) as {unit}")
     if header == 0:
         raise doubt("it records no TR" if image is None else "its header gives a TR of 0")
     if step == 1:
@@ -69,6 +73,14 @@ def same_tr(one: float, other: float) -> bool:
     return math.isclose(one, other, rel_tol=2e-3)
 
 
+def units_of(header: Any) -> tuple[str, str]:
+    """Of space and time. nibabel's own method fails on a code that NIfTI does not define."""
+    code = int(header["xyzt_units"])
+    names: Any = unit_codes.label
+    space, time = code & SPACE_BITS, code & ~SPACE_BITS
+    return names.get(space, "unknown"), names.get(time, f"the undefined code {time}")
+
+
 def _header_timing(image: Any) -> tuple[float, float, str]:
     if image is None:
         return 0, 0, "sec"
@@ -77,12 +89,8 @@ def _header_timing(image: Any) -> tuple[float, float, str]:
         return axis.step, axis.start, "sec" if axis.unit == "SECOND" else axis.unit
     # Going through text turns the header's float32 into the number that was meant: 0.735, not 0.73500001.
     step, offset = (float(str(value)) for value in (image.header["pixdim"][4], image.header["toffset"][()]))
-    return step, offset, image.header.get_xyzt_units()[1]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return step, offset, units_of(image.header)[1]
 
 
 def _is_plausible(tr: Any) -> bool:
-    return _is_number(tr) and SHORTEST <= tr <= LONGEST
+    return is_number(tr) and SHORTEST <= tr <= LONGEST

@@ -11,13 +11,12 @@ from itertools import pairwise
 import numpy as np
 
 from proxlab.fmri.design import TINY, Design
+from proxlab.fmri.gaps import bridged
+from proxlab.fmri.held_out import folds_of, prediction_errors
 
 LAMS = (0.03, 0.015, 0.0075, 0.004)
 CLEAR_GAIN = 0.03
 """The share by which the held-out error must fall."""
-HELD_SECONDS = 4.0
-"""Frames are held out in runs this long, or noise that is correlated in time would pass for signal."""
-HELD_EVERY = 5
 FOLDS = (0, 2)
 SAMPLE = 32
 """Series in a fold."""
@@ -40,16 +39,11 @@ def held_out_errors(
     """For each lam, the geometric mean over series of the squared error, so that all series count alike."""
     first = max(0, (len(series) - WINDOW) // 2)
     window = slice(first, first + WINDOW)
-    design, runs = (
-        design.within(window),
-        np.arange(len(series[window])) // max(1, round(HELD_SECONDS / design.tr)),
-    )
-    inner = design.fit & (runs > 0) & (runs < runs[-1])
+    design = design.within(window)
     sample = columns[np.linspace(0, len(columns) - 1, len(FOLDS) * SAMPLE).round().astype(int)]
     folds = [
         _fold_errors(design, held, series[window, np.unique(sample[place :: len(FOLDS)])].T, lams)
-        for place, fold in enumerate(FOLDS)
-        if (held := inner & (runs % HELD_EVERY == fold)).any() and (design.fit & ~held).sum() > held.sum()
+        for place, held in enumerate(folds_of(design, FOLDS))
     ]
     for errors in zip(*folds, strict=True) if folds else ([np.ones(1)] for _ in lams):
         yield float(np.exp(np.log(np.concatenate(errors) + TINY).mean()))
@@ -59,9 +53,7 @@ def _fold_errors(
     design: Design, held: np.ndarray, x: np.ndarray, lams: Sequence[float]
 ) -> Iterator[np.ndarray]:
     rest, u = design.without(held), None
-    x = x - x[:, rest.fit].mean(1, keepdims=True, dtype=np.float64)
-    carry_over = rest.nuisance[held] @ np.linalg.pinv(rest.nuisance[rest.fit], rcond=1e-7)
+    x = rest.centred(bridged(x))  # a design for each series' own gaps would cost more than it is worth here
     for lam in lams:
         u = rest.solve(x, lam, near=u).u
-        residual = x - u @ design.response.T
-        yield np.square(residual[:, held] - residual[:, rest.fit] @ carry_over.T).sum(1)
+        yield prediction_errors(rest, held, x - u @ design.response.T)

@@ -1,0 +1,44 @@
+"""What became of a scan's series and frames, in the words that the terminal and the report share."""
+
+from typing import Any
+
+SKIPPED = {
+    "constant": "constant",
+    "zero": "zero",
+    "not_finite": "with too many missing values",
+    "no_baseline": "without a baseline",
+}
+EXCLUDED = {"non_steady": "non-steady", "flagged": "flagged", "missing": "missing", "spike": "with a spike"}
+
+
+def in_words(summary: dict[str, Any]) -> dict[str, str]:
+    return {"series": _series(summary), "frames": _frames(summary)}
+
+
+def _series(summary: dict[str, Any]) -> str:
+    counts = summary["voxels"]
+    words = f"Solved {counts['solved']} of {counts['total']} series"
+    if counts["solved"]:
+        words += f" at lam={summary['lam']:g}"
+    if summary["like_noise"]:
+        words += f" ({summary['like_noise']} resembled noise, and are shrunk)"
+    words += f"; {counts['skipped']} skipped{_causes(counts, SKIPPED)}"
+    if "masked_out" in counts:
+        words += f"; {counts['masked_out']} masked out"
+    return words + "."
+
+
+def _frames(summary: dict[str, Any]) -> str:
+    counts = {cause: len(frames) for cause, frames in summary["excluded_by_cause"].items()}
+    words = f"Kept {sum(counts.values())} of {summary['n_frames']} frames out of the fit"
+    words += _causes(counts, EXCLUDED)
+    if (gaps := summary["gaps"])["values"]:
+        words += (
+            f", and {gaps['values']} missing value{'s' * (gaps['values'] > 1)} in {gaps['series']} series"
+        )
+    return words + "."
+
+
+def _causes(counts: dict[str, int], names: dict[str, str]) -> str:
+    listed = ", ".join(f"{counts[cause]} {name}" for cause, name in names.items() if counts.get(cause))
+    return f" ({listed})" if listed else ""

@@ -1,0 +1,109 @@
+"""Noise and drift give almost no activity, while responses keep their height."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
+
+from proxlab import deconvolve
+
+
+def noise(n_series, n_frames, rho=0.0, seed=0):
+    """Autoregressive, of unit variance."""
+    white = np.random.default_rng(seed).normal(size=(n_series, 100 + n_frames))
+    return lfilter([(1 - rho**2) ** 0.5], [1, -rho], white)[:, 100:]
+
+
+def blocks(response, seconds, n_frames, tr):
+    """The BOLD of blocks and rests of equal length, and which frames are in a block."""
+    onsets = np.arange(seconds, n_frames * tr, 2 * seconds)
+    on = np.arange(n_frames) * tr // seconds % 2 == 1
+    return response([(onset - tr / 2, seconds) for onset in onsets], n_frames, tr), on
+
+
+def height(u, on):
+    return u[..., on].mean() - u[..., ~on].mean()
+
+
+@settings(max_examples=25, derandomize=True)
+@given(
+    n_series=st.sampled_from([10, 60]),
+    n_frames=st.integers(80, 400),
+    tr=st.sampled_from([0.5, 1, 2, 3]),
+    rho=st.sampled_from([0, 0.3, 0.6, 0.9]),
+    seed=st.integers(0, 100),
+)
+def test_noise_alone_gives_almost_no_activity(n_series, n_frames, tr, rho, seed):
+    result = deconvolve(noise(n_series, n_frames, rho, seed), tr=tr)
+    assert result.activity.std(1).mean() < 0.25
+    assert result.summary["like_noise"] >= 0.8 * n_series
+
+
+def test_nor_does_noise_that_is_shared_censored_or_heavy_tailed():
+    shared = gaussian_filter1d(noise(100, 200, 0.4), 2, axis=0)
+    censored = np.where(noise(1, 300, seed=1) > 0.8, np.nan, noise(40, 300, 0.9))
+    heavy = np.random.default_rng(0).standard_t(4, (100, 200))
+    for x, tr in ((shared, 2), (censored, 0.8), (heavy, 2)):
+        assert deconvolve(x, tr=tr).activity.std(1).mean() < 0.25 * np.nanstd(x)
+
+
+def test_weak_responses_keep_their_height_among_silent_series_that_stay_silent(response):
+    bold, on = blocks(response, 20, 150, 2)
+    x = noise(100, 150, 0.3)
+    x[:25] += bold
+    u = deconvolve(x, tr=2).activity
+    assert height(u[:25], on) > 0.7
+    assert u[25:].std(1).mean() < 0.25
+
+
+@pytest.mark.parametrize("boxes", [[(101, 2)], [(41, 30), (133, 12), (250, 45), (371, 20)]])
+def test_a_clear_response_in_a_single_series_is_not_shrunk(response, boxes):
+    bold = response(boxes, 240, 2)
+    x = 6 * bold / bold.max() + noise(1, 240, 0.2)
+    result = deconvolve(x, tr=2)
+    unshrunk = deconvolve(x, tr=2, lam=result.summary["lam"])
+    np.testing.assert_allclose(result.activity, unshrunk.activity, atol=0.02 * np.ptp(unshrunk.activity))
+
+
+def test_variance_explained_is_that_of_held_out_frames(response):
+    bold, _ = blocks(response, 20, 200, 2)
+    x = noise(60, 200)
+    x[:20] += 2 * bold / bold.std()
+    explained = deconvolve(x, tr=2, lam=0.03).voxels.explained
+    assert 0.6 < explained[:20].mean() < 0.8  # the response holds 80% of the variance
+    assert explained[20:].max() < 0  # what is fitted to noise predicts worse than nothing
+    assert abs(deconvolve(x, tr=2).voxels.explained[20:].mean()) < 0.05
+
+
+@pytest.mark.parametrize(("seconds", "tr"), [(70, 1), (100, 3), (150, 2), (400, 2)])
+@pytest.mark.parametrize(("drift", "lam"), [(0, None), (3, None), (1, 0.03)])
+def test_long_blocks_keep_their_height_and_drift_stays_out(response, seconds, tr, drift, lam):
+    n = 400
+    (bold, on), t = blocks(response, seconds, n, tr), np.linspace(-1, 1, n)
+    x = 100 + bold + drift * (t + np.exp(-2 * t) / 7) + 0.1 * noise(5, n, 0.2)
+    u = deconvolve(x, tr=tr, lam=lam).activity
+    assert height(u, on) == pytest.approx(1, abs=0.15)
+    assert min(np.corrcoef(row, on)[0, 1] for row in u) > 0.9
+
+
+def test_long_blocks_too_weak_for_one_series_are_found_in_many(response):
+    bold, on = blocks(response, 120, 400, 2)
+    assert height(deconvolve(bold + 0.5 * noise(30, 400), tr=2).activity, on) > 0.8
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [lambda t: 30 * t, lambda t: 4 * t**3, lambda t: np.sin(9 * t + 1), lambda t: 2 * np.tanh(8 * t)],
+    ids=["steep", "cubic", "wave", "smooth step"],
+)
+def test_drift_alone_gives_almost_no_activity(drift):
+    x = 100 + drift(np.linspace(-1, 1, 500)) + 0.1 * noise(10, 500)
+    assert deconvolve(x, tr=2).activity.std(1).mean() < 0.05
+
+
+def test_the_edges_of_short_blocks_do_not_let_drift_in(response):
+    bold, on = blocks(response, 20, 150, 2)
+    x = bold + 2 * np.cos(np.linspace(0, np.pi, 150)) + 0.05 * noise(30, 150)
+    assert min(np.corrcoef(row, on)[0, 1] for row in deconvolve(x, tr=2).activity) > 0.95
