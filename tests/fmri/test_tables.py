@@ -64,6 +64,11 @@ def test_spellings_of_one_table(tmp_path, text):
         ('bold\n1\n""\n2\n', ["bold"], 3),
         ("left MT\n1\n2\n", ["left MT"], 2),
         ("My study\n\nbold\n1\n2\n\n\n", ["bold"], 2),
+        ("My study\nbold\n1\n2\n", ["bold"], 2),
+        ('"1001","1003"\n1002 ,998\n990 ,1004\n', ["1001", "1003"], 2),
+        ("-nan,-nan\n0.5,0.1\n", [0, 1], 2),
+        ("1000.0,1012.0\n1003.5,998.1\n", [0, 1], 2),
+        ("0,998.5\n2,990.1\n4,985.2\n", [0, 1], 3),
         ("bold\n\n1\n\n2\n\n3\n", ["bold"], 3),
         ("t,a\n0,1.5\n2,1.1\n,\n4,1.2\n", ["t", "a"], 3),
         ("at,a\n10:00:00,1.5\n10:00:02,1.1\n", ["at", "a"], 2),
@@ -82,6 +87,10 @@ def test_the_header_is_told_from_the_first_frame(tmp_path, text, columns, rows):
         "1001,1002,1003\n1003,998,1010\n990,1001,1004\n",
         "1000,1012,990\n1003.5,998.1,1010.2\n990.7,1001.3,1004.9\n",
         "2100,2112,2090\n1003.5,998.1,1010.2\n990.7,1001.3,1004.9\n",
+        "1002,1005,1011\n1003,998,1010\n990,1005,1004\n",
+        "17.0,53.0\n1003.5,998.1\n990.7,1001.3\n",
+        "-1,1,1\n1003.5,998.1,1010.2\n990.7,1001.3,1004.9\n",
+        "0\n3\n1\n",
         "1000\n1003.5\n990.7\n",
         "0\n0.5\n-0.7\n",
     ],
@@ -96,7 +105,7 @@ def test_a_doubtful_header_is_settled_by_its_key_or_the_known_length(tmp_path, t
 
 
 def test_a_doubtful_comma_is_settled_by_its_key(tmp_path):
-    for text in ("1012,5\n998,25\n", "1,234\t987\n1,198\t1,002\n", "bold\n1012,5\n998\n"):
+    for text in ("1012,5\n998,25\n", "1,234\t987\n1,198\t1,002\n", "bold\n1012,5\n998\n", "MT, left\n12,5\n"):
         with pytest.raises(InputError, match="decimal=comma"):
             read(tmp_path, text)
     assert read(tmp_path, "1012,5\n998,25\n", decimal="comma").values.tolist() == [[1012.5], [998.25]]
@@ -114,6 +123,11 @@ def test_a_doubtful_comma_is_settled_by_its_key(tmp_path):
         ("bold\nerror\n1\n2\n", "line 2, column 1 holds 'error'"),
         ("error,1.5\n1.5,2.5\n3.5,4.5\n", "line 1, column 1 holds 'error'"),
         ("#DIV/0!\n1.5\n2.5\n", "line 1, column 1"),
+        ("-\n1.5\n2.5\n", "line 1, column 1"),
+        ("\n1.5\n2.5\n", "line 1 is empty"),
+        ("bold\n1,002.5\n998.5\n1,010.5\n1,001.0\n", "thousands marks"),
+        ("1.002,5\n1.010,5\n1.001,0\n", "thousands marks"),
+        ("1 002.5\n1 010.5\n1 001.0\n", "thousands marks"),
         ("7\n" + PLAIN, "fields"),
         (PLAIN + "7\n", "fields"),
         ("a,b\n1.5,2,3\n1.5,2,3\n", "fields"),
@@ -185,8 +199,8 @@ def test_a_list_is_one_row_or_column(tmp_path, text):
         read_numbers(saved(tmp_path, text))
 
 
-def test_the_reader_does_not_wait_for_torch():
-    check = "import sys, proxlab.io.tables; sys.exit('torch' in sys.modules)"
+def test_the_reader_does_not_wait_for_the_libraries_of_other_files():
+    check = "import sys, proxlab.io.tables; assert not {'torch', 'nibabel', 'isal'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
@@ -210,6 +224,14 @@ FRAMES = np.arange(40)
 )
 def test_clocks_are_no_series(name, clock):
     assert series_columns(beside(name, clock), 0.735, "it").tolist() == [1, 2]
+
+
+def test_a_clock_needs_neither_a_known_name_nor_the_first_place():
+    table = beside("Nr", FRAMES).assign(Zeit=300 + 2.0 * FRAMES, ramp=1000 + 0.1 * FRAMES)
+    assert series_columns(table, 2, "it").tolist() == [1, 2, 4]
+    table.insert(1, "Dauer", 0.8 * FRAMES)
+    with pytest.raises(InputError, match=r"Dauer.* contradicts"):
+        series_columns(table, 2, "it")
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,11 @@ ROUNDING = 2e-3
 
 def series_columns(table: pd.DataFrame, tr: float, name: str) -> np.ndarray:
     """The positions of the columns to deconvolve: numbers, other than times and indexes."""
-    if table.index.name is not None and is_clock(index := table.index.to_series()):
+    if table.index.name is not None and _is_clock(index := table.index.to_series(), tr):
         _require_agreement(index, tr, name)
-    positions = []
+    positions: list[int] = []
     for position, (_, column) in enumerate(table.items()):
-        if is_clock(column, first=position == 0):
+        if _is_clock(column, tr, leading=not positions):
             _require_agreement(column, tr, name)
         elif pd.api.types.is_numeric_dtype(column) and not _restates(column, tr):
             positions.append(position)
@@ -36,8 +36,11 @@ def series_columns(table: pd.DataFrame, tr: float, name: str) -> np.ndarray:
     return np.array(positions)
 
 
-def is_clock(column: pd.Series, first: bool = False) -> bool:
-    """A time or an index: a rising column named as one, or a `first` one that rises evenly from near 0."""
+def _is_clock(column: pd.Series, tr: float, leading: bool = False) -> bool:
+    """A time or an index: a column that rises and is named as one, or rises evenly by the TR.
+
+    One that is `leading`, with no series to its left, may also rise evenly by any step from near 0.
+    """
     if not pd.api.types.is_numeric_dtype(column):
         return False
     if column.name == "" or _words(column) & (TIMES | COUNTERS | SECONDS_IN.keys()):
@@ -45,7 +48,12 @@ def is_clock(column: pd.Series, first: bool = False) -> bool:
         steps = np.diff(values[np.isfinite(values)])
         if len(steps) and (steps > 0).mean() >= MOSTLY:
             return True
-    return first and rises_evenly(column) and 0 <= column.iloc[0] <= column.iloc[-1] / 2
+    if not rises_evenly(column):
+        return False
+    first, last = column.iloc[0], column.iloc[-1]
+    step = (last - first) / (len(column) - 1)
+    by_tr = any(math.isclose(step * SECONDS_IN[unit], tr, rel_tol=ROUNDING) for unit in ("s", "ms"))
+    return by_tr or (leading and 0 <= first <= last / 2)
 
 
 def _require_agreement(clock: pd.Series, tr: float, name: str) -> None:

@@ -8,9 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from isal import isal_zlib
-from nibabel.spatialimages import HeaderDataError
-
 from proxlab.errors import InputError
 
 
@@ -34,24 +31,20 @@ class Member:
 
 File = Path | Member
 
-DAMAGE: Any = (
-    OSError,
-    EOFError,
-    ValueError,
-    HeaderDataError,
-    zipfile.BadZipFile,
-    zlib.error,
-    isal_zlib.error,
-)
-
 
 @contextmanager
-def reading(name: object) -> Iterator[None]:
-    """Name the file in whatever its readers raise."""
+def reading(name: object, *own_errors: type[Exception]) -> Iterator[None]:
+    """Name the file in what its readers raise: the usual errors, and those that are one format's own."""
     try:
         yield
     except InputError:
         raise
-    except DAMAGE as error:
+    except (*_usual_errors(), *own_errors) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} is truncated, damaged or unreadable ({cause})") from error
+
+
+def _usual_errors() -> tuple[Any, ...]:
+    from isal import isal_zlib  # only once a read has failed: most files need no isal
+
+    return OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, isal_zlib.error

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 from isal import igzip
 from nibabel import Cifti2Image, Nifti1Image, Nifti2Image
+from nibabel.cifti2 import Cifti2HeaderError
+from nibabel.spatialimages import HeaderDataError
 
 from proxlab.errors import InputError, require
 from proxlab.io.files import File, reading
@@ -27,7 +30,7 @@ def opened(file: File, verify: bool = True) -> Iterator[Any]:
 @contextmanager
 def opened_stream(stream: Any, name: str, verify: bool = True) -> Iterator[Any]:
     """As `opened`, for the bytes of a file called `name`."""
-    with reading(name):
+    with reading(name, HeaderDataError, Cifti2HeaderError, ExpatError):
         if name.lower().endswith(".gz"):
             stream = igzip.open(stream)
         start = stream.read(LONGEST_HEADER)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from proxlab.errors import InputError, require
 from proxlab.io.files import reading
 
-MISSING = ["", "n/a", "N/A", "na", "NA", "nan", "NaN", "NAN", "#N/A", "null", "NULL", "none", "None"]
+MISSING = ["", "n/a", "N/A", "#N/A", "na", "NA", "<NA>", "null", "NULL", "none", "None"]
+MISSING += ["nan", "NaN", "NAN", "-nan", "-NaN"]
 SEPARATORS = "\t;, "
 SHAPE = "a table has one header row at most"
 NUMBER = re.compile(r"[+-]?(inf|infinity|[.,]?\d[\d.,]*(e[+-]?\d+)?)", re.IGNORECASE)
-SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
-"""Such as #DIV/0!. They begin like comments, but stand for values."""
+FAULTY_VALUE = re.compile(r"#N/A|#[A-Z/0]+[!?]|[-?.]{1,2}")
+"""Such as a spreadsheet's #DIV/0!, or a dash. They stand for values, and are neither comments nor names."""
 
 
 class Line(NamedTuple):
@@ -46,7 +47,7 @@ def read_lines(path: Path) -> list[Line]:
     require("\0" not in text, not_utf8)
     texts = text.replace("−", "-").replace("\N{NO-BREAK SPACE}", " ").split("\n")
     lines = (Line(number, text.strip(" ")) for number, text in enumerate(texts, 1))
-    return [line for line in lines if not line.text.startswith("#") or SPREADSHEET_ERROR.match(line.text)]
+    return [line for line in lines if not line.text.startswith("#") or FAULTY_VALUE.match(line.text)]
 
 
 def separator_of(row: Line) -> str:
@@ -71,7 +72,7 @@ def split_header(lines: list[Line], sample: Line, separator: str) -> tuple[Line 
         if _is_title(cells, example):
             require(header is None, f"line {line.number} stands between the header and the values; {SHAPE}")
             continue
-        if header and header.number + 1 == line.number and len(header.cells(separator)) == len(cells):
+        if header and _is_second_header(header, line, separator):
             raise InputError(f"line {line.number}, column 1 holds {cells[0][:40]!r}, not a number; {SHAPE}")
         header = line
     return header, []
@@ -85,9 +86,16 @@ def _holds_values(cells: list[str], example: list[str]) -> bool:
     """A row with a fraction in it is never a header: a word beside it is a faulty value, to be reported."""
     above_numbers = [cell for cell, below in zip(cells, example, strict=False) if not is_word(below)]
     fraction = any(NUMBER.fullmatch(cell) and not cell.isdigit() for cell in above_numbers)
-    if any(is_word(cell) and not SPREADSHEET_ERROR.fullmatch(cell) for cell in above_numbers):
+    if any(is_word(cell) and not FAULTY_VALUE.fullmatch(cell) for cell in above_numbers):
         return fraction and len(cells) == len(example)
     return any(above_numbers) or not any(cells)
+
+
+def _is_second_header(header: Line, line: Line, separator: str) -> bool:
+    """A row of units or of faulty values. In a single column, several words above a name are its title."""
+    above = header.cells(separator)
+    titled = len(above) == 1 and " " in above[0] and line.text.lstrip('"')[:1].isalpha()
+    return header.number + 1 == line.number and len(above) == len(line.cells(separator)) and not titled
 
 
 def _is_title(cells: list[str], example: list[str]) -> bool:

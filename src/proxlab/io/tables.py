@@ -19,6 +19,10 @@ from proxlab.io.table_lines import MISSING, NUMBER, SHAPE, Line, read_lines, sep
 DECIMAL_MARKS = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
 WITH_DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
+IN_GROUPS = re.compile(r"[+-]?([1-9]\d{0,2})([,. ])\d{3}(\2\d{3})*([.,]\d+)?")
+"""Such as 1,234.5, 1.234,5 and 1 234.5."""
+LABEL = re.compile(r"-?\d+(\.0)?")
+"""A region's number, also as it is written from an atlas of floats."""
 REMARK = re.compile(r"[^\W\d]|\d+:\d\d|\d+[/.-]\d+[/.-]\d")
 """How a word, a time of day or a date begins. Other text, such as 12%, was meant as a number."""
 BRIGHTEST = 3
@@ -98,12 +102,14 @@ def _table(
         names, *body = body
     require(body, "it holds column names but no rows")
 
-    if decimal is None and separator == "," and not (names and len(names.cells(",")) == 2):
-        _refuse_commas_of_either_kind(body)
+    # The comma in a name such as "Signal, raw" does not show that there are two columns.
+    several_names = names and len(names.cells(separator)) > 1 and ", " not in names.text
+    if decimal is None and not several_names:
+        _refuse_what_may_be_one_column(body, separator)
     table = _values(body, separator, decimal or _decimal_mark(body, separator))
     require(table.select_dtypes("number").shape[1], "it holds no rows of numbers")
     undecided = header is None and not names and not plain_list and rows != len(table)
-    if undecided and _numbers_are_names(body[0], separator, table, rows):
+    if undecided and _numbers_are_names(body, separator, table, rows):
         names, *body = body
         table = table[1:].reset_index(drop=True)
     if not plain_list and rows != len(table):
@@ -115,14 +121,25 @@ def _table(
     return table.loc[:, ~spare]
 
 
-def _refuse_commas_of_either_kind(body: list[Line]) -> None:
-    with_comma = [line for line in body if "," in line.text]
-    one_column = all(WITH_DECIMAL_COMMA.fullmatch(line.text) or line.text in MISSING for line in body)
-    if with_comma and one_column:
+def _refuse_what_may_be_one_column(body: list[Line], separator: str) -> None:
+    """The separator may instead mark the decimals or thousands of one number a line."""
+    divided = [line for line in body if separator in line.text]
+    if not divided:
+        return
+    readings = f"line {divided[0].number}, {divided[0].text}, may be one number or two"
+    if all(WITH_DECIMAL_COMMA.fullmatch(line.text) or line.text in MISSING for line in body):
         raise AmbiguityError(
-            f"line {with_comma[0].number}, {with_comma[0].text}, may be one number or two",
+            readings,
             "set decimal=comma for one, or decimal=point for two",
             "write decimal points, or name each column in a header",
+        )
+    grouped = [IN_GROUPS.fullmatch(line.text) for line in divided]
+    # Thousands repeat from row to row, where a first column of times or indexes would not.
+    if all(grouped) and len({number[1] for number in grouped if number}) < len(divided) / 2:
+        raise AmbiguityError(
+            readings,
+            "save it without thousands marks, or set decimal=point for two",
+            "save it without thousands marks, or name each column in a header",
         )
 
 
@@ -192,34 +209,46 @@ def _require_remarks(cells: pd.Series, body: list[Line], decimal: str) -> None:
         )
 
 
-def _numbers_are_names(first: Line, separator: str, table: pd.DataFrame, rows: int | None) -> bool:
-    """Whether a first row of distinct whole numbers is labels, such as an atlas's or pandas' 0, 1, 2, …"""
-    cells = first.cells(separator)
+def _numbers_are_names(body: list[Line], separator: str, table: pd.DataFrame, rows: int | None) -> bool:
+    """Whether a first row of whole numbers is labels, such as an atlas's or pandas' 0, 1, 2, …"""
+    first, cells = body[0], body[0].cells(separator)
     values = table.loc[:, list(map(bool, cells))].select_dtypes("number")
     labels = [cells[column] for column in values]
-    if len(table) < 2 or not labels or not all(map(str.isdecimal, labels)) or len(set(labels)) < len(labels):
+    all_alike = len(labels) > 1 and len(set(labels)) == 1
+    if len(table) < 2 or not labels or all_alike or not all(map(LABEL.fullmatch, labels)):
         return False
     if rows is not None:
         return rows == len(table) - 1
     if not cells[0] and _counts(table.iloc[1:, 0].to_numpy()):
         return True  # they stand beside the empty cell above a row index
+    if all(f'"{label}"' in first.text for label in labels) and '"' not in body[1].text:
+        return True  # R quotes names, but not numbers
 
     top, below = values.iloc[0], values[1:]
     level = below.median()
     in_range = (top - level).abs() <= 2 * (below.max() - below.min())
     may_be_values = in_range | (top / level).between(1 / BRIGHTEST, BRIGHTEST)
-    above_fractions = bool((below % 1 > 0).any(axis=None))
-    consecutive = len(top) > 2 and bool((np.diff(top) == 1).all())
+    written_as_labels = all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels)
+    unlike_the_rest = written_as_labels and bool((below % 1 > 0).any(axis=None))
     numbered = len(top) > 1 and _counts(top.to_numpy()) and not rises_evenly(values.iloc[:, 0])
-    if above_fractions and (numbered or may_be_values.mean() < 0.5):
+    if unlike_the_rest and (numbered or may_be_values.mean() < 0.5):
         return True
-    if not above_fractions and may_be_values.all() and not consecutive:
+    if not unlike_the_rest and may_be_values.all() and not _first_row_is_in_order(values.to_numpy(), labels):
         return False
     raise AmbiguityError(
         f"the whole numbers in line {first.number} may be a header or the first values",
         "set header=true or header=false",
         "name the columns with words, in a header of their own",
     )
+
+
+def _first_row_is_in_order(values: np.ndarray, labels: list[str]) -> bool:
+    """As labels are, while most other rows are not. One or two columns show that only by counting."""
+    steps = np.diff(values)
+    if len(labels) < 3:
+        return labels == ["0"] or steps[0].tolist() == [1]
+    rising = steps.min(axis=1) > 0
+    return bool((steps[0] == 1).all() or (rising[0] and rising[1:].mean() < 0.5))
 
 
 def _refuse_empty_rows(lines: list[Line], header: Line | None, body: list[Line], table: pd.DataFrame) -> None:
@@ -229,6 +258,8 @@ def _refuse_empty_rows(lines: list[Line], header: Line | None, body: list[Line],
     double_spaced = len(numbers) > 2 and all(after - before > 1 for before, after in pairwise(numbers))
     if double_spaced or (not one_column and rises_evenly(table.iloc[:, 0])):
         return
+    if one_column and not header and numbers[0] == 2 and lines[0] == Line(1, ""):
+        numbers[0] = 0  # the first value may be the missing one
     for line in lines:
         # Only in a single column does a spreadsheet save an empty cell as a blank line.
         if line.empty and (line.text or one_column) and numbers[0] < line.number < numbers[-1]:
@@ -254,7 +285,7 @@ def rises_evenly(column: pd.Series) -> bool:
     if len(column) < 3 or not pd.api.types.is_numeric_dtype(column):
         return False
     steps = np.diff(column.to_numpy(float, na_value=np.nan))
-    return bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0))
+    return bool(steps[0] > 0 and (np.abs(steps - steps[0]) <= 0.02 * steps[0]).all())
 
 
 def _counts(values: np.ndarray) -> bool:
