@@ -4,7 +4,7 @@ import io
 import tarfile
 from pathlib import PurePath
 
-import gdcm
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from pydicom import Dataset, uid
+from pydicom import Dataset, encaps, uid
 
 from proxlab.data.ct_files import read_slices
 from proxlab.data.ct_images import CTImages
@@ -100,6 +100,8 @@ def test_stored_values_with_padding_are_not_taken_for_hounsfield_units(chest):
         (-20, 400, 0),
         (0, 80, 0),
         (-1000, 150, 0),
+        (-1000, 1000, 0),
+        (-1000, 2000, 0),
         (-600, 3000, 0),
         (-200, 300, 32768),
         (-1024, 3071, 9000),
@@ -111,6 +113,16 @@ def test_windows_and_unknown_offsets_are_refused_until_told(chest, name, low, hi
     with pytest.raises(InputError, match=rf"{name} holds .* data\.hounsfield_offset"):
         image_of(name, values)
     np.testing.assert_allclose(image_of(name, values, offset), image_of("a.dcm", windowed), atol=1e-6)
+
+
+@pytest.mark.parametrize("limit", [1000, 1024])
+def test_a_window_that_cuts_two_pixels_of_a_large_slice_is_refused(chest, limit):
+    large = chest.repeat(4, 0).repeat(4, 1).clip(min=-limit)
+    large[large >= limit] = 0
+    assert image_of("a.tif", large).shape == (362, 362)
+    large[256, 256:258] = limit
+    with pytest.raises(InputError, match="bone cut off"):
+        image_of("a.tif", large)
 
 
 @pytest.mark.parametrize(("peak", "dtype"), [(1, "f4"), (255, "u1"), (65535, "u2")])
@@ -133,23 +145,26 @@ def test_enhanced_ct_has_a_rescale_for_each_frame(chest):
         )
 
 
-@pytest.mark.parametrize("syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless"])
-def test_compressed_dicom(chest, tmp_path, syntax):
-    put(tmp_path, "plain", dicom(chest))
-    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-    reader.SetFileName(str(tmp_path / "plain"))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(tmp_path / "packed"))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write() and pydicom.dcmread(tmp_path / "packed").file_meta.TransferSyntaxUID.is_compressed
-    packed = read_slices(PurePath("a"), (tmp_path / "packed").read_bytes())
-    np.testing.assert_array_equal(packed.images[0], image_of("a.dcm", chest))
+ENCODERS = {
+    uid.JPEGLosslessSV1: lambda stored, bits: imagecodecs.ljpeg_encode(stored, bitspersample=bits),
+    uid.JPEGLSLossless: lambda stored, bits: imagecodecs.jpegls_encode(stored),
+    uid.JPEG2000Lossless: lambda stored, bits: imagecodecs.jpeg2k_encode(stored, codecformat="j2k"),
+}
+
+
+@pytest.mark.parametrize(
+    ("syntax", "bits"), [*((syntax, 16) for syntax in ENCODERS), (uid.JPEGLosslessSV1, 13)]
+)
+def test_compressed_dicom(chest, syntax, bits):
+    scan = pydicom.dcmread(io.BytesIO(dicom(chest, RescaleIntercept=0, BitsStored=bits, HighBit=bits - 1)))
+    # The values are signed, and JPEG keeps their bits alone.
+    scan.PixelData = encaps.encapsulate([bytes(ENCODERS[syntax](chest.view("u2") & (2**bits - 1), bits))])
+    scan.file_meta.TransferSyntaxUID = syntax
+    scan.save_as(packed := io.BytesIO())
+    (image,) = read_slices(PurePath("a"), packed.getvalue()).images
+    np.testing.assert_array_equal(image, image_of("a.dcm", chest))
     with pytest.raises(InputError, match="truncated"), pytest.warns(UserWarning, match="End of file"):
-        read_slices(PurePath("a"), (tmp_path / "packed").read_bytes()[:-500])
+        read_slices(PurePath("a"), packed.getvalue()[:-500])
 
 
 def test_what_is_no_slice_is_skipped_and_counted(chest, tmp_path):
@@ -241,16 +256,26 @@ def test_one_study_under_one_id_is_one_patient(chest, tmp_path):
         "00000{number}_0{part}_01/109.png",
         "ses-{part}/sub-{name}_ct.nii",
         "{name}_series{part}.tif",
+        "{name}_{part}.nii",
+        "study1_P0{number}_{part}.nii",
+        "S0{number}R{part}.nii",
+        "timepoint{part}/{name}.nii",
+        "{dose}_dose/L0{number}/1.png",
     ],
 )
 def test_names_tie_a_patients_files_together(layout):
     paths = [
-        PurePath(layout.format(name=name, number=number, part=part))
+        PurePath(layout.format(name=name, number=number, part=part, dose=dose))
         for number, name in enumerate(["ann", "bob", "cy"], 1)
-        for part in (1, 2)
+        for part, dose in ((1, "full"), (2, "low"))
     ]
     patients = patients_of([Origin(p, "nifti" if ".nii" in p.name else "picture") for p in paths], None, True)
     assert patients[::2] == patients[1::2] and len(set(patients)) == 3
+
+
+def test_numbered_scans_of_a_few_organs_are_each_a_patient():
+    paths = [PurePath(f"{organ}_{number}.nii") for organ in ("lung", "liver", "colon") for number in range(9)]
+    assert len(set(patients_of([Origin(path, "nifti") for path in paths], None, True))) == len(paths)
 
 
 def test_a_converted_copy_is_its_patients_and_is_excluded_with_them(chest, tmp_path):

@@ -198,6 +198,8 @@ BIDS, HCP = "sub-{0}/func/sub-{0}_task-x", "10030{0}/MNINonLinear/Results/rfMRI_
             f"{HCP}_hp2000_clean",
             [HCP, f"{HCP}_hp2000", "10030{0}/unprocessed/10030{0}_3T_rfMRI_REST1_LR", "10030{0}/T1w/data"],
         ),
+        ("s{0}/filtered_func_data", ["s{0}/prefiltered_func_data", "s{0}/stats/threshac1"]),
+        (f"{BIDS}_desc-optcom_bold", [f"{BIDS}_desc-optcomRejected_bold", f"{BIDS}_echo-1_bold"]),
         ("s{0}/swrarun1", ["s{0}/run1", "s{0}/arun1"]),
         ("preprocessed/s{0}/run1_mcf", ["raw/s{0}/run01"]),
     ],

@@ -17,6 +17,7 @@ FEAT_SERIES = re.compile(r"(filtered|denoised)_func_data(_clean|_nonaggr|_aggr)?
 FEAT_INPUT = re.compile(r'^set feat_files\(1\) "(.+)"', re.MULTILINE)
 NOT_BOLD = re.compile(
     r"melodic|res4d|(var)?cope\d*|[zt]stat\d*|betas?|resid(uals?)?|errts|fitts|stage[23]"  # results of a fit
+    r"|threshac1|prefiltered|(optcom)?rejected"  # FEAT's working files, and the noise that tedana removed
     r"|activity|innovation|fitted|detections"  # ours
     r"|sbref|phase|ph|fieldmap|spinechofieldmap|fmap|topup|dwi|dti|diffusion|p?c?asl|pet|atlas|probseg"
 )

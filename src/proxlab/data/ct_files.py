@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import lzma
 import re
 import tarfile
 import zipfile
@@ -52,7 +53,7 @@ def files_under(path: Path) -> Iterator[tuple[PurePath, bytes]]:
         if not file.is_file():
             continue
         name = file.relative_to(path if path.is_dir() else path.parent)
-        try:
+        with reading(file, tarfile.TarError, lzma.LZMAError):
             if file.name.lower().endswith(ARCHIVES):
                 with tarfile.open(file) as tar:
                     for member in tar:
@@ -66,8 +67,6 @@ def files_under(path: Path) -> Iterator[tuple[PurePath, bytes]]:
                 with file.open("rb") as stream:
                     start = stream.read(132)  # a stray file may be huge
                     yield name, start + stream.read() if _kind(name, start) else start
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-            raise InputError(f"the archive {file} is damaged: {error}") from error
 
 
 def read_slices(name: PurePath, content: bytes, offset: Any = None) -> Slices | None:
@@ -138,7 +137,7 @@ def _scaled(origin: Origin, images: list[np.ndarray], given: Any, in_colour: boo
     if drawn and named_labels:
         return Slices(origin, [], LABELS)
     other_kind = dicom.RENDERINGS if in_colour or _is_named(origin.path, VIEW_WORD) else ""
-    offset = hounsfield_offset(sample, origin.path, given)
+    offset = hounsfield_offset(images, sample, origin.path, given)
     # The user's offset is for the scans, not for the label maps or screen saves beside them.
     if (offset is None or given is not None) and sample.min() >= 0 and (drawn or named_labels):
         other_kind = LABELS

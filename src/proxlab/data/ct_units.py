@@ -12,8 +12,10 @@ AIR, SOFT_TISSUE, BONE = (-1100, -800), (-150, 150), (500, 800)
 """In Hounsfield units."""
 BELOW_TISSUE = -500
 """No tissue but lung is this low, so an image that stays above it has lost its air to a window."""
-DENSE_BONE = 1500
-"""A window that ends below this flattens ordinary bone."""
+SCANNER_CEILING = 2900
+"""Scanners that store 12 bits saturate near 3000 HU. Values cut off below this were cut by a window."""
+WIDEST_WINDOW = 1500
+"""Of those that leave out air."""
 PRESENT = 0.01
 """The share of an image from which a material counts as present."""
 PILE, LARGEST_GAP = 3, 100
@@ -30,12 +32,14 @@ def sample_of(images: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([image.ravel("K")[::stride] for image in images])
 
 
-def hounsfield_offset(sample: np.ndarray, name: object, given: Any = None) -> float | None:
+def hounsfield_offset(
+    images: list[np.ndarray], sample: np.ndarray, name: object, given: Any = None
+) -> float | None:
     """The value of water; or None for values in proportion to attenuation. `given` is the user's word."""
     if given is not None:
         return None if given == "none" else given
-    low, high = float(sample.min()), float(sample.max())
-    if low == high:
+    low, high = float(sample.min()), max(float(image.max()) for image in images)
+    if low == sample.max():
         return None
     unpadded = sample[sample > low]  # the lowest value may be padding, or else the air itself
     offset = _offset_showing_a_body(unpadded, unpadded)
@@ -54,17 +58,21 @@ def hounsfield_offset(sample: np.ndarray, name: object, given: Any = None) -> fl
         )
 
     piled_at_low = _share(sample, (low, low)) > 5 * PRESENT
+    measured = len(np.unique(sample)) > FEW_LEVELS
     if offset is not None:
-        if high - offset < DENSE_BONE and _is_cut_off(sample):
+        floor, ceiling = low - offset, high - offset
+        chosen_ends = floor == -ceiling or floor % 100 == ceiling % 100 == 0
+        if measured and ceiling < SCANNER_CEILING and _is_cut_off(images, high, chosen_ends):
             raise doubt("with bone cut off as by a window")
-        if low - offset > AIR[1] and piled_at_low and len(np.unique(sample)) > FEW_LEVELS:
+        if measured and floor > AIR[1] and piled_at_low:
             raise doubt("with air cut off as by a window")
         return offset
     # The noise of a reconstruction reaches a little below 0, but neither far nor to one value.
     if np.quantile(sample, 0.01) < -0.1 * high or (low < -0.01 * high and piled_at_low):
         raise doubt("as if windowed or centred")
     # A window that was rescaled to 255 is an ordinary picture; one from 0 to 80 still has the look of HU.
-    if FEW_LEVELS < high < DENSE_BONE and high != 255 and piled_at_low and _is_cut_off(sample):
+    like_a_window = measured and FEW_LEVELS < high < WIDEST_WINDOW and high != 255
+    if like_a_window and piled_at_low and _is_cut_off(images, high):
         raise doubt("cut off at both ends as by a window")
     if high > 255 and low > 0.2 * high:
         raise doubt("as if shifted by an unknown offset")
@@ -95,12 +103,17 @@ def _offset_showing_a_body(sample: np.ndarray, unpadded: np.ndarray) -> int | No
     return None
 
 
-def _is_cut_off(sample: np.ndarray) -> bool:
-    """Whether values run up to the highest one and pile up there, rather than thin out towards it."""
-    levels, counts = np.unique(sample, return_counts=True)
-    if len(levels) <= FEW_LEVELS or levels[-1] >= levels[-2] + LARGEST_GAP:
-        return False
-    return bool(counts[-1] > PILE * counts[-10:-1].max())
+def _is_cut_off(images: list[np.ndarray], high: float, chosen_ends: bool = False) -> bool:
+    """Whether values run up to the highest one and pile up there, rather than thin out towards it.
+
+    Every pixel counts, since a wide window cuts few. Where the range has `chosen_ends`, such as
+    -1000 and 1000, two pixels are a pile.
+    """
+    brightest = np.concatenate([image[image > high - LARGEST_GAP] for image in images])
+    _, counts = np.unique(brightest, return_counts=True)
+    if len(counts) == 1:
+        return False  # a phantom's insert of one density
+    return bool(counts[-1] > (1 if chosen_ends else PILE * counts[-10:-1].max()))
 
 
 def _share(sample: np.ndarray, band: tuple[float, float]) -> float:

@@ -10,7 +10,8 @@ from proxlab.data.regression import VALIDATION_EVERY
 BIDS_LABEL = re.compile(r"(?<![a-z])sub-([a-z0-9]+)", re.IGNORECASE)
 LABEL = re.compile(r"(?<![a-z])(?:sub|subj|subject|pat|patient|participant|case)[-_ ]?(\d+)", re.IGNORECASE)
 VISIT = re.compile(
-    r"(?:^|[-_ .])(?:(?:ses|sess|session|visit|run|series|slice|day)[-_ ]?\d+|(?:ses|task)-[a-z0-9]+"
+    r"(?:^|[-_ .])(?:(?:ses|task)-[a-z0-9]+|(?:full|normal|low|quarter)[-_ ]?dose"
+    r"|(?:ses|sess|session|visit|run|series|slice|kernel|timepoint|tp|wave|day|week|month|year)[-_ ]?\d+"
     r"|(?:rest|task|pre|post|baseline|followup|arterial|venous)\d*(?![a-z]))",
     re.IGNORECASE,
 )
@@ -44,16 +45,13 @@ def owners(paths: Sequence[PurePath]) -> list[tuple[str, bool]]:
     """
     folders = [_personal_folders(path) for path in paths]
     # A folder that holds every file tells nobody apart.
-    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
+    shared = len(_shared_start(folders))
     found = []
     for path, own in zip(paths, folders, strict=True):
         name = label_in(path) or next(iter(own[shared:]), "")
         found.append((name or _without_visit(path.name), bool(name)))
-    # P01_left and P01_right are one person's; but a number that all the names share is nobody's.
-    leads = [re.sub(r"^(\D*\d+)[-_ ].*", r"\1", name) for name, _ in found]
-    if len(set(leads)) > 1:
-        return [(lead, by_folder) for lead, (_, by_folder) in zip(leads, found, strict=True)]
-    return found
+    people = _personal_starts([name for name, _ in found])
+    return [(person, by_folder) for person, (_, by_folder) in zip(people, found, strict=True)]
 
 
 def label_in(path: PurePath) -> str:
@@ -80,6 +78,23 @@ def natural_order(name: object) -> list[int | str]:
 
 def words_of(name: str) -> set[str]:
     return set(re.findall(r"[a-z0-9]+", ENDING.sub("", name).lower()))
+
+
+def _personal_starts(names: list[str]) -> list[str]:
+    """The part of each name that is the person's: P01 of P01_left and P01R2, and ann of ann_1."""
+    # What all the names start with, such as study1_, tells nobody apart.
+    shared = "".join(_shared_start([re.findall(r"[^-_ ]*[-_ ]", name) for name in names]))
+    rests = [name.removeprefix(shared) for name in names]
+    numbered = [re.sub(r"^(\D*\d+)(?:[-_ ].*|(?:r|run)\d+)$", r"\1", rest, flags=re.I) for rest in rests]
+    worded = [re.sub(r"^(\D+?)[-_ ][a-z]*\d+$", r"\1", name, flags=re.I) for name in numbered]
+    # Many words with a few numbers each are people; a few, as in lung_1 to lung_60, are kinds of scan.
+    words = len(set(worded))
+    are_people = words > 2 and words**2 >= len(set(numbered))
+    return [shared + name for name in (worded if are_people else numbered)]
+
+
+def _shared_start(lists: list[list[str]]) -> list[str]:
+    return [level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*lists, strict=False))]
 
 
 def _personal_folders(path: PurePath) -> list[str]:

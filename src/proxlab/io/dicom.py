@@ -7,6 +7,9 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from proxlab.errors import require
+from proxlab.io import dicom_jpeg
+
+dicom_jpeg.register()
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 RENDERED = re.compile(
