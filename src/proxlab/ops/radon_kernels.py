@@ -12,7 +12,7 @@ from numba import prange
 from torch import Tensor
 
 from proxlab.ops.jit import jit
-from proxlab.ops.radon import Radon
+from proxlab.ops.radon_strips import Strips
 from proxlab.ops.threads import threads_for
 
 FAST = {"nsz", "arcp", "contract", "nnan", "ninf"}
@@ -21,7 +21,7 @@ _one_at_a_time = threading.Lock()
 """Training on a GPU projects from two threads, and numba without OpenMP would abort the process."""
 
 
-def project(radon: Radon, u: Tensor) -> Tensor:
+def project(radon: Strips, u: Tensor) -> Tensor:
     shadows, margin, turned = _geometry(radon)
     padded = u.new_zeros(len(u), radon.views, radon.bins + 2 * margin)
     images = torch.stack([u, u.mT]).numpy()
@@ -30,7 +30,7 @@ def project(radon: Radon, u: Tensor) -> Tensor:
     return padded[..., margin:-margin] / radon.bin_width
 
 
-def back_project(radon: Radon, r: Tensor) -> Tensor:
+def back_project(radon: Strips, r: Tensor) -> Tensor:
     shadows, margin, turned = _geometry(radon)
     padded = torch.nn.functional.pad(r / radon.bin_width, (margin, margin)).contiguous()
     images = r.new_zeros(2, len(r), radon.size, radon.size)
@@ -41,11 +41,11 @@ def back_project(radon: Radon, r: Tensor) -> Tensor:
     return images[0] + images[1].mT
 
 
-def _threads(radon: Radon, parts: int) -> int:
+def _threads(radon: Strips, parts: int) -> int:
     return threads_for(parts, radon.size**2 * radon.views)
 
 
-def _geometry(radon: Radon) -> tuple[np.ndarray, int, np.ndarray]:
+def _geometry(radon: Strips) -> tuple[np.ndarray, int, np.ndarray]:
     """For each view: where the first pixel's shadow starts, and its shift from row to row and along a row.
 
     Some views see the image transposed, so that neighbours in a row seldom write to the same bin.

@@ -2,13 +2,11 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from proxlab.ops.radon import Radon
+from proxlab.ops.radon_strips import Strips
 
 CPU_BLOCK_BYTES, DEVICE_BLOCK_BYTES = 2**24, 2**30
 """The working memory for one block of views. A GPU needs large blocks, or it waits for Python."""
@@ -16,7 +14,7 @@ BYTES_AN_ENTRY = 64
 """About what `footprints` holds at its peak for each entry that it returns."""
 
 
-def footprints(radon: "Radon", views: slice) -> tuple[Tensor, Tensor]:
+def footprints(radon: Strips, views: slice) -> tuple[Tensor, Tensor]:
     """For each pixel, the rays of `views` that it may touch and its entries there: (pixels, views·taps)."""
     angles = radon.angles[views]
     cos, sin = angles.cos() / radon.bin_width, angles.sin() / radon.bin_width
@@ -41,7 +39,7 @@ def _share_before(t: Tensor, wide: Tensor, narrow: Tensor) -> Tensor:
     return ((rising**2 - falling**2) / (2 * narrow).clamp(min=1e-12) + level + falling) / wide
 
 
-def sparse_matrices(radon: "Radon", dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def sparse_matrices(radon: Strips, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """A and Aᵀ in compressed rows."""
     rays, entries = footprints(radon, slice(None))
     kept = entries > 0
@@ -63,7 +61,7 @@ def sparse_matrices(radon: "Radon", dtype: torch.dtype) -> tuple[Tensor, Tensor]
     )
 
 
-def view_blocks(radon: "Radon", bytes_beside: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
+def view_blocks(radon: Strips, bytes_beside: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Blocks of views with their footprints, each leaving room for `bytes_beside` more for each entry."""
     room = CPU_BLOCK_BYTES if radon.angles.is_cpu else DEVICE_BLOCK_BYTES
     count = max(room // (radon.size**2 * radon.taps * (BYTES_AN_ENTRY + bytes_beside)), 1)
@@ -72,7 +70,7 @@ def view_blocks(radon: "Radon", bytes_beside: int = 0) -> Iterator[tuple[slice, 
         yield views, *footprints(radon, views)
 
 
-def project_in_blocks(radon: "Radon", u: Tensor) -> Tensor:
+def project_in_blocks(radon: Strips, u: Tensor) -> Tensor:
     sinograms = u.new_zeros(len(u), radon.views, radon.bins)
     for views, rays, entries in view_blocks(radon, len(u) * u.itemsize):
         shadows = u.flatten(1)[..., None] * entries.to(u)
@@ -80,7 +78,7 @@ def project_in_blocks(radon: "Radon", u: Tensor) -> Tensor:
     return sinograms
 
 
-def back_project_in_blocks(radon: "Radon", r: Tensor) -> Tensor:
+def back_project_in_blocks(radon: Strips, r: Tensor) -> Tensor:
     u = r.new_zeros(len(r), radon.size**2)
     for views, rays, entries in view_blocks(radon, len(r) * r.itemsize):
         u += r[:, views].flatten(1)[:, rays].mul_(entries).sum(-1)
