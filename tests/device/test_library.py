@@ -87,6 +87,17 @@ def test_solving_never_rounds_to_tf32_but_the_users_code_still_may(elsewhere, by
     assert elsewhere(tf32_in_a_shipped_model, by_steps) == (0, 1, {(True, True)})
 
 
+def test_a_callers_autocast_reaches_neither_a_model_nor_the_projector():
+    model = load("ellipses")
+    model.solver.depth = 3
+    radon = model.template.operator
+    u = torch.rand(1, radon.size, radon.size, generator=torch.Generator().manual_seed(0))
+    with torch.autocast("cpu"):
+        found = radon(u), model(radon(u))
+        assert torch.is_autocast_enabled("cpu")
+    torch.testing.assert_close(found, (radon(u), model(radon(u))), rtol=0, atol=0)
+
+
 CHOICES = {
     "none": lambda: None,
     "older switch": lambda: torch.set_float32_matmul_precision("medium"),

@@ -11,7 +11,7 @@ _records: list[set[str]] = []
 
 
 def send(tensor: Tensor, device: torch.device | str) -> Tensor:
-    """`tensor.to(device)`, except that a copy from the CPU does not wait for the device's queued work."""
+    """`tensor.to(device)`, except that torch does not wait for the device after a copy from the CPU."""
     return tensor.to(device, non_blocking=tensor.is_cpu)
 
 

@@ -1,7 +1,7 @@
 """Full float32 precision while solving.
 
 By default cuDNN rounds a convolution's inputs to TF32, which has 10 bits. That error is above the
-tolerance of a fixed-point iteration, which then never stops.
+tolerance of a fixed-point iteration, which then never stops. A caller's `torch.autocast` does the same.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ SWITCHES: tuple[Any, ...] = (cudnn.conv, cudnn.rnn, cuda.matmul, mkldnn.conv, mk
 def full_precision() -> Iterator[None]:
     """Convolutions and matrix products keep every bit. The user's own settings come back afterwards."""
     with ExitStack() as afterwards:
+        for device_type in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            afterwards.enter_context(torch.autocast(device_type, enabled=False))
         for switch in SWITCHES:
             afterwards.callback(_restore, switch, switch.fp32_precision)
         # Reading an older switch raises once the user has set the newer ones, which then decide alone.

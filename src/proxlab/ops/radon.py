@@ -145,7 +145,9 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, radon: Radon, transposed: bool) -> Tensor:
         ctx.radon, ctx.transposed = radon, transposed
-        return radon.to(values.device)._multiply(values.detach(), transposed)
+        # Autocast would make the sparse product fail on a CPU, and round it to 16 bits on a GPU.
+        with torch.autocast(values.device.type, enabled=False):
+            return radon.to(values.device)._multiply(values.detach(), transposed)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

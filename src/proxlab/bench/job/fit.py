@@ -62,6 +62,7 @@ class Fit:
             self.trainer = Trainer(**options)
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise InputError(f"trainer: {error}") from error
+        _require_own_precision(self.trainer.precision, training)
         training.require_enough_budget(self.trainer)
         self.outcome: dict[str, int] = {}
 
@@ -88,6 +89,14 @@ def check_trainer(options: dict[str, Any]) -> None:
     several = options.get("devices") != 1 and not re.fullmatch(r"\[\d+\]", str(options.get("devices")))
     spawns = strategy.startswith("ddp_spawn") or (strategy == "auto" and not several)
     require(spawns, "use trainer=ddp for several devices: other strategies would repeat the whole command")
+
+
+def _require_own_precision(precision: str, training: Training) -> None:
+    """Lightning's other precisions would convert the weights, or round steps that need every bit."""
+    harmless = ["32-true"]  # the default, which converts nothing
+    if all(weights.dtype == torch.float64 for weights in training.parameters()):
+        harmless += ["64-true", "16-mixed", "bf16-mixed"]
+    require(precision in harmless, f"remove trainer.precision={precision}: this solver chooses its own")
 
 
 class Relay(Logger):

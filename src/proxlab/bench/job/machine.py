@@ -45,7 +45,14 @@ def choose_device(trainer: dict[str, Any]) -> torch.device:
     if accelerator == "cpu" or (accelerator == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     require(torch.cuda.is_available(), "trainer=gpu needs a CUDA device, and torch finds none")
-    return torch.device("cuda", devices[0] if isinstance(devices, list) else 0)
+    if not isinstance(devices, list):
+        return torch.device("cuda", 0)
+    visible = list(range(torch.cuda.device_count()))
+    require(
+        devices and all(index in visible for index in devices),
+        f"trainer.devices={devices} must choose among the visible GPUs, {visible}",
+    )
+    return torch.device("cuda", devices[0])
 
 
 def reset_peak_memory() -> None:
