@@ -37,6 +37,9 @@ paper: $(INSTALLED)
 figures: $(INSTALLED)
 	$(BIN)/proxlab-report runs=outputs overwrite=true
 
+# These tests expect the CPU, even on a machine where trainer=default would take a GPU.
+test test-oldest test-slurm: export CUDA_VISIBLE_DEVICES :=
+
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 

@@ -36,10 +36,11 @@ class TrainerWithStandIn(Trainer):
         super().__init__(**options)
 
 
-def prepare_process():
+def prepare_process(device):
     sys.path.insert(0, str(Path(__file__).parents[2]))  # to find the functions that tests send here
-    stand_in.register()
-    fit.Trainer = TrainerWithStandIn
+    if device == stand_in.NAME:
+        stand_in.register()
+        fit.Trainer = TrainerWithStandIn
     execute.redirect_output = lambda log: None
     # Two devices can be compared only if both train in float32.
     pool._has_bfloat16 = lambda device: False

@@ -10,6 +10,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.utils import backend_registration
 
 aten = torch.ops.aten
@@ -98,6 +99,7 @@ def compute(operation, *args, **kwargs):
 
     plain_args, plain_kwargs = unwrap(args), {key: unwrap(value) for key, value in kwargs.items()}
     refuse_mixing(kind, given, kwargs)
+    refuse_wrong_gradient(kind, args)
     counts["operations"] += 1
     counts["waits"] += waits(kind, given, args, kwargs)
     if kind in PRECISION and given[0].dtype == torch.float32:
@@ -114,6 +116,14 @@ def refuse_mixing(kind, tensors, kwargs):
         on_cpu = [tensor for tensor in on_cpu if tensor.is_floating_point()]
     if on_cpu and kind not in COPYING:
         raise RuntimeError(f"{kind} expected all tensors on the same device, but found {DEVICE} and cpu")
+
+
+def refuse_wrong_gradient(kind, args):
+    """CUDA gets this one wrong, silently: https://github.com/pytorch/pytorch/issues/188344."""
+    if kind is aten.avg_pool2d_backward:
+        _, images, _, _, padding, *_ = args
+        if any(padding) and suggest_memory_format(images) == torch.channels_last:
+            raise RuntimeError(f"{kind} on {DEVICE} is wrong with padding and channels last")
 
 
 def waits(kind, tensors, args, kwargs):
