@@ -1,12 +1,12 @@
 """A job's config as flat keys, and what makes the configs of different releases comparable.
 
-Resuming and reports both compare through `comparable`, so one entry in a table here serves both.
+Resuming and reports both compare configs through `comparable`.
 """
 
 from typing import Any
 
 MOVED: dict[str, str] = {}
-"""Each class or function that a `_target_` or a checkpoint names and that has moved, with its path today."""
+"""From old path to new, each class or function that has moved. Stored configs and checkpoints name them."""
 
 ADDED: dict[str, dict[str, Any]] = {
     "proxlab.solvers.dual_pgd.LPGDDual": {"start": "pinv"},
@@ -29,7 +29,7 @@ def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[st
 
 
 def comparable(settings: dict[str, Any]) -> dict[str, Any]:
-    """Flat `settings` with today's class names, and without the new keys that change nothing."""
+    """Flat `settings` with today's class names, and without `ADDED` keys that have their old value."""
     targets = {key: MOVED.get(str(name), name) for key, name in settings.items() if key.endswith("._target_")}
     as_before = dict(ADDED.get("", {}))
     for key, target in targets.items():

@@ -1,5 +1,7 @@
 """Run jobs: time them, trace them, write their files, log them.
 
-`sweep` hands each `spec.Job` to a worker. There a `supervisor` owns the job's `folder` and its `tracking`,
-while `job.execute` does the work in a `child` process that may die at any moment.
+One command is a launch, of one job or many (`spec`). `sweep` hands each job to a worker: this process, a
+joblib process or a cluster's node. There a `supervisor` starts a `child` process, in which `job.execute`
+does the work. The child may die at any moment, so the supervisor holds the lock on the job's `folder`,
+writes result.json and logs to wandb (`tracking`). The two talk through a `link`.
 """

@@ -20,15 +20,19 @@ from hydra.core.utils import env_override
 
 from proxlab.bench.link import PRELOAD, Link, redirect_output
 
+MAX_TEMP_PATH = 70
+"""Bytes. The server's socket lies under the temporary folder, and its whole path may have only 104."""
+
 
 def start_server(modules: Iterable[str]) -> None:
-    """Return at once; the server imports `modules` meanwhile."""
+    """Start the fork server and return at once. It imports `modules` in the background."""
     # A joblib worker names a start method of its own, which the children would not know.
     multiprocessing.set_start_method(None, force=True)
     multiprocessing.set_forkserver_preload(["proxlab.bench.job.preload"])
-    if len(os.fsencode(tempfile.gettempdir())) > 70:  # the server's socket may have a path of 104 bytes
+    if len(os.fsencode(tempfile.gettempdir())) > MAX_TEMP_PATH:
         tempfile.tempdir = "/tmp"
-    # The server inherits these, and so lives to report what a Ctrl-C or Slurm has done to its child.
+    # The server must ignore Ctrl-C and Slurm's signals, to live and report its child's exit code.
+    # It inherits that from us, so we ignore them too while it starts.
     ignored = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in ignored}
     try:
@@ -69,7 +73,7 @@ def run_child(supervisor: object, log: Path, *arguments: Any) -> int:
 
 
 def _keep_unread_logs(connection: Connection, supervisor: Any) -> None:
-    """A Ctrl-C can leave messages about epochs that are saved already, and so will not be repeated."""
+    """After Ctrl-C the pipe may still hold the metrics of saved epochs, which a resumed job skips."""
     os.set_blocking(connection.fileno(), False)
     with connection, suppress(EOFError, OSError, UnpicklingError):
         while True:
@@ -79,6 +83,7 @@ def _keep_unread_logs(connection: Connection, supervisor: Any) -> None:
 
 
 def _enter(connection: Connection, environment: dict[str, str], log: Path, arguments: tuple) -> None:
+    """The child's first code. Its environment and signal handlers are still those of the fork server."""
     os.environ.clear()
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -32,11 +32,11 @@ class RunFolder:
         self.record: dict[str, Any] = {}
         """The identity of the job that the folder holds, the launch that last ran it, and its wandb id."""
         self.private = True
-        """Whether the job is on patient data, as it may be until its process says otherwise."""
+        """Whether the job may be on patient data. It is taken to be until its data have loaded."""
         self._lock: ExitStack | None = None
 
     def claim(self, identity: dict[str, Any]) -> dict[str, Any] | None:
-        """Lock the folder for this job. Return its result if it has finished; else make way for a run."""
+        """Lock the folder. Return the job's result if it has finished; else get ready to run or resume it."""
         self._protect_inputs()
         self._require_room()
         self.lock()
@@ -77,7 +77,7 @@ class RunFolder:
             self._lock = None
 
     def expendable(self) -> bool:
-        """Whether it holds no run, or only one that failed with no training to resume."""
+        """Whether another job may take the folder: it holds no run, or a failed one with no weights."""
         present = {name for name in RUN_FILES if (self.path / name).exists()}
         failed = bool(self.record) and self.result().get("status") == "failed"
         config = self.record.get("identity", {}).get("config", {})
@@ -85,6 +85,7 @@ class RunFolder:
         return not present or (failed and not (trains and present & {MODEL, CHECKPOINT}))
 
     def begin(self, identity: dict[str, Any]) -> None:
+        """Record whose folder this is. An earlier attempt's result goes; its weights and logs stay."""
         wandb_id = self.record.get("wandb_id") or secrets.token_hex(6)
         self.record = {
             "identity": identity,
@@ -101,7 +102,7 @@ class RunFolder:
                 draft.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), "utf-8")
 
     def conclude(self, findings: dict[str, Any]) -> dict[str, Any]:
-        """Write result.json. It comes last, and vouches for the other files by their checksums."""
+        """Write result.json. It comes last, and lists the checksums of the other files."""
         result = {
             "format": FORMAT,
             "status": "failed",
@@ -129,6 +130,7 @@ class RunFolder:
         return result
 
     def _intact(self, result: dict[str, Any]) -> bool:
+        """Whether the job has finished, and every file that it should have matches its checksum."""
         try:
             check_result(result)
         except InputError:
@@ -141,6 +143,7 @@ class RunFolder:
         return complete and all(checksum(self.path / name) == known for name, known in files.items())
 
     def _protect_inputs(self) -> None:
+        """Refuse if a setting names a file that this run would write, such as model=out/model.ckpt."""
         ours = [(self.path / name).resolve() for name in (*RUN_FILES, "tables", "wandb")]
         for key, value in self.job.settings.items():
             if isinstance(value, str) and (key == "model" or key.endswith("path") or "." in value):
@@ -154,13 +157,14 @@ class RunFolder:
             require(not path.is_dir(), f"{path} is a folder: choose another out=")
 
     def _clear_drafts(self) -> None:
-        """With the lock held nobody is writing a run file, even on another machine."""
+        """We hold the lock, so any draft of a run file is abandoned, whichever machine wrote it."""
         for name in (*RUN_FILES, RECORD, "tables/*.csv"):
             file = self.path / name
             self._remove(file.parent.glob(f"{DRAFT}*-{file.name}"))
         clear_drafts(self.path)
 
     def _clear(self, result: dict[str, Any]) -> None:
+        """Remove the earlier run's own files, and none that the user has put beside them."""
         listed = result["files"] if isinstance(result.get("files"), dict) else {}
         tables = [path for path in self.path.glob("tables/*") if f"tables/{path.name}" in listed]
         self._remove([*RUN_FILES, *tables])
@@ -178,7 +182,7 @@ class RunFolder:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """The record is kept twice, so that one damaged file does not cost a run."""
+    """A folder's `record`. It is in job.json and in result.json, so one damaged file loses no run."""
     copies = read_json(folder / RECORD), read_json(folder / RESULT).get("job")
     return next(filter(_is_record, copies), None) or {}
 
@@ -200,12 +204,12 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> str:
-    """How two identities differ. A change of config explains any other, so it is named alone."""
+    """How two identities differ; empty if they agree. Changed data or code show only if no key changed."""
     was, config = deciding(then.get("config", {})), deciding(now["config"])
     if changed := _changed(was, config):
         parts = [f"{key} was {was.get(key, 'unset')}, now {config.get(key, 'unset')}" for key in changed]
     else:
-        # 0.1.0 recorded proxlab's own source too.
+        # Release 0.1.0 also recorded proxlab's own source, which no longer counts.
         content = {
             key: value
             for key, value in then.get("content", {}).items()
@@ -216,5 +220,6 @@ def differences(then: dict[str, Any], now: dict[str, Any]) -> str:
 
 
 def _changed(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """The keys that differ, those that explain the most first: classes, then outer keys."""
     keys = [key for key in now | then if then.get(key, ...) != now.get(key, ...)]
     return sorted(keys, key=lambda key: (not key.endswith("_target_"), key.count(".")))

@@ -1,4 +1,4 @@
-"""What a job's process has of its supervisor: a pipe, a log, and the modules to import beforehand."""
+"""How a job's process talks to its supervisor, and where its output goes."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 PRELOAD = "PROXLAB_PRELOAD"
-"""The environment variable that lists those modules."""
+"""The environment variable that tells the fork server which modules to import for the jobs."""
 PROGRESS_INTERVAL = 0.25
 """Seconds between messages about progress."""
 
@@ -27,11 +27,11 @@ class Link:
         self.connection.send((method, arguments, True))
         return self.connection.recv()
 
-    def progress(self, stage: str, share: float) -> None:
+    def progress(self, stage: str, fraction: float) -> None:
         """Cheap enough to call at every step."""
         if (now := time.time()) >= self.due:
             self.due = now + PROGRESS_INTERVAL
-            self.tell("progress", stage, share)
+            self.tell("progress", stage, fraction)
 
 
 def redirect_output(log: Path) -> None:

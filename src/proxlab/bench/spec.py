@@ -16,7 +16,7 @@ PLACEMENT = ("out", "overwrite", "logger")
 """The keys that say where results go, and have no effect on them."""
 
 FREE_ON_RESUME = ("save_estimate", "trainer.accelerator", "trainer.devices", "trainer.strategy")
-"""Where a job runs and what it keeps. Other keys of `trainer`, such as `max_epochs`, change its result."""
+"""The keys that may differ when a job resumes. Others, such as `trainer.max_epochs`, change its result."""
 
 LOGGER_KEYS = ("mode", "project", "entity", "group", "share_patient_data")
 
@@ -27,7 +27,7 @@ class Job:
     """The overrides that tell it from the other jobs of its sweep."""
     config: dict[str, Any]
     names: dict[str, str | None]
-    """The choices of data, solver and experiment."""
+    """The config files chosen for `data`, `solver` and `experiment`."""
     overrides: list[str]
 
     @property
@@ -48,7 +48,7 @@ class Job:
 
     @property
     def data_key(self) -> str:
-        """Equal for the jobs of a launch that load the same data. A data set may draw on the global seed."""
+        """Equal for jobs that load the same data. The global seed counts, as a data set may use it."""
         return repr((self.config["data"], self.config["seed"]))
 
     def check(self) -> None:
@@ -74,7 +74,7 @@ class Launch:
     """What the jobs of one command have in common."""
 
     token: str
-    """Tells this command from every other, even one started in the same second."""
+    """A random name for this launch, so that a requeued job can recognise its own files."""
     out: Path
     sweep: bool
     workers: int = 1
@@ -97,17 +97,17 @@ class Outcome:
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:
-    """The flat config, but for where the results go."""
+    """The flat config, without the `PLACEMENT` keys."""
     return flatten({key: value for key, value in config.items() if key not in PLACEMENT})
 
 
 def deciding(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings in which a job must agree with a stored one, of any release, to go on from it."""
+    """The settings that must equal those of a stored job, of any release, to skip or resume that job."""
     return {key: value for key, value in comparable(settings).items() if key not in FREE_ON_RESUME}
 
 
 def ending_of(error: BaseException) -> dict[str, Any]:
-    """A status and one line. The error's type is named only where its message was not written for users."""
+    """How an error ends a job. Its type is named only if its message was not written for users."""
     cause = " ".join(str(error).split())[:800]
     if not isinstance(error, InputError | DivergedError | OSError):
         cause = f"{type(error).__name__}: {cause}".removesuffix(": ")

@@ -1,4 +1,4 @@
-"""Sees one job to a result or a reason, whatever becomes of its process."""
+"""Runs one job in a child process, and records how it ended, even if that process is killed."""
 
 import json
 import signal
@@ -17,7 +17,7 @@ from proxlab.files import plain
 
 STOPPED = {"status": "interrupted", "error": "stopped by a signal"}
 
-# What this worker's last job loaded and certified, for the next job on the same data.
+# The data and optima of this worker's last job, kept for the next job on the same data.
 _shelves: dict[str, dict[str, Any]] = {}
 
 
@@ -29,14 +29,16 @@ class Supervisor:
         self.folder = RunFolder(job, launch.token)
         self.tracker = Tracker(job, launch)
         self.findings: dict[str, Any] = {}
+        """What the job has reported so far. It becomes result.json."""
         self.warnings: list[str] = []
         self.history: dict[tuple, dict[str, float]] = {}
         self.started = False
+        """Whether the folder is this job's to write in."""
         self.earlier: dict[str, Any] | None = None
         """The result, if the job had finished before."""
 
-    def run(self, share: bool) -> Outcome:
-        """`share` says that a later job has the same data."""
+    def run(self, share_data: bool) -> Outcome:
+        """`share_data` says that a later job needs the same data."""
         output = ""
         try:
             child.start_server(self.launch.modules)
@@ -44,7 +46,7 @@ class Supervisor:
             with TemporaryDirectory(prefix="proxlab-") as scratch:
                 self.early_log = Path(scratch) / LOG
                 self.early_log.touch()
-                code = child.run_child(self, self.early_log, self.job, self.launch.workers, share)
+                code = child.run_child(self, self.early_log, self.job, self.launch.workers, share_data)
                 output = self.early_log.read_text(errors="replace")
             self.findings = _fate(code) | self.findings
         except Exception as error:
@@ -58,7 +60,7 @@ class Supervisor:
         return self._conclude()
 
     def abandon(self, ending: dict[str, Any]) -> Outcome:
-        """Close a job whose own supervisor died."""
+        """Write the result of a job whose worker died. The command's own process calls this."""
         self.report(ending)
         with suppress(InputError, OSError):
             if self.job.folder.is_dir():
@@ -73,14 +75,14 @@ class Supervisor:
                     self._start("")
         return self._conclude()
 
-    # The messages that the job's process may send, besides `progress`.
+    # The job's process calls `progress` and the public methods below, through its `Link`.
 
     def classify(self, private: bool) -> None:
-        """Once the data have loaded: only then has a data set had its say."""
+        """Say whether the data are patient data. A data set may only know once it has loaded."""
         self.folder.private = private
 
     def claim(self, identity: dict[str, Any]) -> bool:
-        """Whether to go on: the folder is this job's, and holds no result yet."""
+        """Take the folder. Return False if it holds this job's result already."""
         self.earlier = self.folder.claim(identity)
         if self.earlier is None:
             self._start(self.early_log.read_text(errors="replace"))
@@ -94,7 +96,9 @@ class Supervisor:
 
     def log(self, row: dict[str, float]) -> None:
         """Training metrics. An epoch that is repeated after a resume counts once."""
-        if self.history.setdefault((row["step"], *row), row) is row:
+        key = (row["step"], *row)  # a step can have several rows, with other metrics in each
+        if key not in self.history:
+            self.history[key] = row
             with (self.job.folder / HISTORY).open("a") as file:
                 print(json.dumps(plain(row)), file=file)
             self.tracker.log_training(row)
@@ -112,7 +116,7 @@ class Supervisor:
         return _shelves.setdefault(key, {})
 
     def _start(self, output: str) -> None:
-        """`output` is what the job printed before it had a folder."""
+        """Open the logs. `output` is what the job printed before it had a folder."""
         self.started = True
         with (self.job.folder / LOG).open("a", encoding="utf-8") as log:
             log.write(output)
@@ -124,7 +128,7 @@ class Supervisor:
         self.tracker.start(self.folder.record["wandb_id"], self.folder.private, self.history.values())
 
     def _explain(self, output: str) -> None:
-        """A sweep's job leaves its reason even if it never ran, but never in place of another run."""
+        """For a job that failed before it had a folder. In a sweep it gets one, unless a run is there."""
         if self.launch.sweep:
             with suppress(InputError, OSError):
                 self.folder.lock()
@@ -152,7 +156,7 @@ class Supervisor:
 
 
 def _fate(code: int) -> dict[str, Any]:
-    """How a process ended that did not say."""
+    """The ending of a process that reported none, from its exit code. Below 0, that is a signal."""
     if code >= 0:
         return {"status": "failed", "error": f"the process ended with code {code} and no result"}
     if -code in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -27,7 +27,7 @@ def run(
 
     `usage` is the text of --help. `paths` are the keys whose values are paths. Nothing is written.
     """
-    gc.set_threshold(100_000)  # or importing torch and its kin spends a quarter of its time collecting
+    gc.set_threshold(100_000)  # or the garbage collector takes a quarter of the time of importing torch
     with exit_on_error(), writable_caches():
         command = Command(name, Parser(usage).parse_intermixed_args(argv), paths)
         if command.arguments.cfg:
@@ -38,7 +38,7 @@ def run(
 
 @contextmanager
 def exit_on_error() -> Iterator[None]:
-    """End the program with one line for what a user can put right. A fault keeps its traceback."""
+    """End the program with one line for what a user can put right. A bug keeps its traceback."""
     try:
         yield
     except (InputError, DivergedError, OSError, MemoryError, KeyboardInterrupt) as error:

@@ -12,7 +12,7 @@ from proxlab.errors import InputError
 from proxlab.files import check_writable
 
 CACHES = {"MPLCONFIGDIR": "matplotlib", "WANDB_CACHE_DIR": "wandb"}
-"""Each variable, and the folder that it moves. Without one, matplotlib warns and wandb prints its log."""
+"""Each library's variable, and its usual folder under ~/.cache. Both fill the terminal if they have none."""
 
 
 @contextmanager

@@ -66,9 +66,9 @@ class Command:
             return self._checked(self.hydra.compose_config(self.name, list(overrides), mode))
 
     def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[tuple[list[str], DictConfig]]:
-        """The same for a sweep, each config with the overrides that apply to it.
+        """Each config of a sweep, with the overrides that apply to it.
 
-        A key needs to exist in one of the configs only: `solver.training.x` passes over an algorithm.
+        A key needs to exist in only one of them: `solver.training.x` is ignored for untrained solvers.
         """
         bases: dict[tuple[str, ...], DictConfig] = {}  # composing takes 0.1 s, and copying far less
         unknown: dict[str, InputError] = {}
@@ -105,7 +105,7 @@ class Command:
         print(OmegaConf.to_yaml(shown), end="")
 
     def _values(self, overrides: Sequence[str]) -> dict[str, Override]:
-        """Those that set one of the program's values, rather than choose a file or configure Hydra."""
+        """The overrides that set a value, rather than choose a config file or configure Hydra."""
         with in_one_line():
             parsed = OverridesParser.create().parse_overrides(list(overrides))
         return {
@@ -157,6 +157,7 @@ def in_one_line() -> Iterator[None]:
 
 
 def _explain(error: BaseException) -> str:
+    """One line in proxlab's words for an error of Hydra, OmegaConf or YAML."""
     cause, first = error.__cause__, str(error).partition("\n")[0]
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key}= is required; see --help"

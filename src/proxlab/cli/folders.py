@@ -19,6 +19,7 @@ def assign_folders(out: Path, settings: list[dict[str, Any]], overrides: list[li
     """A job keeps its folder when its sweep grows, a value is spelt another way, or its trainer changes."""
     records = {path: record for path in sorted(out.glob("*/")) if (record := read_record(path))}
     folders: dict[int, Path] = {}
+    # Find the folders that hold these jobs already.
     # Exact matches first: `trainer=cpu,gpu` is two jobs, and each must find its own folder.
     for compared in (comparable, deciding):
         free = defaultdict(list)
@@ -28,6 +29,7 @@ def assign_folders(out: Path, settings: list[dict[str, Any]], overrides: list[li
             if job not in folders and (matches := free[signature(compared(plain(own, str)))]):
                 folders[job] = matches.pop(0)
 
+    # Name the others.
     taken = set(folders.values())
     for job, name in enumerate(folder_names(overrides)):
         if job not in folders:
@@ -75,7 +77,7 @@ def _short_forms(overrides: set[str]) -> dict[str, str]:
 
 
 def _fitted(overrides: list[str]) -> str:
-    """Joined within MAX_NAME. The longest lose their middles, so that every key keeps a place."""
+    """The overrides in MAX_NAME characters. The longest lose their middles, so that every key shows."""
     for half in range(MAX_NAME // 2, 0, -1):
         name = ",".join(
             text if len(text) <= 2 * half else f"{text[:half]}..{text[-half:]}" for text in overrides

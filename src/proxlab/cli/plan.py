@@ -31,7 +31,7 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
     variants = _expand(command, typed)
     sweep = command.arguments.multirun or len(variants or ()) > 1
     composed = command.compose_all(variants) if variants else iter([(typed, command.compose(typed))])
-    head = _, first = next(composed)
+    first_overrides, first = next(composed)
 
     token = secrets.token_hex(4)
     out = Path(resolve(first)["out"] or f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{token}").absolute()
@@ -39,8 +39,9 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
     common = set.intersection(*map(set, variants)) if variants and len(variants) > 1 else set()
 
     jobs: dict[str, Job] = {}
+    # lam acts only through `${lam}`, so it is a mistake to set it if no job's config refers to it.
     idle_lam = "lam" in map(_key, typed)
-    for overrides, tree in chain([head], composed):
+    for overrides, tree in chain([(first_overrides, first)], composed):
         idle_lam &= not any("${lam}" in str(tree.get(group)) for group in ("data", "solver", "probes"))
         config = resolve(tree)
         for group in ("data", "solver", "trainer", "logger", "probes"):
@@ -49,6 +50,7 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
         names = {group: tree.hydra.runtime.choices.get(group) for group in ("data", "solver", "experiment")}
         varying = [text for text in _of_the_job(overrides) if text not in common]
         label = " ".join(varying) or f"solver={names['solver']}"
+        # Overrides that give the same config, such as lam=0.1,0.10, are one job.
         jobs.setdefault(signature(settings_of(config)), Job(label, config, names, overrides))
     require(not idle_lam, "lam has no effect on this data set")
     if sweep:
@@ -62,13 +64,13 @@ def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
 
 
 def _of_the_job(overrides: list[str]) -> list[str]:
-    """Not those that say where its results go, or how it is launched."""
+    """The overrides, without those that say where results go or how jobs are launched."""
     return [text for text in overrides if re.split("[./]", _key(text))[0] not in (*PLACEMENT, "hydra")]
 
 
 def _expand(command: Command, typed: list[str]) -> list[list[str]] | None:
-    """The grid of an experiment's parameters, narrowed by the command line; None for a plain run."""
-    # A key inside a group may belong to an option that only the grid chooses.
+    """Each job's overrides: the experiment's grid, with the command line over it. None for a plain run."""
+    # Leave out keys such as solver.x for now: the solver that has them may be chosen by the grid.
     outer = [text for text in typed if "." not in _key(text) or _key(text).startswith("hydra")]
     master = command.compose(outer, RunMode.MULTIRUN if command.arguments.multirun else RunMode.RUN)
     require(master.hydra.runtime.choices["hydra/sweeper"] == "basic", "only the basic sweeper is supported")
@@ -95,11 +97,14 @@ def _shipped_modules(job: Job) -> list[str]:
 
 
 def _hydra_of(config: DictConfig) -> DictConfig:
-    """With the launcher's options resolved, since they may refer to `trainer`; its folder comes later."""
+    """The `hydra` node, with the launcher's options resolved while the `trainer` that they use is at hand.
+
+    `submitit_folder` refers to the launch's own folder, which is not known yet.
+    """
     OmegaConf.set_readonly(config.hydra, False)
     with in_one_line():
         for key in config.hydra.launcher.keys() - {"submitit_folder"}:
-            config.hydra.launcher[key] = config.hydra.launcher[key]
+            config.hydra.launcher[key] = config.hydra.launcher[key]  # reading a value resolves it
     return config.hydra
 
 
@@ -108,7 +113,7 @@ def _key(override: str) -> str:
 
 
 def _gpus_for(accelerator: str, devices: Any) -> int | None:
-    """What a trainer asks of a cluster, unless `hydra.launcher.gpus_per_node` says otherwise."""
+    """The default of `hydra.launcher.gpus_per_node`: as many GPUs as the trainer uses."""
     return devices if accelerator in ("cuda", "gpu") and isinstance(devices, int) else None
 
 

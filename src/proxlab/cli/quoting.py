@@ -20,6 +20,7 @@ def protect(override: str, paths: Collection[str], sweep: bool) -> str:
         return override
     is_path = key.lstrip("+") in paths
     require(value or not is_path, f"{key}= is empty")
+    # The whole value names a file.
     if _exists(value) and (is_path or _is_file_name_with_syntax(value)):
         parts = value.split(",")
         ambiguous = sweep and key != "out" and len(parts) > 1 and all(map(_exists, parts))
@@ -27,8 +28,10 @@ def protect(override: str, paths: Collection[str], sweep: bool) -> str:
             not ambiguous, f"{override} names one file and several: put it, or each part, in \"'quotes'\""
         )
         return f"{key}={_path(value)}"
+    # The user has quoted it.
     if value[:1] in "'\"" and _parses(override):
         return override
+    # Not a path: Hydra's own reading holds, if it has one.
     if not is_path:
         return override if _parses(override) else f"{key}={quoted(value)}"
     # Several inputs, as a list or a sweep. `out` is always one path, and need not exist yet.
@@ -44,7 +47,10 @@ def quoted(text: str) -> str:
 
 
 def _is_file_name_with_syntax(value: str) -> bool:
-    """Such as `scan[1].npy`. Without a folder or an ending, `0.1,0.8` is a sweep whatever files exist."""
+    """Whether it looks like a file's name and holds signs of Hydra's grammar, as `scan[1].npy` does.
+
+    `0.1,0.8` has neither a folder nor an ending, so it is a sweep even if a file has that name.
+    """
     return bool(set(value) & set(",[]{}()\\") and re.search(r"/|\.(?![eE]\d)[A-Za-z]\w*$", value))
 
 

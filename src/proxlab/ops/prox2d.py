@@ -23,9 +23,9 @@ GROUP_PIXELS = 2**16
 """Small images are iterated together up to this many pixels, which stay in cache."""
 ROUNDING = 16 * np.finfo(float).eps
 WIDE_RANGE = 1000
-"""In units of mu. In an image with a narrower range of values, rounding error hides no gap that matters."""
+"""In units of mu. An image whose values span more than this has its empty ranges closed before solving."""
 SURE_JUMP = 4 * kernels.HIGH_JUMP
-"""In units of mu. Values this far apart keep their order, and the certificate still sees an outlier."""
+"""In units of mu. The prox never closes such a jump, and `kernels.excess` still counts it as high."""
 
 
 class Solved(NamedTuple):
@@ -91,8 +91,9 @@ def _solve_group(given: np.ndarray, mu: np.ndarray, tol: float, iterations: int,
 
 
 def _empty_ranges_closed(y: np.ndarray, mu: float) -> tuple[Any, Any]:
-    """Where each pixel's cluster of values starts, and where it starts once the clusters are close together.
+    """Sort the values into clusters that lie far apart, and move those to SURE_JUMP from one another.
 
+    Returns, for each pixel, the lowest value of its cluster before the move and after.
     A jump that is sure to stay pulls on its two sides with the force mu, however high it is. So moving
     the clusters changes nothing in y − u, and an outlier no longer costs the other pixels their digits.
     """

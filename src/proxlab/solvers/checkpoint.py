@@ -37,7 +37,7 @@ def read(path: str | Path) -> dict[str, Any]:
 
 
 def _from_format_1(checkpoint: dict[str, Any]) -> None:
-    """Format 2 says whether training had finished. Before, only an unfinished one held Lightning's loops."""
+    """Format 2 says whether training had finished. In format 1, it had unless Lightning's state is there."""
     checkpoint[KEY] |= {"format": 2, "finished": "loops" not in checkpoint}
 
 
@@ -69,10 +69,10 @@ def _unpack(path: str | Path) -> dict[str, Any]:
 
 
 def _verify(archive: zipfile.ZipFile) -> None:
-    """Torch writes checksums, unless it is told not to, and never looks at them."""
+    """Check the zip file's checksums. Torch never does, and can be told to write them all as 0."""
     members = archive.infolist()
     if any(member.CRC for member in members) and (name := archive.testzip()):
         raise zipfile.BadZipFile(f"{name} fails its checksum")
-    # No checksum covers this flag, and torch would leave the tensor's memory as it found it.
+    # No checksum covers the flag that marks a folder. If damage sets it, torch loads uninitialised memory.
     if any(member.file_size and member.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY for member in members):
         raise zipfile.BadZipFile("a file is marked as a folder")

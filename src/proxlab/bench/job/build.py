@@ -70,7 +70,7 @@ def _keywords(target: Callable) -> set[str] | None:
 
 
 def _literal(value: Any) -> Any:
-    """The config is resolved already: a `${` that is left belongs to a file's name."""
+    """Escape each `${`. The config is resolved already, so any that is left is part of a file's name."""
     if isinstance(value, dict):
         return {key: _literal(item) for key, item in value.items()}
     return value.replace("${", r"\${") if isinstance(value, str) else value
@@ -85,7 +85,7 @@ def _solvers_for(data: ProblemData) -> list[str]:
 
 
 def _target_of(path: Path) -> str:
-    """A variant names no target of its own, but the file that it builds on."""
+    """The class of a solver's YAML file. One without `_target_` inherits it from a file in `defaults`."""
     node = yaml.safe_load(path.read_text(encoding="utf-8"))
     bases = [name for name in node.get("defaults", ()) if name != "_self_"]
     return node.get("_target_") or _target_of(path.with_stem(Path(bases[0]).name))

@@ -42,6 +42,7 @@ class Resumable(Checkpoint):
         start = time.time()
         # Not after the last epoch: resumed there, Lightning would skip the hooks that end a fit.
         last = trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps
+        # With DDP, the first process decides for all: their clocks differ.
         if trainer.strategy.broadcast(start >= self.due and not (last or trainer.should_stop)):
             trainer.save_checkpoint(self.path, weights_only=False)
             self.due = time.time() + TRAINING_PER_SAVE * (time.time() - start)
@@ -86,9 +87,9 @@ class AtomicIO(TorchCheckpointIO):
 def close_epoch(loop: dict[str, Any]) -> None:
     """Set Lightning's counters to the start of the next epoch.
 
-    It moves them on only after the last hook that can save. So a resumed fit would draw its first batches
-    for the epoch before and, with `max_steps`, cut an epoch short. These counters are private to Lightning,
-    hence the bound on its version in pyproject.toml.
+    Lightning advances them only after the last hook in which we can save. Left as saved, they would make a
+    resumed fit draw the batches of the epoch before and, with `max_steps`, cut an epoch short. They are
+    private to Lightning, so pyproject.toml bounds its version.
     """
     for epochs in loop["epoch_progress"].values():
         epochs["completed"] = epochs["processed"]

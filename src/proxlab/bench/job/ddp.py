@@ -13,7 +13,7 @@ from proxlab.errors import DivergedError, InputError
 
 
 def error_in_process(raised: ProcessRaisedException) -> Exception:
-    """torch hands back only the text of a traceback, and Lightning calls no hook with the error itself."""
+    """The error that a spawned process raised, rebuilt from its traceback: torch hands back only text."""
     lines = str(raised).strip().splitlines()
     for kind in (DivergedError, InputError):
         start = f"{kind.__module__}.{kind.__name__}: "
@@ -26,8 +26,8 @@ def error_in_process(raised: ProcessRaisedException) -> Exception:
 class QuickExit(Callback):
     """Ends a spawned process without unloading Python, during which gloo's threads may abort it.
 
-    `atexit` is not told the exit code, and after a false 0 Lightning would wait for ever for the results.
-    So `sys.exit` is replaced, in that process alone.
+    An `atexit` hook would be simpler, but is not told the exit code. If it exited with 0 after a failure,
+    Lightning would wait for ever for the results. So `sys.exit` is replaced, in that process alone.
     """
 
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:

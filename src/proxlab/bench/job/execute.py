@@ -29,12 +29,12 @@ TRAINING = "training"
 log = logging.getLogger(__name__)
 
 
-def execute(link: Link, job: Job, workers: int, share: bool) -> None:
+def execute(link: Link, job: Job, workers: int, share_data: bool) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr, force=True)
     logging.getLogger("proxlab").setLevel(logging.INFO)
     logging.getLogger("proxlab").addHandler(_Warnings(link))
     machine.share_cores(workers)
-    run = Run(link, job, share)
+    run = Run(link, job, share_data)
     try:
         run.prepare()
         if run.claim():
@@ -51,18 +51,18 @@ def execute(link: Link, job: Job, workers: int, share: bool) -> None:
 class Run:
     """The stages of a job, in order. Each reports what it finds at once, in case a later one dies."""
 
-    def __init__(self, link: Link, job: Job, share: bool) -> None:
+    def __init__(self, link: Link, job: Job, share_data: bool) -> None:
         self.link = link
         self.job = job
         self.config = job.config
-        self.share = share
+        self.share_data = share_data
         self.writer = Writer(job.folder)
         self.device = torch.device("cpu")
         self.seconds = {"train": 0.0, "solve": 0.0}
         self.training: dict[str, int] = {}
 
     def prepare(self) -> None:
-        """Everything that can be refused. It writes nothing."""
+        """Load the data and build the solver. Bad input is refused here, before anything is written."""
         self.job.check()
         self.device = machine.choose_device(self.config["trainer"])
         check_trainer(self.config["trainer"])
@@ -70,7 +70,7 @@ class Run:
         data, self.solver = build_pair(self.job)
         self.probes = {name: prepare(f"probes.{name}", node) for name, node in self.config["probes"].items()}
         self._seed()
-        self.data, self.fingerprint = reuse.load(self.link, data, self.share)
+        self.data, self.fingerprint = reuse.load(self.link, data, self.share_data)
         self.link.tell("classify", self.data.private)
         require(len(self.data.splits.test), "the test split is empty")
         self._seed()
@@ -113,7 +113,7 @@ class Run:
         self.report(training=self.training)
 
     def tune(self) -> None:
-        """Settle the solver on validation data, and save it."""
+        """Let the solver choose its settings on validation data, and save it."""
         self._seed()
         self.link.progress("tuning", 0)
         val = self.data.splits.val.to(self.device)
@@ -170,7 +170,7 @@ class Run:
 
 
 class _Warnings(logging.Handler):
-    """What proxlab warns of reaches the terminal as well as the log."""
+    """Passes proxlab's warnings to the supervisor, so that they reach the terminal as well as the log."""
 
     def __init__(self, link: Link) -> None:
         super().__init__(logging.WARNING)

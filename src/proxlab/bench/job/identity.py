@@ -37,7 +37,7 @@ def identity(job: Job, data_fingerprint: str) -> dict[str, Any]:
 
 
 def results_versions(target: Any) -> list[int]:
-    """Of a function, or of a class and its bases. There are no names in it, so that classes can move."""
+    """Those of a function, or of a class and its bases. Numbers only, so that a class can be renamed."""
     owners = getattr(target, "__mro__", [target])
     return [owner.results_version for owner in owners if "results_version" in getattr(owner, "__dict__", ())]
 
@@ -45,6 +45,7 @@ def results_versions(target: Any) -> list[int]:
 def sources(module: str) -> dict[str, str]:
     """Checksums of a user's module and all that it imports, in turn, from its own project."""
     file = Path(sys.modules[module].__file__ or "")
+    # The folder from which the module's top package is imported.
     root = file.parents[module.count(".") + (file.name == "__init__.py")]
     installed = any(map(root.is_relative_to, LIBRARIES))
     found: dict[str, str] = {}
@@ -55,6 +56,7 @@ def sources(module: str) -> dict[str, str]:
         if name in seen or package == "proxlab" or (installed and package != module.partition(".")[0]):
             continue
         seen.add(name)
+        # A name may be a package or a file. `home` is the package that its relative imports start from.
         stem = root.joinpath(*name.split("."))
         for path, home in ((stem / "__init__.py", name), (stem.with_suffix(".py"), name.rpartition(".")[0])):
             if path.is_file():

@@ -1,4 +1,4 @@
-"""What the fork server does once, so that no job has to. Nothing here may start a thread."""
+"""What the fork server does once, so that no job has to. Start no thread here: it would not be forked."""
 
 import atexit
 import gc
@@ -10,7 +10,7 @@ from proxlab.bench.link import PRELOAD
 
 
 def preload(modules: list[str]) -> None:
-    gc.disable()  # a quarter of the time of these imports would go on collecting nothing
+    gc.disable()  # the garbage collector would take a quarter of the time of these imports
     from numba.core.registry import cpu_target
 
     from proxlab.bench.job import execute, machine  # noqa: F401
@@ -18,10 +18,11 @@ def preload(modules: list[str]) -> None:
     for name in modules:
         with suppress(ImportError):  # the job that needs it will say so
             import_module(name)
+    # Each of these is slow on its first call only.
     cpu_target.target_context.refresh()
     machine.installation()
     machine.native_pools()
-    gc.freeze()
+    gc.freeze()  # so that no job's collector goes through all these objects
     gc.enable()
     atexit.register(os._exit, 0)  # unloading torch would keep the terminal waiting
 

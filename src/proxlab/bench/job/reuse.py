@@ -14,15 +14,15 @@ from proxlab.problems.tv import Regression
 log = logging.getLogger(__name__)
 
 
-def load(link: Link, data: ProblemData, share: bool) -> tuple[ProblemData, str]:
+def load(link: Link, data: ProblemData, share_data: bool) -> tuple[ProblemData, str]:
     """The data, loaded, and their fingerprint."""
     if shared := link.ask("fetch", "data"):
-        # Bytes that a sibling process has just sent down the pipe, never a file.
+        # Safe to unpickle: these bytes come from an earlier job of this command, never from a file.
         return torch.load(io.BytesIO(shared), weights_only=False)
     link.progress("loading", 0)
     _ = data.splits
     loaded = data, data.fingerprint()
-    if share:
+    if share_data:
         try:
             torch.save(loaded, buffer := io.BytesIO())
             link.tell("share", "data", buffer.getvalue())

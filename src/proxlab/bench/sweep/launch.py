@@ -56,14 +56,15 @@ class Sweep:
         return Path(stack.enter_context(TemporaryDirectory(prefix="proxlab-", ignore_cleanup_errors=True)))
 
     def _post(self, board: Board) -> list[int]:
-        """Jobs on the same data go one after the other, so that a worker loads them once."""
+        """Post the jobs and return their order: those on the same data in a row, to load the data once."""
         first: dict[str, int] = {}
         order = sorted(range(len(self.jobs)), key=lambda i: first.setdefault(self.jobs[i].data_key, i))
         left = Counter(job.data_key for job in self.jobs)
         for index in order:
             job = self.jobs[index]
             left[job.data_key] -= 1
-            board.post_job(index, job, share=left[job.data_key] > 0 and self.kind != "SlurmLauncher")
+            # On Slurm each job has a worker of its own, so there is nobody to keep the data for.
+            board.post_job(index, job, share_data=left[job.data_key] > 0 and self.kind != "SlurmLauncher")
         return order
 
     def _launch(self, board: Board, pending: list[int]) -> None:
@@ -84,6 +85,7 @@ class Sweep:
                 return
 
     def _launcher(self, work: Work) -> Any:
+        """Hydra's launcher, told to make no folders or logs of its own. It passes `work` a job's index."""
         config = OmegaConf.create({"index": 0, "hydra": self.hydra})
         config.hydra.sweep.dir = str(work.board.path).replace("${", r"\${")
         config.hydra.sweep.subdir = "."
@@ -97,6 +99,7 @@ class Sweep:
         return state if isinstance(state, Outcome) else self.outcomes.get(index)
 
     def _account_for(self, board: Board, index: int) -> Outcome:
+        """The job's outcome. One that began but never reported gets its result.json from here."""
         if outcome := self._outcome(board, index):
             return outcome
         if board.state(index) is None:
@@ -106,7 +109,7 @@ class Sweep:
 
 
 class _Numbered:
-    """Stands in for Hydra's config loader: the jobs are composed already, and need only numbers."""
+    """Stands in for Hydra's config loader. The configs are on the board, so a job needs only its index."""
 
     def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
         config = deepcopy(master)
@@ -119,8 +122,8 @@ def _environment() -> dict[str, str]:
     filters = filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"])
     return {
         "PYTHONSAFEPATH": "1",  # workers import no stray file from the current folder
-        "PYTHONWARNINGS": ",".join(filters),  # and clean up quietly after a killed job
-        # Waiting threads spin for milliseconds by default, which is ten times slower on a busy machine.
+        "PYTHONWARNINGS": ",".join(filters),  # nor warn of what a killed job left behind
+        # OpenMP's idle threads spin for milliseconds by default, taking the cores from other jobs.
         "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "3000"),
     }
 

@@ -28,16 +28,16 @@ def show_progress(jobs: list[Job], board: Board, sweep: bool) -> Iterator[None]:
             state = board.state(index)
             if isinstance(state, tuple):
                 running.append((jobs[index].label, *state))
-            elif state and state.status != "interrupted":  # which a cluster may yet requeue
+            elif state and state.status != "interrupted":  # Slurm may requeue an interrupted job
                 waiting.remove(index)
                 if sweep:
                     count = f"[{len(jobs) - len(waiting)}/{len(jobs)}]"
                     bar.write(f"{count} {jobs[index].label}: {status(state)}", file=sys.stderr)
         done = len(jobs) - len(waiting)
-        bar.n = done + (0 if sweep else sum(min(share, 1) for *_, share in running))
+        bar.n = done + (0 if sweep else sum(min(fraction, 1) for *_, fraction in running))
         stages = [
-            f"{label}: {stage}" + f" {share:.0%}" * (share > 0) if sweep else stage
-            for label, stage, share in running
+            f"{label}: {stage}" + f" {fraction:.0%}" * (fraction > 0) if sweep else stage
+            for label, stage, fraction in running
         ]
         bar.set_description_str(f"{done}/{len(jobs)} jobs  " * sweep + "; ".join(stages[:2]))
 
@@ -47,7 +47,7 @@ def show_progress(jobs: list[Job], board: Board, sweep: bool) -> Iterator[None]:
             while not over.wait(pause):
                 start = time.monotonic()
                 refresh(bar)
-                pause = max(0.2, 50 * (time.monotonic() - start))  # a cluster's files are slow
+                pause = max(0.2, 50 * (time.monotonic() - start))  # 2% of the time, on slow disks too
             refresh(bar)
 
     tqdm.set_lock(threading.RLock())  # its default, a semaphore, would be left behind by a kill

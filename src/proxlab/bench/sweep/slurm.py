@@ -54,7 +54,7 @@ def _submit(launcher: Any, jobs: list[list[str]], name: str) -> None:
             array = jobs[start : start + size]
             # Slurm counts running jobs for each array, and the user's limit is for the sweep.
             executor.update_parameters(slurm_array_parallelism=max(at_once * len(array) // len(jobs), 1))
-            with redirect_stderr(io.StringIO()), executor.batch():  # the error repeats what sbatch prints
+            with redirect_stderr(io.StringIO()), executor.batch():  # or sbatch's error is printed twice
                 for number, overrides in enumerate(array, start):
                     # The arguments that the launcher's own `launch` gives to each job.
                     executor.submit(
@@ -65,6 +65,7 @@ def _submit(launcher: Any, jobs: list[list[str]], name: str) -> None:
 
 
 def _executor(options: dict[str, Any]) -> Any:
+    """As Hydra's launcher builds it: submitit wants `slurm_` before every option that only Slurm has."""
     import submitit
     from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
@@ -88,7 +89,7 @@ def _array_size() -> int:
 
 
 def _wait_for(name: str) -> None:
-    """Ask less and less often. A controller that does not answer is no sign that the jobs have ended."""
+    """Poll the queue, less and less often. If `squeue` fails, the jobs may still be running."""
     start = time.monotonic()
     while True:
         queue = subprocess.run(["squeue", "--noheader", "--all", f"--name={name}"], capture_output=True)

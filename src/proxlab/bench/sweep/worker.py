@@ -17,7 +17,7 @@ from proxlab.bench.spec import Launch, Outcome
 from proxlab.bench.supervisor import Supervisor
 from proxlab.bench.sweep.board import Board
 
-_seats: list[ExitStack] = []  # held for as long as this worker lives
+_seats: list[ExitStack] = []  # this worker's GPU lock, kept open for as long as it lives
 
 
 @dataclass(frozen=True)
@@ -25,26 +25,26 @@ class Work:
     launch: Launch
     board: Board
     pool_owner: int | None
-    """The process whose pool of workers shares this machine, if there is one."""
+    """With joblib, the id of the command's process, which started the workers."""
 
     def __call__(self, config: DictConfig) -> Outcome:
         index = config.index
-        job, share = self.board.job(index)
+        job, share_data = self.board.job(index)
         if self.pool_owner not in (None, os.getpid()):
             _die_with(self.pool_owner)
-            # DDP takes every GPU, and a list of devices is the user's own choice.
+            # Only a job for one device gets a GPU of its own. DDP, or a list of devices, sees them all.
             single = job.config["trainer"].get("devices") == 1
             if gpus := visible_gpus():
                 os.environ["CUDA_VISIBLE_DEVICES"] = take_gpu(self.board.path) if single else ",".join(gpus)
         self.board.post_progress(index, "starting", 0)
-        outcome = Supervisor(job, self.launch, partial(self.board.post_progress, index)).run(share)
+        outcome = Supervisor(job, self.launch, partial(self.board.post_progress, index)).run(share_data)
         self.board.post_outcome(index, outcome)
         return outcome
 
 
 @cache
 def take_gpu(board: Path) -> str:
-    """The GPU of the first seat that no living worker holds. Seats go round the GPUs."""
+    """Lock the first free seat. The seats cycle through the GPUs, so workers spread evenly over them."""
     for seat, gpu in enumerate(cycle(visible_gpus())):
         with suppress(LockedError):
             _seats.append(take_lock(board / f"seat-{seat}"))
@@ -54,7 +54,7 @@ def take_gpu(board: Path) -> str:
 
 @cache
 def visible_gpus() -> list[str]:
-    """As at the worker's start."""
+    """Cached, because a worker then narrows CUDA_VISIBLE_DEVICES to its own GPU."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].split(",")))
     with suppress(OSError, subprocess.CalledProcessError):

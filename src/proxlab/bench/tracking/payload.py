@@ -26,6 +26,7 @@ def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
             for key, value in config.items()
             if isinstance(value, int | float) and not key.startswith("data.")
         }
+        # The folder's name may be a patient's. With its inode, the hash is hard to match by guessing.
         group = hashlib.sha256(f"{sweep}{sweep.stat().st_ino}".encode()).hexdigest()[:8]
         name = " ".join(
             f"{key}={(config | job.names).get(key)}" for key in ("solver", "lam", "depth", "seed")
@@ -43,6 +44,7 @@ def curve_rows(folder: Path) -> Iterator[dict[str, float]]:
     with (folder / CURVE).open(encoding="utf-8") as file:
         header, *rows = csv.reader(file)
     if rows and rows[0][0] != rows[-1][0]:
+        # Several depths, so a network. Column 0 is the depth and column 1 the step.
         rows = [row for row in rows if row[0] == row[1]]
     spaced = {round(len(rows) ** (point / (POINTS - 1))) - 1 for point in range(POINTS)}
     for index in sorted(spaced) if len(rows) > POINTS else range(len(rows)):
@@ -54,7 +56,7 @@ def curve_rows(folder: Path) -> Iterator[dict[str, float]]:
 
 
 def summary(result: dict[str, Any]) -> dict[str, Any]:
-    """Not the error: its text may name a file."""
+    """The run's final figures. The error is left out, as its text may name a file."""
     kept = {key: result[key] for key in ("status", "seconds", "parameters", "peak_memory") if key in result}
     return flatten(kept | result.get("metrics", {}), joint="/")
 
