@@ -110,6 +110,42 @@ def test_blocked_views_are_left_out(rods, first, count, value, noise):
     assert rms((result.x - x)[result.usable]) < NOISE
 
 
+@pytest.mark.parametrize("spot", [np.s_[20, 30:35], np.s_[20:22, 40], np.s_[20:23, 3:6]])
+@pytest.mark.parametrize("flicker", [0, 0.05])
+def test_a_cluster_of_zingers_is_interpolated(rods, spot, flicker):
+    x = rods().scan(DEGREES)
+    spoilt = x + flicker * np.random.default_rng(0).standard_normal((60, 1))
+    spoilt[spot] = -2
+    assert np.abs(clean(spoilt).x - x).max() < 0.2
+
+
+@pytest.mark.parametrize(("first", "value"), [(30, 0), (45, 4)])
+def test_a_column_that_dies_during_the_scan(rods, first, value):
+    x = rods().scan(DEGREES)
+    x[first:, 40] = value
+    assert clean(x).corrections["dead_columns"] == [40]
+
+
+@pytest.mark.parametrize(
+    ("views", "columns", "leak"), [(4, 64, 3), (20, 64, 3), (4, 27, 30)], ids=["brief", "long", "half"]
+)
+def test_a_shutter_leaves_counts_near_the_dark_field(rods, views, columns, leak):
+    counts = 100 + 1e4 * np.exp(-rods().scan(DEGREES))
+    counts[20 : 20 + views, :columns] = np.random.default_rng(0).normal(100 + leak, 3, (views, columns))
+    result = reconstruct(counts, flat=10100, dark=100, angles=DEGREES, solver="fbp")
+    assert result.summary["slices"][0]["blocked_views"] == list(range(20, 20 + views))
+
+
+@quick
+@given(st.integers(0, 99))
+def test_stripes_neither_pass_for_air_nor_hide_it(rods, seed):
+    stripes = 0.015 * np.random.default_rng(seed).standard_normal(64)
+    x = rods(scale=0.8).scan(DEGREES) + stripes
+    assert abs(clean(x).corrections["air_tilt"]) < 0.03
+    assert clean(x + 0.2 + 0.1 * PLACE).corrections["air_tilt"] == pytest.approx(0.1, abs=0.03)
+    assert clean(rods(scale=2).scan(DEGREES) + stripes).corrections["air_level"] == 0
+
+
 def hard_objects():
     i, j = (np.mgrid[:64, :64] - 31.5) / 32
     radius, square = np.hypot(i, j), np.maximum(abs(i), abs(j))

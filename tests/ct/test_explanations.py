@@ -1,5 +1,7 @@
 """A geometry is refused when another explains the views better, and only then."""
 
+import re
+
 import numpy as np
 import pytest
 import tifffile
@@ -21,9 +23,26 @@ FAINT = ((0, 0, 22, 0.02), (9, 3, 4, 0.008), (-8, 9, 3, 0.008), (-3, -11, 4, -0.
 
 @pytest.mark.parametrize("span", [90, 140, 200, 270, 360])
 def test_another_span_is_named(rods, span):
-    with pytest.raises(InputError, match="angles=") as refusal:
-        reconstruct(rods(FAINT).scan(np.linspace(0, span, 60)), **FBP)
-    assert int(str(refusal.value).split()[5].rstrip("°")) == pytest.approx(span, rel=0.08)
+    x = rods(FAINT).scan(np.linspace(0, span, 60))
+    with pytest.raises(InputError, match="such as angles=0:") as refusal:
+        reconstruct(x, **FBP)
+    advice = re.search(r"angles=(0:[\d.]+)", str(refusal.value))[1]
+    followed = reconstruct(x, angles=advice, **FBP)
+    assert followed.summary["geometry"]["angles"][-1] == pytest.approx(span, rel=0.08)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stripes_neither_refute_right_angles_nor_excuse_wrong_ones(rods, seed):
+    stripes = 0.02 * np.random.default_rng(seed).standard_normal(64)
+    result = reconstruct(rods().scan(DEGREES, center=30.2) + stripes, angles=DEGREES, **FBP)
+    assert result.summary["geometry"]["center"] == pytest.approx(30.2, abs=0.3)
+    with pytest.raises(InputError, match="span"):
+        reconstruct(rods().scan(DEGREES * 1.2) + stripes, angles=DEGREES, **FBP)
+
+
+def test_a_half_turn_about_an_offset_axis_loses_nothing(rods):
+    centred, offset = (reconstruct(rods().scan(DEGREES, c), angles=DEGREES, **FBP) for c in (31.5, 25.5))
+    assert rods().error(offset.image) < rods().error(centred.image) and offset.summary["slices"][0]["fits"]
 
 
 def test_a_full_turn_of_an_object_wider_than_the_detector_is_named(rods):
@@ -169,6 +188,7 @@ def test_measured_scans_pass_with_their_known_axes(shared):
     dendrite = loadmat(shared / "data/ct/dendrite/RealDataDend.mat")
     result = reconstruct(dendrite["sinoRD"].T, angles=np.degrees(dendrite["anglesRad"]), size=126, **FBP)
     assert result.summary["geometry"]["center"] == pytest.approx(627.2, abs=0.5)
+    assert result.summary["slices"][0]["air_level"] == 0  # its object is wider than the detector
 
     folder = shared / "data/ct/savu_tiffs"
     rows = [0, 55, 100, 134]

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proxlab.ct.defects import stripe_size
+
 CELLS = 64
 """The margins are searched in about this many cells across the detector, whatever its resolution."""
 SHADOW = 0.02
 """The object's shadow begins where a view leaves its edge's value by this share of its height."""
-STEEPEST = 1.0
-"""Air rises inwards by less than this many contrasts over a detector's width. A disc that is wider than
-the detector rises by 6 or more."""
+STEEPEST, CUT_OFF = 0.75, 6.0
+"""Air rises inwards by less than the first, in contrasts over a detector's width. A disc that is wider than
+the detector rises by the second or more."""
 UNSTEADY = 0.2
 """Between two margins of air every view holds the same mass. If it varies by this many contrasts, they
 are flat parts of an object that is wider than the detector."""
@@ -40,7 +42,7 @@ class Air(NamedTuple):
 
 
 class Margin(NamedTuple):
-    """The flat stretch at one end of each view. Every field has one entry a view."""
+    """The flat stretch at one end of each view. Every array has one entry a view."""
 
     found: np.ndarray
     value: np.ndarray
@@ -50,6 +52,8 @@ class Margin(NamedTuple):
     """The mean of the stretch's inner half, less that of its outer half."""
     stride: np.ndarray
     """The position of the inner half, less that of the outer half."""
+    shift: float
+    """The error that stripes give a typical view's value. More views do not average it away."""
 
     def rise(self, tilt: np.ndarray | float) -> np.ndarray:
         """The step that the beam's tilt does not explain, in the views that have a stretch."""
@@ -58,8 +62,10 @@ class Margin(NamedTuple):
     def is_air(self, tilt: np.ndarray | float, contrast: float) -> bool:
         if self.found.mean() <= 0.5:
             return False
-        slopes = self.rise(tilt) / np.abs(self.stride[self.found])
-        return bool(np.median(slopes) <= STEEPEST * contrast)
+        strides = np.abs(self.stride[self.found])
+        # Each half is narrower than the stretch, so their difference has twice its error.
+        slope, error = np.median(self.rise(tilt) / strides), 2 * self.shift / np.median(strides)
+        return bool(slope - error <= STEEPEST * contrast and slope + SIGMAS * error <= CUT_OFF * contrast)
 
 
 def contrast_of(x: np.ndarray) -> float:
@@ -81,7 +87,8 @@ def air_of(x: np.ndarray, contrast: float) -> Air:
 
 def _lines(x: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray] | None:
     """Each view's level and tilt."""
-    left, right = _margin(x, -1), _margin(x[:, ::-1], 1)
+    stripes = stripe_size(x.mean(0, dtype=float))
+    left, right = _margin(x, -1, stripes), _margin(x[:, ::-1], 1, stripes)
     both = left.found & right.found
     tilt = _filled((right.value - left.value) / np.maximum(right.position - left.position, 0.1), both)
     margins = [margin for margin in (left, right) if margin.is_air(tilt, contrast)]
@@ -99,13 +106,14 @@ def _lines(x: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray] | No
         return None
     trusted = (count > 0) & ~_takes_mass(means, level, count > 0)
 
-    # A faint part of the object shows as a rise across the margin, and so does noise.
+    # A faint part of the object shows as a rise across the margin, and so do noise and stripes.
     rises = [margin.rise(tilt) for margin in margins]
-    bias = max(max(float(rise.mean()), 0.0) for rise in rises)
+    bias = max(max(float(rise.mean()) - 2 * m.shift, 0.0) for rise, m in zip(rises, margins, strict=True))
+    shift = max(margin.shift for margin in margins)
     noise = float(np.mean([rise.std() for rise in rises]))
     return (
-        _significant(_filled(level, trusted), noise, bias),
-        _significant(_filled(tilt, trusted & both), 2 * noise, 2 * bias),
+        _significant(_filled(level, trusted), noise, bias, shift),
+        _significant(_filled(tilt, trusted & both), 2 * noise, 2 * bias, 1.5 * shift),
     )
 
 
@@ -134,11 +142,12 @@ def _cells(x: np.ndarray) -> np.ndarray:
     return x[:, : x.shape[1] // width * width].reshape(len(x), -1, width).mean(2).astype(float)
 
 
-def _margin(x: np.ndarray, side: int) -> Margin:
+def _margin(x: np.ndarray, side: int, stripes: float) -> Margin:
     """The stretch that starts at the first bin of x. `side` is -1 for the left end and 1 for the right."""
     cells = _cells(x)
     height = np.median(np.ptp(cells, axis=1))
-    noise = np.median(np.abs(np.diff(cells[:, 1] - cells[:, 0])))
+    cell_stripes = stripes * (cells.shape[1] / x.shape[1]) ** 0.5
+    noise = np.median(np.abs(np.diff(cells[:, 1] - cells[:, 0]))) + cell_stripes
     searched = cells[:, : cells.shape[1] // 2]
     shaded = np.abs(searched - searched[:, :1]) > SHADOW * height + SIGMAS * noise
     width = np.where(shaded.any(1), shaded.argmax(1), searched.shape[1])
@@ -148,7 +157,8 @@ def _margin(x: np.ndarray, side: int) -> Margin:
     outer = sums[views, half - 1] / half
     inner = sums[views, 2 * half - 1] / half - outer
     stride = -side * half / cells.shape[1]
-    return Margin(width >= 2, (inner + outer) / 2, side / 2 + stride, inner - outer, stride)
+    shift = float(cell_stripes / np.sqrt(2 * np.median(half)))
+    return Margin(width >= 2, (inner + outer) / 2, side / 2 + stride, inner - outer, stride, shift)
 
 
 def _takes_mass(mean: np.ndarray, level: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -168,10 +178,10 @@ def _filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.interp(np.arange(len(values)), np.flatnonzero(known), values[known])
 
 
-def _significant(values: np.ndarray, noise: float, bias: float) -> np.ndarray:
+def _significant(values: np.ndarray, noise: float, bias: float, shift: float) -> np.ndarray:
     """The mean if it stands out, plus the changes from view to view, shrunk as in a Wiener filter."""
     mean, variance, views = values.mean(), values.var(), len(values)
-    steady = mean if abs(mean) > SIGMAS * (noise / views**0.5 + bias) else 0.0
+    steady = mean if abs(mean) > SIGMAS * (noise / views**0.5 + max(bias, shift)) else 0.0
     error = noise**2 + bias**2
     if variance <= error:
         return np.full(views, steady)

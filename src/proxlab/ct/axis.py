@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from proxlab.ct.defects import stripe_size
 from proxlab.ct.sketch import Sketch, is_cut_off
 from proxlab.solvers.ct.tuning import walk_downhill
 
@@ -81,8 +82,12 @@ def _by_mass(x: np.ndarray, angles: np.ndarray) -> Axis:
     design = np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], 1)
     solve = np.linalg.pinv(design)
     scatter = np.linalg.norm(centres - design @ (solve @ centres)) / math.sqrt(len(x) - 3)
-    doubt = float(3 * scatter * np.linalg.norm(solve[0]))
-    return Axis(float(solve[0] @ centres), "from the views' centres of mass", doubt)
+    center, profile = float(solve[0] @ centres), x.mean(0)
+    # Stripes pull every view alike, so the scatter does not show them.
+    shadow = np.flatnonzero(profile)
+    pull = stripe_size(profile[shadow]) * np.linalg.norm(shadow - center) / max(abs(profile.sum()), 1e-30)
+    doubt = 3 * math.hypot(scatter * np.linalg.norm(solve[0]), pull)
+    return Axis(center, "from the views' centres of mass", doubt)
 
 
 def by_mirror(x: np.ndarray, degrees: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxlab.ct.air import air_of
-from proxlab.ct.defects import blocked_views, dead_columns, zingers
+from proxlab.ct.defects import WIDE, blocked_views, dead_columns, zingers
+
+ZINGER_PASSES = 3
+"""A zinger can hide one in the next view until it is removed itself."""
+MOST_ZINGERS = 0.25
+"""A view with a larger share of them is noise, and counts as blocked."""
 
 
 class Cleaned(NamedTuple):
@@ -73,11 +78,17 @@ def cleaned(raw: np.ndarray, degrees: np.ndarray, axis: float, contrast: float) 
         dead[corrections["dead_columns"]] = True
         x = interpolated(x, np.broadcast_to(dead, x.shape))
         corrections["dead_columns"] = np.flatnonzero(dead).tolist()
-    spikes = zingers(x, float(np.radians(np.median(np.diff(degrees[views])))))
-    x = interpolated(x, spikes)
+    step, spikes = float(np.radians(np.median(np.diff(degrees[views])))), np.zeros(x.shape, bool)
+    for stride in 1, WIDE:
+        for _ in range(ZINGER_PASSES):
+            found = zingers(x, step, stride)
+            if not found.any():
+                break
+            spikes |= found
+            x = interpolated(x, spikes)
 
     air = air_of(x, contrast)
-    kept = ~blocked_views(air.removed_from(x), contrast)
+    kept = ~blocked_views(air.removed_from(x), contrast, air.level) & (spikes.mean(1) <= MOST_ZINGERS)
     if not kept.all():
         views, x, spikes = views[kept], x[kept], spikes[kept]
         air = air_of(x, contrast)

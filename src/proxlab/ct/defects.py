@@ -6,8 +6,8 @@ Sinograms here are (views, bins), with the views in the order of their angles. E
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-SAMPLED_VIEWS = 128
-"""A column's behaviour is read from about this many views."""
+SAMPLED_VIEWS, FEWEST_VIEWS = 128, 6
+"""A column's behaviour is read from about this many views, and at least from this many."""
 NEIGHBOURS = 8
 """A value is compared with this many bins on either side."""
 STUCK = 0.02
@@ -18,6 +18,12 @@ GROSS = 0.3
 """A column that is off by this share of the sinogram's range in most views is dead, however it changes."""
 SIGMAS, FAINTEST_ZINGER = 8.0, 0.05
 """A zinger stands out by this many times its surroundings' roughness, and by this share of the range."""
+WIDE = 3
+"""Zingers of up to twice this many bins are found among bins this far apart, if they are GROSS."""
+PARTS = 6
+"""A column may die during the scan, so this many parts of the scan are also searched on their own."""
+STRIPE_GAIN = 0.6745 * 70**0.5
+"""The median size of a fourth difference of white noise, over the noise's spread."""
 BLOCKED = 0.5
 """A blocked view's mass is off by over this share of the usual mass."""
 
@@ -32,9 +38,14 @@ def running_median(values: np.ndarray, reach: int) -> np.ndarray:
 def dead_columns(x: np.ndarray, axis: float) -> np.ndarray:
     """The bins that do not follow their neighbours: (bins,). `axis` is the bin of the rotation axis."""
     x = sampled(x)
-    if len(x) < 6:
+    if len(x) < FEWEST_VIEWS:
         return np.zeros(x.shape[1], bool)
-    return _far_off(x, axis) | _stuck(x)
+    dead = _far_off(x, axis) | _stuck(x)
+    # Over a short arc, an edge of the object can show either sign of a dead column, but not both.
+    for part in np.array_split(x, min(PARTS, len(x) // FEWEST_VIEWS)):
+        if (stuck := _stuck(part) & ~dead).any():
+            dead |= stuck & _far_off(part, axis)
+    return dead
 
 
 def _far_off(x: np.ndarray, axis: float) -> np.ndarray:
@@ -55,7 +66,8 @@ def _far_off(x: np.ndarray, axis: float) -> np.ndarray:
 def _stuck(x: np.ndarray) -> np.ndarray:
     """Runs of columns that keep one value among noisy ones."""
     bins = x.shape[1]
-    noise, largest = np.quantile(np.abs(np.diff(x, axis=0)), [0.25, 0.8], axis=0)
+    changes = np.sort(np.abs(np.diff(x, axis=0)), 0)
+    noise, largest = changes[len(changes) // 4], changes[len(changes) * 4 // 5]
     stuck = np.zeros(bins, bool)
     for first, end in _runs(largest <= STUCK * np.median(noise)):
         outwards = [np.arange(bins)[:first][::-1][:4], np.arange(bins)[end:][:4]]
@@ -70,11 +82,11 @@ def _stuck(x: np.ndarray) -> np.ndarray:
     return stuck
 
 
-def zingers(x: np.ndarray, step: float) -> np.ndarray:
-    """Spikes of one or two bins that one view alone shows. `step` is the views' spacing in radians."""
-    spikes = x - _median_of_five(x)
+def zingers(x: np.ndarray, step: float, stride: int) -> np.ndarray:
+    """Spikes of up to 2·stride bins that one view alone shows. `step` is the views' spacing in radians."""
+    spikes = x - _median_of_five(x, stride)
     extent = np.median(np.ptp(sampled(x) - sampled(spikes), axis=1))
-    floor = max(FAINTEST_ZINGER * extent, SIGMAS * np.abs(sampled(spikes)).mean())
+    floor = max((FAINTEST_ZINGER if stride == 1 else GROSS) * extent, SIGMAS * np.abs(sampled(spikes)).mean())
     found = np.zeros(x.shape, bool)
     views, bins = np.nonzero(np.abs(spikes) > floor)
     if len(views) == 0 or len(x) < 3:
@@ -100,21 +112,27 @@ def zingers(x: np.ndarray, step: float) -> np.ndarray:
     too_faint_to_weigh = height < SIGMAS / 2 * np.abs(surplus).mean()
     # A stray photon adds counts, so its spike points down. A faint one that points up is the object's.
     is_likely = (sign < 0) | (height > GROSS * extent)
-    adds_to_view = np.where(too_faint_to_weigh, is_likely, np.abs(surplus[views]) > height / 2)
+    if stride > 1:  # an object has wide gaps too, but none that is deeper than its whole shadow
+        is_likely = (sign < 0) & (height > extent)
+    adds_to_view = np.where(too_faint_to_weigh, is_likely, np.abs(surplus[views]) > stride * height / 2)
     found[views, bins] = (height > SIGMAS * roughness) & (echoes < height / 3) & adds_nearby & adds_to_view
     return found
 
 
-def blocked_views(x: np.ndarray, contrast: float) -> np.ndarray:
-    """Runs of views whose mass leaps away from the others': (views,). The air must be at 0 already.
+def blocked_views(x: np.ndarray, contrast: float, level: np.ndarray | float = 0.0) -> np.ndarray:
+    """Runs of views whose mass leaps away from the others': (views,). Their air's `level` is not in x.
 
     An object wider than the detector changes its mass too, but gradually.
     """
     mass = x.mean(1, dtype=float)
+    # A shutter over one half passes for a tilt, whose removal restores the mass but leaves large values.
+    size = np.abs(x).mean(1)
+    oddness = np.maximum(np.abs(mass - np.median(mass)), size - np.median(size))
     # Behind a shutter the logarithm of a few counts is all noise, and its margins give any level.
     roughness = np.median(np.abs(np.diff(sampled(x.T).T, 2)), 1)
-    oddness = np.abs(mass - np.median(mass)) + np.maximum(roughness - 2 * np.median(roughness), 0)
-    limit = BLOCKED * max(np.median(np.abs(sampled(x)).mean(1)), contrast / 4)
+    oddness += np.maximum(roughness - 2 * np.median(roughness), 0)
+    oddness += (roughness > 4 * np.median(roughness)) * np.abs(level - np.median(level))
+    limit = BLOCKED * max(np.median(size), contrast / 4)
     leaps = np.abs(np.diff(oddness, prepend=oddness[0], append=oddness[-1]))
     blocked = np.zeros(len(x), bool)
     for first, end in _runs(oddness > limit):
@@ -122,10 +140,15 @@ def blocked_views(x: np.ndarray, contrast: float) -> np.ndarray:
     return blocked
 
 
-def _median_of_five(x: np.ndarray) -> np.ndarray:
-    """`running_median(x, 2)` by ten comparisons, which is many times faster than sorting."""
-    padded = np.pad(x, [(0, 0), (2, 2)], "reflect")
-    a, b, middle, c, d = (padded[:, shift : shift + x.shape[1]] for shift in range(5))
+def stripe_size(profile: np.ndarray) -> float:
+    """The spread of the offsets that columns keep in every view, from the roughness of the mean view."""
+    return float(np.median(np.abs(np.diff(profile, 4))) / STRIPE_GAIN) if len(profile) > 4 else 0.0
+
+
+def _median_of_five(x: np.ndarray, stride: int = 1) -> np.ndarray:
+    """`running_median(x, 2)` over every stride-th bin, by comparisons: many times faster than sorting."""
+    padded = np.pad(x, [(0, 0), (2 * stride, 2 * stride)], "reflect")
+    a, b, middle, c, d = (padded[:, k * stride : k * stride + x.shape[1]] for k in range(5))
     low = np.maximum(np.minimum(a, b), np.minimum(c, d))
     high = np.minimum(np.maximum(a, b), np.maximum(c, d))
     return np.clip(middle, np.minimum(low, high), np.maximum(low, high))

@@ -7,23 +7,30 @@ all have γ = 0.
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from proxlab.ct.axis import by_mirror
-from proxlab.ct.sketch import CLEARLY, spread
+from proxlab.ct.sketch import CLEARLY, in_cells, spread
 
 HALF_ANGLES = np.geomspace(1, 40, 14)
 """The fans that are tried: degrees from the central ray to the detector's end."""
 CELLS, MOST_VIEWS = 128, 360
 FEWEST_RAYS = 100
+AVERAGED = 6.0
+"""Views are averaged over this many degrees."""
 
 
 def fan_angle(x: np.ndarray, degrees: np.ndarray) -> float | None:
     """The whole angle of the fan that makes twin rays agree clearly better than a parallel beam does."""
     if np.ptp(degrees) <= 180:
         return None
-    factor = math.ceil(x.shape[1] / CELLS)
-    x = x[:, : x.shape[1] // factor * factor].reshape(len(x), -1, factor).mean(2)
+    x = in_cells(x, CELLS)
     center, _ = by_mirror(x, degrees)
+    # Noise would hide a faint object's disagreement, so neighbouring views and cells are averaged.
+    order = np.argsort(degrees, kind="stable")
+    window = max(1, int(AVERAGED * len(degrees) / np.ptp(degrees)))
+    x, degrees = (sliding_window_view(each[order], window, 0).mean(-1) for each in (x, degrees))
+    x, center = (x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]) / 4, center - 1
     views = spread(degrees, MOST_VIEWS)
     offsets = np.arange(0.5, min(center, x.shape[1] - 1 - center))
     turn = _Turn(degrees[views], _columns(x[views], center - offsets))
@@ -31,7 +38,9 @@ def fan_angle(x: np.ndarray, degrees: np.ndarray) -> float | None:
 
     def disagreement(half_angle: float) -> np.ndarray:
         gamma = np.degrees(np.arctan(offsets / (x.shape[1] / 2) * math.tan(math.radians(half_angle))))
-        return (rays - turn.at(degrees[views, None] + 180 + 2 * gamma)) ** 2
+        differences = rays - turn.at(degrees[views, None] + 180 + 2 * gamma)
+        # What a column shows all the way round is a stripe or a tilt. A shorter arc's mean is NaN.
+        return (differences - np.nan_to_num(differences.mean(0))) ** 2
 
     parallel = disagreement(0)
     floor = 1e-6 * np.mean(x**2)  # without noise, a round object agrees to rounding error with any fan
@@ -55,7 +64,7 @@ class _Turn:
     """Views as a function of any angle, which is NaN where none is near."""
 
     def __init__(self, degrees: np.ndarray, x: np.ndarray) -> None:
-        widest = 3 * np.median(np.diff(degrees))
+        widest = AVERAGED + 3 * np.median(np.diff(degrees))
         angles, first = np.unique(degrees % 360, return_index=True)
         self.angles = np.r_[angles[-1] - 360, angles, angles[0] + 360]
         self.x = x[np.r_[first[-1], first, first[0]]]

@@ -8,7 +8,7 @@ from torch import Tensor
 from proxlab.ct.axis import find_axis
 from proxlab.ct.misfit import USUAL_MAX_MISFIT
 from proxlab.ct.scan import Scan
-from proxlab.ct.sketch import Sketch
+from proxlab.ct.sketch import relative_misfit
 from proxlab.ct.slices import Slices
 from proxlab.errors import InputError, require
 
@@ -18,7 +18,7 @@ FAR_BETTER = 0.5
 
 def require_layout(x: Tensor, degrees: np.ndarray, center: float, as_projections: Callable[[], Scan]) -> None:
     """Alike slices predict each other well in either reading, so the fit decides, not held-out views."""
-    ours = _relative_misfit(x, degrees, center)
+    ours = relative_misfit(x, degrees, center)
     if ours <= USUAL_MAX_MISFIT:
         return
     try:
@@ -28,11 +28,6 @@ def require_layout(x: Tensor, degrees: np.ndarray, center: float, as_projections
         return
     angles = scan.angles[usable]
     require(
-        _relative_misfit(other, angles, find_axis(other, angles).center) > FAR_BETTER * ours,
+        relative_misfit(other, angles, find_axis(other, angles).center) > FAR_BETTER * ours,
         "the stack's first axis seems to be views: set layout=projections, or layout=sinograms to insist",
     )
-
-
-def _relative_misfit(x: Tensor, degrees: np.ndarray, center: float) -> float:
-    sketch = Sketch(x, degrees)
-    return sketch.misfit(degrees, center) / max(sketch.signal, 1e-30)

@@ -3,13 +3,12 @@
 Each function takes one sinogram (views, bins) and its angles in degrees.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from proxlab.ct.axis import mirror_errors, shadow_of
-from proxlab.ct.sketch import spread
+from proxlab.ct.sketch import in_cells, spread
 
 SPANS = np.arange(30.0, 730.0)
 """The spans, in degrees, that are tried against the views' moments."""
@@ -55,7 +54,7 @@ def span_by_moments(x: np.ndarray, degrees: np.ndarray) -> list[float]:
 def span_by_mirror(x: np.ndarray, degrees: np.ndarray) -> list[float]:
     """For any object: the span that puts the first views 180° before the views that mirror them best."""
     views = spread(degrees, MOST_VIEWS)
-    x, degrees = _binned(x[views], MIRROR_CELLS), degrees[views]
+    x, degrees = in_cells(x[views], MIRROR_CELLS), degrees[views]
     pairs = max(1, len(x) // 30)
     lags = range(max(1, len(x) // 4), len(x) - pairs + 1)
     errors = [mirror_errors(x[:pairs], x[lag : lag + pairs]).min() for lag in lags]
@@ -71,17 +70,12 @@ def span_by_mirror(x: np.ndarray, degrees: np.ndarray) -> list[float]:
 
 def other_orders(x: np.ndarray, degrees: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """The same angles dealt out differently, where that makes neighbours in angle clearly more alike."""
-    x = _binned(x, LIKENESS_CELLS)
+    x = in_cells(x, LIKENESS_CELLS)
     limit = SHORTER * _path(x, degrees)
     if _path(x, np.sort(degrees)) < limit:
         yield "the views seem to be in the order of rising angles, unlike their list", np.sort(degrees)
     elif _has_closer_neighbours(x, degrees) and _path(x, chained := _chained(x, degrees)) < limit:
         yield "the views seem to be in another order than their angles", chained
-
-
-def _binned(x: np.ndarray, cells: int) -> np.ndarray:
-    factor = math.ceil(x.shape[1] / cells)
-    return x[:, : x.shape[1] // factor * factor].reshape(len(x), -1, factor).mean(2, dtype=float)
 
 
 def _steps(x: np.ndarray, degrees: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from proxlab.ct.air import contrast_of
 from proxlab.ct.angles import read_angles, require_degrees
 from proxlab.ct.cleaning import gaps_of, untouched
-from proxlab.ct.defects import running_median, sampled
+from proxlab.ct.defects import blocked_views, running_median, sampled
 from proxlab.ct.files import Measurements, open_measurements
 from proxlab.errors import require, require_choice
 
@@ -65,8 +65,9 @@ class Scan:
         require(1e-12 < peaks.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
         filled, usable, _ = untouched(self[int(self.contrast.argmax())])
         strongest = filled[usable]
+        open_views = strongest[~blocked_views(strongest, self.contrast.max())]
         require(
-            layout or not _looks_transposed(strongest),
+            layout or not (_looks_transposed(strongest) and _looks_transposed(open_views)),
             "the sinogram looks transposed, as (bins, views): "
             f"set layout=transposed, or layout={self.layout} to insist",
         )
@@ -102,13 +103,20 @@ class Scan:
         cause = "NaN or infinite"
         if self.flat is not None:
             cause = "NaN, or have counts or a flat field at or below the dark field"
-        for part, gaps in gaps_of(x)._asdict().items():
-            require(
-                gaps.mean() <= REPAIRABLE[part],
-                f"{gaps.mean():.1%} of the {part} of slice {index} are {cause}",
-            )
+
+        def require_few(part: str, gaps: np.ndarray) -> None:
+            share = gaps.mean()
+            require(share <= REPAIRABLE[part], f"{share:.1%} of the {part} of slice {index} are {cause}")
+
+        gaps = gaps_of(x)
+        require_few("views", gaps.views)
+        require_few("columns", gaps.columns)
         filled, usable, _ = untouched(x)
-        return contrast_of(filled[usable]), float(np.abs(filled).max())
+        contrast = contrast_of(filled[usable])
+        if gaps.values.any():  # those behind a shutter need no repair
+            usable[usable] = ~blocked_views(filled[usable], contrast)
+            require_few("values", gaps.values & usable[:, None])
+        return contrast, float(np.abs(filled).max())
 
     def _layout_from(self, angles: Any) -> str:
         fits = [name for name in ("sinograms", "projections") if self._count(name) == np.size(angles) > 2]

@@ -11,7 +11,7 @@ from torch.nn.functional import avg_pool2d
 from proxlab.ct.cleaning import Cleaned
 from proxlab.ct.sketch import FEWEST_VIEWS, Sketch
 from proxlab.errors import require
-from proxlab.ops.radon_filters import filtered_back_projection
+from proxlab.ops.radon_filters import streak_free_image
 
 CELLS = 128
 STEPS = 40
@@ -32,19 +32,21 @@ def require_not_inverted(x: Tensor) -> None:
 
 def has_negative_values(slices: Iterable[Cleaned], degrees: np.ndarray, center: float) -> bool:
     """The slice that dips lowest decides for the stack: does it predict held-out views better unbounded?"""
-    lowest, brightest, suspect = math.inf, 0.0, None
+    lowest, brightest, suspect, radon = math.inf, 0.0, None, None
     for piece in slices:
         x, angles = torch.from_numpy(piece.x[piece.usable])[None], degrees[piece.usable]
         sketch = Sketch(x, angles, CELLS, STEPS)
         problem = sketch.problem(angles, center)
-        low, high = _range(filtered_back_projection(problem.operator, problem.x))
+        if radon is None or not radon.equals(problem.operator):  # a projector keeps its matrix
+            radon = problem.operator
+        low, high = _range(streak_free_image(radon, problem.x))
         brightest = max(brightest, high)
         if low < lowest:
             lowest, suspect = low, (sketch, angles)
     if suspect is None or lowest >= -DEEP * brightest:
         return False
     sketch, angles = suspect
-    # FBP's streaks are negative too. TV has none.
+    # FBP's ripples are negative too. TV has none.
     if _range(sketch.image(sketch.problem(angles, center), negative=True))[0] >= -DEEP * brightest:
         return False
     return len(angles) >= FEWEST_VIEWS and sketch.beats(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d, pad
 
+from proxlab.ct.defects import stripe_size
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon_filters import typical_value
 from proxlab.ops.radon_noise import noise_variance
@@ -25,6 +26,8 @@ CLEARLY = 0.75
 """A rival wins if its error beyond the noise is under this share of the other's."""
 BEYOND_CHANCE = 0.25
 """It must also lower the squared error by this share of the noise's, about three times what chance does."""
+STRIPE_LEAK = 0.05
+"""Stripes bend the image, so they can move even an error that ignores them, by this share of their square."""
 OWN_ERROR = 0.001
 """The share of the signal that a sketch misses however right it is. It counts as noise."""
 NOISE_GAIN = (70 / 256) ** 0.5
@@ -32,33 +35,51 @@ NOISE_GAIN = (70 / 256) ** 0.5
 
 
 class Sketch:
-    """Sinograms (slices, views, bins) on at most `cells` bins. Centres stay in the scan's own bins."""
+    """Sinograms (slices, views, bins) on at most `cells` bins. Centres stay in the scan's own bins.
 
-    def __init__(self, x: Tensor, degrees: np.ndarray, cells: int = 64, steps: int = STEPS) -> None:
-        self.steps = steps
+    `ignore_stripes` leaves what all views share out of every error. That says nothing about their angles,
+    but it is how a wrong axis or sign shows on a round object.
+    """
+
+    def __init__(
+        self,
+        x: Tensor,
+        degrees: np.ndarray,
+        cells: int = 64,
+        steps: int = STEPS,
+        ignore_stripes: bool = False,
+    ) -> None:
+        self.steps, self.ignore_stripes = steps, ignore_stripes
         self.factor = math.ceil(x.shape[-1] / cells)
         self.views = spread(degrees, MOST_VIEWS)
         self.middle, self.is_cut_off = (x.shape[-1] - 1) / 2, is_cut_off(x.mean(0))
         # Coarse pixels cannot draw a sharp edge, and their error would hide the geometry's.
-        self.x = _smoothed(avg_pool1d(x[:, self.views], self.factor))
-        self.variance = noise_variance(x[:, self.views]).mean((1, 2), keepdim=True) / self.factor
-        self.signal, self.noise = _size(self.x), NOISE_GAIN * float(self.variance.double().mean().sqrt())
-        self.variety = _size(self.x - self.x.mean(1, keepdim=True))
+        x = x[:, self.views]
+        self.x = _smoothed(avg_pool1d(x, self.factor))
+        self.variance = noise_variance(x).mean((1, 2), keepdim=True) / self.factor
+        variance = noise_variance(_changes(x)) / self.factor if ignore_stripes else self.variance
+        self.signal, self.noise = _size(self.x), NOISE_GAIN * float(variance.double().mean().sqrt())
+        stripes = NOISE_GAIN * stripe_size(x.mean((0, 1)).numpy())
+        self.leak = STRIPE_LEAK * stripes**2 / self.factor if ignore_stripes else 0.0
+        self.variety = _size(_changes(self.x))
         """The error of predicting every view by their mean, which needs no angles."""
 
     def error(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
         """The root mean square error on held-out views, for these angles of all the scan's views."""
         problem = self.problem(degrees, center)
-        return _size(HeldOut(problem).residuals(lambda known: self.image(known, negative)))
+        return self._counted(HeldOut(problem).residuals(lambda known: self.image(known, negative)))
 
     def misfit(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
         """The same on the views that the image was made from."""
         problem = self.problem(degrees, center)
-        return _size(problem.operator(self.image(problem, negative)) - problem.x)
+        return self._counted(problem.operator(self.image(problem, negative)) - problem.x)
+
+    def _counted(self, residuals: Tensor) -> float:
+        return _size(_changes(residuals) if self.ignore_stripes else residuals)
 
     def is_below(self, theirs: float, ours: float) -> bool:
         """Whether the error `theirs` is below `ours` by more than chance."""
-        return ours**2 - theirs**2 > BEYOND_CHANCE * self._noise_in(theirs)
+        return ours**2 - theirs**2 > BEYOND_CHANCE * self._noise_in(theirs) + self.leak
 
     def beats(self, theirs: float, ours: float) -> bool:
         """Whether it is also clearly below, given that noise is a part of both."""
@@ -84,10 +105,22 @@ class Sketch:
         return Tomography(Radon(size, angles, bins, 1.0, center), self.x)
 
 
+def relative_misfit(x: Tensor, degrees: np.ndarray, center: float) -> float:
+    """A sketch's misfit, as a share of its signal."""
+    sketch = Sketch(x, degrees)
+    return sketch.misfit(degrees, center) / max(sketch.signal, 1e-30)
+
+
 def spread(degrees: np.ndarray, most: int) -> np.ndarray:
     """At most this many views, evenly picked and in the order of their angles."""
     picked = np.linspace(0, len(degrees) - 1, min(most, len(degrees))).round().astype(int)
     return np.argsort(degrees, kind="stable")[picked]
+
+
+def in_cells(x: np.ndarray, most: int) -> np.ndarray:
+    """A sinogram (views, bins) with its bins averaged into at most this many cells."""
+    factor = math.ceil(x.shape[1] / most)
+    return x[:, : x.shape[1] // factor * factor].reshape(len(x), -1, factor).mean(2, dtype=float)
 
 
 def is_cut_off(x: Tensor) -> bool:
@@ -95,6 +128,11 @@ def is_cut_off(x: Tensor) -> bool:
     edges = x[:, [0, 1, -2, -1]].unflatten(1, (2, 2)).mean(2)
     noise = (x[:, [0, -1]] - x[:, [1, -2]]).abs().median()
     return bool(edges.abs().max() > 0.05 * x.abs().max() + 4 * noise)
+
+
+def _changes(x: Tensor) -> Tensor:
+    """Each view less the mean view."""
+    return x - x.mean(1, keepdim=True)
 
 
 def _smoothed(x: Tensor) -> Tensor:

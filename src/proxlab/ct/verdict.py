@@ -13,7 +13,7 @@ from torch import Tensor
 from proxlab.ct import rivals
 from proxlab.ct.axis import FINE_CELLS, Axis, estimates, find_axis
 from proxlab.ct.fan import fan_angle
-from proxlab.ct.sketch import CLEARLY, FEWEST_VIEWS, Sketch
+from proxlab.ct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, relative_misfit
 from proxlab.errors import InputError, require
 
 ROUND = 0.005
@@ -38,13 +38,13 @@ def require_geometry(
     _require_parallel(x.mean(0).numpy(), degrees)
     if assumed:  # a fan is nearly always turned all the way round
         _require_parallel(x.mean(0).numpy(), 2 * degrees)
-    sketch = Sketch(x, degrees)
-    if max_misfit is not None and sketch.misfit(degrees, axis.center) <= max_misfit * sketch.signal:
+    if max_misfit is not None and relative_misfit(x, degrees, axis.center) <= max_misfit:
         return
     if axis.source == "center=":
         _require_axis(x, degrees, axis.center)
 
     # A round object on the axis looks the same from every angle, so its angles cannot be wrong.
+    sketch = Sketch(x, degrees, ignore_stripes=True)
     if sketch.variety > max(3 * sketch.noise, ROUND * sketch.signal):
         _require_angles(x, degrees, axis.center, sketch, assumed)
 
@@ -62,6 +62,8 @@ def _require_angles(x: Tensor, degrees: np.ndarray, center: float, sketch: Sketc
             theirs < lowest
             and sketch.beats(theirs, error)
             and sketch.beats(sketch.misfit(rival.degrees, axis), misfit())
+            # The gain must come from the rival's angles, not from its axis.
+            and sketch.beats(theirs, sketch.error(degrees, axis))
         ):
             lowest, winner = theirs, rival
     if winner:
@@ -104,10 +106,18 @@ def _rivals(x: np.ndarray, degrees: np.ndarray, is_cut_off: bool, assumed: bool)
         spans += rivals.USUAL_SPANS
     for span in spans:
         if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN:
-            claim = (
-                f"the views seem to span {span:.0f}° or so, not {np.ptp(degrees):.0f}°: give their angles="
-            )
-            yield Rival(claim, rivals.stretched(degrees, span))
+            claim = f"the views seem to span {span:.0f}° or so, not {np.ptp(degrees):.0f}°"
+            angles = rivals.stretched(degrees, span)
+            yield Rival(f"{claim}: give their angles={_example(angles, assumed)}", angles)
+
+
+def _example(degrees: np.ndarray, assumed: bool) -> str:
+    """How to type these angles, if they are evenly spread."""
+    steps = np.diff(degrees)
+    if not np.allclose(steps, steps[0], rtol=0.01):
+        return ""
+    first, last = degrees[[0, -1]] - (degrees[0] if assumed else 0)
+    return f", such as angles={first:.4g}:{last:.4g}"
 
 
 def _evidence(theirs: float, ours: float) -> str:

@@ -36,19 +36,30 @@ def filtered_back_projection(radon: Radon, x: Tensor, window: str = "hann", cuto
     return radon.adjoint(convolve(x, response, length))
 
 
-@lru_cache(maxsize=8)
+def streak_free_image(radon: Radon, x: Tensor) -> Tensor:
+    """FBP with only the frequencies that this many views sample without streaks."""
+    return filtered_back_projection(radon, x, cutoff=min(1.0, 2 * radon.views / radon.size))
+
+
+@lru_cache(maxsize=4)
 def _weighting(radon: Radon) -> tuple[Radon, Tensor, tuple[int, int]]:
     """The detector to filter on, each ray's weight, and the bins that the detector gains at its two ends.
 
     A full turn about an offset axis measures the lines near the axis twice, and the others once. Two rays
     on one line share a weight of 1, and hand it over smoothly before the detector's near end cuts one off.
-    The filter spreads values past that end, so the detector is extended to reach as far on both sides.
+    On any arc the filter spreads values past that end, so the detector is extended to reach as far on both
+    sides.
     """
     offset = radon.center - (radon.bins - 1) / 2
     overlap = radon.bins / 2 - abs(offset)
-    gaps, order = view_gaps(radon.angles, 2 * math.pi)
-    if abs(offset) < 1 or overlap <= 0 or gaps.max() > FULL_TURN_GAP:
+    if abs(offset) < 1 or overlap <= 0:
         return radon, view_spans(radon.angles)[:, None], (0, 0)
+    added = math.ceil(2 * abs(offset))
+    margins = (0, added) if offset > 0 else (added, 0)
+    extended = replace(radon, bins=radon.bins + added, center=radon.center + margins[0])
+    gaps, order = view_gaps(radon.angles, 2 * math.pi)
+    if gaps.max() > FULL_TURN_GAP:
+        return extended, view_spans(radon.angles)[:, None], margins
     towards_near_end = (torch.arange(radon.bins, device=gaps.device) - radon.center) * math.copysign(
         1, offset
     )
@@ -56,9 +67,6 @@ def _weighting(radon: Radon) -> tuple[Radon, Tensor, tuple[int, int]]:
     handed = ((towards_near_end.abs() - overlap + handover) / handover).clamp(0, 1)
     shares = (1 - towards_near_end.sign() * torch.sin(handed * math.pi / 2)) / 2
     spans = ((gaps + gaps.roll(1)) / 2)[order.argsort()]
-    added = math.ceil(2 * abs(offset))
-    margins = (0, added) if offset > 0 else (added, 0)
-    extended = replace(radon, bins=radon.bins + added, center=radon.center + margins[0])
     return extended, spans[:, None] * shares, margins
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from proxlab.ops.radon_filters import filtered_back_projection, typical_value
+from proxlab.ops.radon_filters import streak_free_image, typical_value
 from proxlab.ops.radon_noise import noise_variance
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.base import last
@@ -82,9 +82,7 @@ class TV(Stopping, Tunable):
         largest = (0.4 + 0.3 * radon.views**0.25) * damping.amax((1, 2))
         block = Block(radon, x, largest.reshape(-1, 1, 1, 1), relaxation=1.0)
         lowest = -math.inf if self.negative else 0.0
-        # The start keeps only the frequencies that this many views sample without streaks.
-        start = filtered_back_projection(radon, x, cutoff=min(1.0, 2 * radon.views / radon.size))
-        start = start.clamp(min=lowest)
+        start = streak_free_image(radon, x).clamp(min=lowest)
 
         def advance(state: State, rows: Tensor, k: int) -> Move:
             u, y, slopes = state
