@@ -12,17 +12,17 @@ from timing import best_seconds, show, show_ratio
 from proxlab import load
 from proxlab.cli.command import CONF
 from proxlab.data.base import Split
-from proxlab.data.ct_images import CTImages
-from proxlab.data.ellipses import Ellipses
-from proxlab.data.tomography import simulate
+from proxlab.data.imaging.ct_images import CTImages
+from proxlab.data.imaging.ellipses import Ellipses
+from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
 from proxlab.problems.tomography import psnr, ssim
 from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.fbp import FBP
-from proxlab.solvers.ct.ffpn_paper import FFPNPaper, Unrolled
-from proxlab.solvers.ct.tv import TV
 from proxlab.solvers.ct.tvm import TVMinimisation
 from proxlab.solvers.ct.tvs import TVSuperiorisation
+from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
+from proxlab.solvers.imaging.tv import TV
 from proxlab.solvers.saved import read
 
 GAINS = {"ellipses": 0.5, "chest": 1.7}

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from proxlab import deconvolve
-from proxlab.fmri.hrf import double_gamma
+from proxlab.problems.hrf import double_gamma
 
 TR, FRAMES, WARM_UP = 2.0, 600, 100
 random = np.random.default_rng(100)  # no seed that the constants were set on

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from proxlab.fmri.hrf import double_gamma
+from proxlab.problems.hrf import double_gamma
 
 PARADIGMS = ("long blocks", "blocks", "events")
 

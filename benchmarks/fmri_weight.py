@@ -19,9 +19,9 @@ from scipy.ndimage import gaussian_filter1d, shift
 from timing import show
 
 from proxlab import deconvolve
-from proxlab.fmri.design import Design
-from proxlab.fmri.hrf import double_gamma
-from proxlab.fmri.weight import held_out_errors
+from proxlab.apps.deconvolve.design import Design
+from proxlab.apps.deconvolve.weight import held_out_errors
+from proxlab.problems.hrf import double_gamma
 
 LAMS = (0.5, 0.25, 0.1, 0.06, 0.03, 0.015, 0.0075, 0.004, 0.002)
 LONGEST_LAG, SMOOTHINGS = 10.0, (0, 1.75, 3.5)

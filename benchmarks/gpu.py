@@ -9,9 +9,9 @@ from timing import best_seconds, show_ratio
 from torch import Tensor
 
 from proxlab import load, prox_tv
-from proxlab.data.ellipses import Ellipses
-from proxlab.ops.prox_device import cuda_kernels
+from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.ops.radon import Radon
+from proxlab.ops.tv.prox_device import cuda_kernels
 
 
 def compare(name: str, work: Callable[[Tensor], object], values: Tensor) -> None:

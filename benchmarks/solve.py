@@ -7,11 +7,11 @@ import torch
 from timing import best_seconds, show_ratio
 
 from proxlab import solve_tv
-from proxlab.data.bold_simulated import BoldSimulated
-from proxlab.data.simulated import Simulated
+from proxlab.data.fmri.bold_simulated import BoldSimulated
+from proxlab.data.tv.simulated import Simulated
 from proxlab.problems.tv import TVRegression
 from proxlab.solvers.base import last
-from proxlab.solvers.pgd import ProximalGradient
+from proxlab.solvers.tv.pgd import ProximalGradient
 
 
 def apgd(A: torch.Tensor, x: torch.Tensor, mu: torch.Tensor, depth: int, start: str) -> Iterator:

@@ -12,7 +12,7 @@ import numpy as np
 from fmri_signals import bold, stimulus
 from programs import measure
 
-from proxlab.data.ellipses import Ellipses
+from proxlab.data.imaging.ellipses import Ellipses
 
 ALGORITHMS = ["exact", "pgd", "apgd", "ista", "fista", "dual_pgd", "admm", "condat_vu"]
 NETWORKS = ["lpgd_taut", "lista", "lista_analysis", "lpgd_dual", "lpgd_lpgd"]

@@ -9,7 +9,7 @@ bench: bench-radon bench-ffpn bench-reconstruct
 
 # LODOPAB_FILES='*.zip' adds the sinograms, which only data.observed=true reads.
 lodopab: $(INSTALLED)
-	$(BIN)/python -m proxlab.data.lodopab_download "$(LODOPAB)" "$(LODOPAB_FILES)" "$(LODOPAB_RECORD)"
+	$(BIN)/python -m proxlab.data.imaging.lodopab_download "$(LODOPAB)" "$(LODOPAB_FILES)" "$(LODOPAB_RECORD)"
 
 # Each trains into outputs/, where a broken run resumes, and then replaces the shipped file.
 weights-ellipses: $(INSTALLED)

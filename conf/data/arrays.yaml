@@ -1,4 +1,4 @@
-_target_: proxlab.data.arrays.Arrays
+_target_: proxlab.data.tv.arrays.Arrays
 lam: ${lam}
 lam_scale: signal
 path: ??? # an .npz file with A (m, k), x (n, m) and, if known, u (n, k)

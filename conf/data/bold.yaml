@@ -1,4 +1,4 @@
-_target_: proxlab.data.bold.Bold
+_target_: proxlab.data.fmri.bold.Bold
 lam: ${lam}
 lam_scale: signal
 n_series: 8000 # at most, to train on; as many again test

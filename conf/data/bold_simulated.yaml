@@ -1,4 +1,4 @@
-_target_: proxlab.data.bold_simulated.BoldSimulated
+_target_: proxlab.data.fmri.bold_simulated.BoldSimulated
 lam: ${lam}
 lam_scale: signal
 n_series: 8000 # to train on; as many again test

@@ -1,4 +1,4 @@
-_target_: proxlab.data.ct_images.CTImages
+_target_: proxlab.data.imaging.ct_images.CTImages
 path: ??? # an .npz, or a folder of DICOM, NIfTI or picture files, which may lie in tar or zip archives
 n_train: null # images for training and validation, rounded up to whole patients; null uses test_share
 val_share: 0.2

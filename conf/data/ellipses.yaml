@@ -1,4 +1,4 @@
-_target_: proxlab.data.ellipses.Ellipses
+_target_: proxlab.data.imaging.ellipses.Ellipses
 size: 128
 views: 30
 noise: 0.015 # x = Au·(1 + noise·n)

@@ -1,4 +1,4 @@
-_target_: proxlab.data.images.Images
+_target_: proxlab.data.tv.images.Images
 lam: ${lam}
 lam_scale: signal
 path: null # a folder of pictures to cut patches from; null draws random shapes

@@ -1,4 +1,4 @@
-_target_: proxlab.data.lodopab.LoDoPaB
+_target_: proxlab.data.imaging.lodopab.LoDoPaB
 path: datasets/lodopab # where `make lodopab` puts it; the files may be zipped or not
 observed: false # true takes the data set's own 1000-view sinograms at 362², instead of simulating
 size: 128

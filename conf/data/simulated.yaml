@@ -1,4 +1,4 @@
-_target_: proxlab.data.simulated.Simulated
+_target_: proxlab.data.tv.simulated.Simulated
 lam: ${lam}
 lam_scale: signal
 n: 2000 # signals; half of them test

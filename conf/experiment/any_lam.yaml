@@ -3,7 +3,7 @@
 depth: 10
 probes:
   across_lam:
-    _target_: proxlab.bench.tv_probes.across_lam
+    _target_: proxlab.runner.tv_probes.across_lam
     low: 0.05
     high: 0.9
     count: 18

@@ -9,7 +9,7 @@ data:
   n_test: 8
 probes:
   training_memory:
-    _target_: proxlab.bench.ct_probes.training_memory
+    _target_: proxlab.runner.ct_probes.training_memory
 hydra:
   sweeper:
     params:

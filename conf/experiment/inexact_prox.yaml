@@ -3,9 +3,9 @@
 depth: 20
 probes:
   inner_error:
-    _target_: proxlab.bench.tv_probes.inner_error
+    _target_: proxlab.runner.tv_probes.inner_error
   inner_depth:
-    _target_: proxlab.bench.tv_probes.inner_depth
+    _target_: proxlab.runner.tv_probes.inner_depth
 hydra:
   sweeper:
     params:

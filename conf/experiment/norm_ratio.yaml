@@ -5,6 +5,6 @@ defaults:
 
 probes:
   norm_ratio:
-    _target_: proxlab.bench.tv_probes.norm_ratio
+    _target_: proxlab.runner.tv_probes.norm_ratio
     sizes: [10, 18, 32, 56, 100, 178, 316, 562, 1000]
     draws: 50

@@ -3,11 +3,11 @@
 depth: 5
 probes:
   shift_noise:
-    _target_: proxlab.bench.tv_probes.shift
+    _target_: proxlab.runner.tv_probes.shift
     key: snr
     values: [-10, -5, 1, 5, 10, 20, 30]
   shift_sparsity:
-    _target_: proxlab.bench.tv_probes.shift
+    _target_: proxlab.runner.tv_probes.shift
     key: nonzeros
     values: [1, 2, 3, 4, 5, 6, 7, 8]
 hydra:

@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.pgd.ProximalGradient
+_target_: proxlab.solvers.tv.pgd.ProximalGradient
 depth: ${depth}
 start: pinv # or zero
 momentum: true

@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.dual_pgd.DualPGD
+_target_: proxlab.solvers.tv.dual_pgd.DualPGD
 depth: ${depth}
 momentum: true
 restart: false

@@ -1,3 +1,3 @@
-_target_: proxlab.solvers.exact.Exact
+_target_: proxlab.solvers.tv.exact.Exact
 depth: ${depth}
 default_depth: 1

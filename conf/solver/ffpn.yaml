@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.ct.ffpn.FFPN
+_target_: proxlab.solvers.imaging.ffpn.FFPN
 depth: ${depth}
 default_depth: 100
 tol: 3e-4 # an image stops at this relative step; 0 never stops

@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.ct.ffpn_paper.FFPNPaper
+_target_: proxlab.solvers.imaging.ffpn_paper.FFPNPaper
 depth: ${depth}
 default_depth: 101
 tol: 1e-5 # an image stops at this relative step; 0 never stops

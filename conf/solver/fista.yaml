@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.ista.ISTA
+_target_: proxlab.solvers.tv.ista.ISTA
 depth: ${depth}
 start: pinv # or zero
 momentum: true

@@ -1,3 +1,3 @@
-_target_: proxlab.solvers.ista.ISTA
+_target_: proxlab.solvers.tv.ista.ISTA
 depth: ${depth}
 start: pinv # or zero

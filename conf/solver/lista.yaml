@@ -1,5 +1,5 @@
 # The other TV networks build on this file.
-_target_: proxlab.solvers.ista.LISTA
+_target_: proxlab.solvers.tv.ista.LISTA
 depth: ${depth}
 start: pinv # or zero
 weights: auto # free, coupled or step

@@ -1,4 +1,4 @@
 defaults: [lista, _self_]
 
-_target_: proxlab.solvers.dual_pgd.LPGDDual
+_target_: proxlab.solvers.tv.dual_pgd.LPGDDual
 start: pinv # a dual solver has no other

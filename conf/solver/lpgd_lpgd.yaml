@@ -1,6 +1,6 @@
 defaults: [lista, _self_]
 
-_target_: proxlab.solvers.lpgd_lpgd.LPGDLPGD
+_target_: proxlab.solvers.tv.lpgd_lpgd.LPGDLPGD
 inner_depth: 50
 inner_weights: per_layer # or fixed, shared
 weights: auto # free, coupled, step or convolution

@@ -1,3 +1,3 @@
-_target_: proxlab.solvers.pgd.ProximalGradient
+_target_: proxlab.solvers.tv.pgd.ProximalGradient
 depth: ${depth}
 start: pinv # or zero

@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.lpgd_lpgd.InexactPGD
+_target_: proxlab.solvers.tv.lpgd_lpgd.InexactPGD
 depth: ${depth}
 start: pinv # or zero
 inner_depth: 50

@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.ct.tv.TV
+_target_: proxlab.solvers.imaging.tv.TV
 depth: ${depth}
 default_depth: 300
 weight: null # null tunes it

@@ -1,4 +1,4 @@
-_target_: proxlab.solvers.ct.ffpn_paper.Unrolled
+_target_: proxlab.solvers.imaging.ffpn_paper.Unrolled
 depth: ${depth}
 default_depth: ${oc.select:published.unrolled_depth,20}
 regulariser: ${oc.select:published.regulariser,ellipses} # or lodopab

@@ -5,13 +5,13 @@ from typing import Any
 
 # Imported on first use, so that a program's --help does not wait for torch.
 _HOMES = {
-    "prox_tv": "ops.prox",
-    "prox_tv2d": "ops.prox2d",
+    "prox_tv": "ops.tv.prox",
+    "prox_tv2d": "ops.tv.prox2d",
     "lam_max": "problems.tv",
-    "solve_tv": "solvers.exact",
+    "solve_tv": "solvers.tv.exact",
     "load": "solvers.saved",
-    "deconvolve": "fmri.deconvolve",
-    "reconstruct": "ct.reconstruct",
+    "deconvolve": "apps.deconvolve.deconvolve",
+    "reconstruct": "apps.reconstruct.reconstruct",
     "InputError": "errors",
 }
 __all__ = list(_HOMES)

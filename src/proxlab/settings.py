@@ -5,17 +5,45 @@ Resuming and reports both compare configs through `comparable`.
 
 from typing import Any
 
-MOVED: dict[str, str] = {}
-"""From old path to new, each class or function that has moved. Stored configs and checkpoints name them."""
+MOVED = {
+    "proxlab.bench.ct_probes": "proxlab.runner.ct_probes",
+    "proxlab.bench.tv_probes": "proxlab.runner.tv_probes",
+    "proxlab.data.arrays": "proxlab.data.tv.arrays",
+    "proxlab.data.bold": "proxlab.data.fmri.bold",
+    "proxlab.data.bold_simulated": "proxlab.data.fmri.bold_simulated",
+    "proxlab.data.ct_images": "proxlab.data.imaging.ct_images",
+    "proxlab.data.ellipses": "proxlab.data.imaging.ellipses",
+    "proxlab.data.images": "proxlab.data.tv.images",
+    "proxlab.data.lodopab": "proxlab.data.imaging.lodopab",
+    "proxlab.data.simulated": "proxlab.data.tv.simulated",
+    "proxlab.data.ukbb": "proxlab.data.fmri.ukbb",
+    "proxlab.solvers.admm": "proxlab.solvers.tv.admm",
+    "proxlab.solvers.condat_vu": "proxlab.solvers.tv.condat_vu",
+    "proxlab.solvers.ct.ffpn": "proxlab.solvers.imaging.ffpn",
+    "proxlab.solvers.ct.ffpn_paper": "proxlab.solvers.imaging.ffpn_paper",
+    "proxlab.solvers.ct.tv": "proxlab.solvers.imaging.tv",
+    "proxlab.solvers.dual_pgd": "proxlab.solvers.tv.dual_pgd",
+    "proxlab.solvers.exact": "proxlab.solvers.tv.exact",
+    "proxlab.solvers.ista": "proxlab.solvers.tv.ista",
+    "proxlab.solvers.lpgd_lpgd": "proxlab.solvers.tv.lpgd_lpgd",
+    "proxlab.solvers.pgd": "proxlab.solvers.tv.pgd",
+}
+"""Each module that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
 ADDED: dict[str, dict[str, Any]] = {
-    "proxlab.solvers.dual_pgd.LPGDDual": {"start": "pinv"},
-    "proxlab.data.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None},
+    "proxlab.solvers.tv.dual_pgd.LPGDDual": {"start": "pinv"},
+    "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None},
 }
 """For each `_target_`, the keys that it has gained since 0.1.0, at the value that gives the old behaviour.
 
 Top-level keys go under "".
 """
+
+
+def moved(name: str) -> str:
+    """Today's path of a class or a function."""
+    module, dot, attribute = name.rpartition(".")
+    return MOVED.get(module, module) + dot + attribute
 
 
 def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[str, Any]:
@@ -30,7 +58,7 @@ def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[st
 
 def comparable(settings: dict[str, Any]) -> dict[str, Any]:
     """Flat `settings` with today's class names, and without `ADDED` keys that have their old value."""
-    targets = {key: MOVED.get(str(name), name) for key, name in settings.items() if key.endswith("._target_")}
+    targets = {key: moved(str(name)) for key, name in settings.items() if key.endswith("._target_")}
     as_before = dict(ADDED.get("", {}))
     for key, target in targets.items():
         as_before |= flatten(ADDED.get(str(target), {}), prefix=key.removesuffix("_target_"))

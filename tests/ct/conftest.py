@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from proxlab.data.ellipses import Ellipses
+from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.ops.radon import Radon
 from proxlab.problems.tomography import Tomography
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxlab import reconstruct
-from proxlab.ct.air import contrast_of
-from proxlab.ct.cleaning import cleaned
-from proxlab.ct.defects import _median_of_five, running_median
+from proxlab.apps.reconstruct.air import contrast_of
+from proxlab.apps.reconstruct.cleaning import cleaned
+from proxlab.apps.reconstruct.defects import _median_of_five, running_median
 from proxlab.ops.radon import Radon
 from proxlab.problems.tomography import psnr
 

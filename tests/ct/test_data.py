@@ -17,11 +17,11 @@ import pytest
 import torch
 from PIL import Image
 
-from proxlab.data.ct_files import files_under, read_slices
-from proxlab.data.ct_images import CTImages
-from proxlab.data.ellipses import Ellipses, _paint
-from proxlab.data.lodopab import LoDoPaB
-from proxlab.data.lodopab_download import download
+from proxlab.data.imaging.ct_files import files_under, read_slices
+from proxlab.data.imaging.ct_images import CTImages
+from proxlab.data.imaging.ellipses import Ellipses, _paint
+from proxlab.data.imaging.lodopab import LoDoPaB
+from proxlab.data.imaging.lodopab_download import download
 from proxlab.errors import InputError
 from proxlab.problems.tomography import psnr
 from proxlab.solvers.ct.fbp import FBP

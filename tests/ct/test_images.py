@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydicom import Dataset, encaps, uid
 
-from proxlab.data.ct_files import read_slices
-from proxlab.data.ct_images import CTImages
-from proxlab.data.ct_patients import Origin, patients_of
+from proxlab.data.imaging.ct_files import read_slices
+from proxlab.data.imaging.ct_images import CTImages
+from proxlab.data.imaging.ct_patients import Origin, patients_of
 from proxlab.errors import InputError
 
 CORONAL = [1, 0, 0, 0, 0, -1]

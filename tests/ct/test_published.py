@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from proxlab.data.ellipses import Ellipses
+from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.problems.tomography import psnr
 from proxlab.solvers.ct.fbp import FBP
-from proxlab.solvers.ct.ffpn_paper import FFPNPaper, Unrolled
-from proxlab.solvers.ct.tv import TV
+from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
+from proxlab.solvers.imaging.tv import TV
 from proxlab.solvers.saved import restore
 
 

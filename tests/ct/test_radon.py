@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from proxlab.data.tomography import simulate
+from proxlab.data.imaging.tomography import simulate
 from proxlab.errors import InputError
-from proxlab.ops import radon_kernels, radon_rows
 from proxlab.ops.radon import Radon, even_angles
-from proxlab.ops.radon_filters import WINDOWS, filtered_back_projection
-from proxlab.ops.radon_noise import noise_variance
+from proxlab.ops.radon import kernels as radon_kernels
+from proxlab.ops.radon import rows as radon_rows
+from proxlab.ops.radon.filters import WINDOWS, filtered_back_projection
+from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import psnr, ssim
 
 angles = st.one_of(st.floats(-7, 7), st.integers(-8, 8).map(lambda k: k * math.pi / 4))

@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 
 from proxlab import InputError, reconstruct
+from proxlab.apps.reconstruct import output
+from proxlab.apps.reconstruct.angles import read_angles
 from proxlab.cli.reconstruct import main
-from proxlab.ct import output
-from proxlab.ct.angles import read_angles
-from proxlab.data.ellipses import random_ellipses
-from proxlab.data.tomography import simulate
+from proxlab.data.imaging.ellipses import random_ellipses
+from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
 from proxlab.problems.tomography import psnr
 

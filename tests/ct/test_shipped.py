@@ -9,11 +9,11 @@ import yaml
 
 from proxlab import InputError, load, reconstruct
 from proxlab.cli.command import CONF
-from proxlab.data.tomography import simulate
+from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
 from proxlab.problems.tomography import Tomography, psnr, ssim
 from proxlab.shipped import NAMES, model_path
-from proxlab.solvers.ct.tv import TV
+from proxlab.solvers.imaging.tv import TV
 
 PUBLISHED_SSIM = {"ellipses": 0.857, "chest": 0.844}
 

@@ -7,22 +7,22 @@ from hypothesis import strategies as st
 
 from proxlab.errors import DivergedError, InputError
 from proxlab.ops.radon import Radon
-from proxlab.ops.radon_noise import noise_variance
+from proxlab.ops.radon.block import Block
+from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography, psnr
 from proxlab.solvers import saved
-from proxlab.solvers.ct.anderson import Anderson
-from proxlab.solvers.ct.block import Block
 from proxlab.solvers.ct.fbp import FBP
-from proxlab.solvers.ct.ffpn import FFPN
-from proxlab.solvers.ct.ffpn_paper import FFPNPaper, Unrolled
-from proxlab.solvers.ct.fixed_point import ALL, jacobian_norms
-from proxlab.solvers.ct.gradient import divergence, gradient
-from proxlab.solvers.ct.lipschitz import Lipschitz, squared_norm_bound
 from proxlab.solvers.ct.projections import PROJECTIONS
-from proxlab.solvers.ct.tuning import minimise
-from proxlab.solvers.ct.tv import TV, weight_for
 from proxlab.solvers.ct.tvm import TVMinimisation
 from proxlab.solvers.ct.tvs import TVSuperiorisation
+from proxlab.solvers.imaging.anderson import Anderson
+from proxlab.solvers.imaging.ffpn import FFPN
+from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
+from proxlab.solvers.imaging.fixed_point import ALL, jacobian_norms
+from proxlab.solvers.imaging.gradient import divergence, gradient
+from proxlab.solvers.imaging.lipschitz import Lipschitz, squared_norm_bound
+from proxlab.solvers.imaging.tuning import minimise
+from proxlab.solvers.imaging.tv import TV, weight_for
 
 OTHER_VALUES = {
     FBP: {"window": "ramp", "cutoff": 0.5},

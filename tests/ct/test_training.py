@@ -17,21 +17,21 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint, Timer
 
 from proxlab import load
-from proxlab.bench.ct_probes import held_bytes
 from proxlab.cli import report, run
 from proxlab.data import base
 from proxlab.data.base import Split
-from proxlab.data.ct_images import CTImages
-from proxlab.data.ellipses import Ellipses
-from proxlab.data.lodopab import LoDoPaB
-from proxlab.data.tomography import _Stream, resampled
+from proxlab.data.imaging.ct_images import CTImages
+from proxlab.data.imaging.ellipses import Ellipses
+from proxlab.data.imaging.lodopab import LoDoPaB
+from proxlab.data.imaging.tomography import _Stream, resampled
 from proxlab.errors import DivergedError, InputError
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.problems.tomography import Tomography, psnr
-from proxlab.solvers.ct.ffpn import FFPN
-from proxlab.solvers.ct.ffpn_paper import FFPNPaper, Unrolled
-from proxlab.solvers.ct.fixed_point import FixedPoint
+from proxlab.runner.ct_probes import held_bytes
 from proxlab.solvers.ct.projections import Drop
+from proxlab.solvers.imaging.ffpn import FFPN
+from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
+from proxlab.solvers.imaging.fixed_point import FixedPoint
 from proxlab.training.fixed_point import FixedPointTraining
 from proxlab.training.pool import PoolTraining
 from proxlab.training.unrolled import UnrolledTraining

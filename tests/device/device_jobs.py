@@ -15,9 +15,9 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import CPUAccelerator
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
-from proxlab.bench.job import execute, fit, machine
-from proxlab.bench.spec import Job
 from proxlab.cli.command import CONF
+from proxlab.runner.job import execute, fit, machine
+from proxlab.runner.spec import Job
 from proxlab.training import pool
 
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from device_jobs import run_jobs
 
-from proxlab.bench.job.machine import choose_device
 from proxlab.errors import InputError
+from proxlab.runner.job.machine import choose_device
 
 CT = "data=ellipses data.size=8 data.views=4 data.n_val=1 data.n_test=1 solver=ffpn"
 TV = "data=simulated data.n=20 solver=lista solver.training.evaluations=2 solver.training.signals=12"
@@ -22,12 +22,12 @@ def refuse(*arguments):
 torch.cuda.is_available = torch.cuda._lazy_init = refuse
 
 import proxlab
-from proxlab.bench.link import PRELOAD
+from proxlab.runner.link import PRELOAD
 
 names = [module.name for module in pkgutil.walk_packages(proxlab.__path__, "proxlab.")]
 wanted = ("proxlab.data.", "proxlab.solvers.", "proxlab.training.")
 os.environ[PRELOAD] = " ".join(name for name in names if name.startswith(wanted))
-import proxlab.bench.job.preload
+import proxlab.runner.job.preload
 """
 
 

@@ -14,7 +14,7 @@ from hydra.utils import get_object
 from PIL import Image
 
 from proxlab.cli.command import CONF
-from proxlab.data.ellipses import Ellipses
+from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
 
@@ -151,7 +151,7 @@ def test_the_other_steps_of_the_published_network(on_both, options):
 
 
 def test_probes_and_a_saved_model_follow_a_job_on_the_device(on_both, device, tmp_path):
-    probe = "+probes.inner._target_=proxlab.bench.tv_probes.inner_error"
+    probe = "+probes.inner._target_=proxlab.runner.tv_probes.inner_error"
     trained = on_both("lpgd_lpgd", "simulated", probe)
     assert "tables/inner.csv" in trained["files"]
     model = (tmp_path / device / "model.ckpt").rename(tmp_path / "model.ckpt")

@@ -8,16 +8,16 @@ import stand_in
 import torch
 from device_jobs import run_jobs
 
-from proxlab.data.ellipses import Ellipses
+from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.errors import DivergedError
 from proxlab.ops import radon
 from proxlab.ops.radon import Radon
-from proxlab.solvers.ct.ffpn import FFPN
-from proxlab.solvers.ct.ffpn_paper import FFPNPaper, Unrolled
-from proxlab.solvers.ct.stopping import Stopping
-from proxlab.solvers.ct.tv import TV
 from proxlab.solvers.ct.tvm import TVMinimisation
 from proxlab.solvers.ct.tvs import TVSuperiorisation
+from proxlab.solvers.imaging.ffpn import FFPN
+from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
+from proxlab.solvers.imaging.stopping import Stopping
+from proxlab.solvers.imaging.tv import TV
 
 SCANNER = ["data=ellipses", "data.size=12", "data.views=6", "data.n_val=1", "data.n_test=1", "depth=1"]
 

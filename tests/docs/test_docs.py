@@ -14,7 +14,7 @@ import pytest
 from proxlab.cli.command import Command, Parser
 from proxlab.cli.plan import plan
 from proxlab.cli.run import PATHS
-from proxlab.data.ellipses import Ellipses
+from proxlab.data.imaging.ellipses import Ellipses
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

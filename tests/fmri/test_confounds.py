@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from proxlab import InputError, deconvolve
-from proxlab.fmri.confounds import FMRIPREP_DEFAULT, choose_confounds
+from proxlab.apps.deconvolve.confounds import FMRIPREP_DEFAULT, choose_confounds
 
 
 @pytest.fixture

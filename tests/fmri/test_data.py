@@ -12,10 +12,10 @@ from scipy.stats import gamma
 
 from proxlab import InputError
 from proxlab.cli import report, run
-from proxlab.data.bold import Bold
-from proxlab.data.bold_series import band_passed, hrf_operator
-from proxlab.data.bold_simulated import BoldSimulated
-from proxlab.data.ukbb import UKBiobank
+from proxlab.data.fmri.bold import Bold
+from proxlab.data.fmri.bold_series import band_passed, hrf_operator
+from proxlab.data.fmri.bold_simulated import BoldSimulated
+from proxlab.data.fmri.ukbb import UKBiobank
 
 
 @pytest.fixture

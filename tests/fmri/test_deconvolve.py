@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxlab import InputError, deconvolve, lam_max
-from proxlab.fmri.hrf import double_gamma
-from proxlab.fmri.weight import LAMS
+from proxlab.apps.deconvolve.weight import LAMS
+from proxlab.problems.hrf import double_gamma
 
 
 def noise(*shape):
@@ -73,7 +73,7 @@ def test_lam_1_is_flat_and_just_under_is_not(scan):
 
 
 def test_fitted_and_innovation_follow_from_the_activity_in_any_block_size(scan, monkeypatch):
-    monkeypatch.setattr("proxlab.fmri.layouts.BLOCK", 24 * 7)
+    monkeypatch.setattr("proxlab.apps.deconvolve.layouts.BLOCK", 24 * 7)
     result, kernel = deconvolve(scan.astype(float), tr=2), double_gamma(2)
     u = result.activity[1, 2, 0]
     held = np.pad(u, (len(kernel) - 1, 0), mode="edge")
@@ -84,7 +84,7 @@ def test_fitted_and_innovation_follow_from_the_activity_in_any_block_size(scan, 
 def test_a_series_does_not_depend_on_its_chunk(monkeypatch):
     x = noise(70, 30).cumsum(1)
     whole = deconvolve(x, tr=2, lam=0.03).activity
-    monkeypatch.setattr("proxlab.fmri.estimator.CHUNK", 1)
+    monkeypatch.setattr("proxlab.apps.deconvolve.estimator.CHUNK", 1)
     np.testing.assert_allclose(deconvolve(x, tr=2, lam=0.03).activity, whole, atol=1e-9)
     np.testing.assert_allclose(deconvolve(x[41], tr=2, lam=0.03).activity, whole[41], atol=1e-9)
 

@@ -19,7 +19,7 @@ SERIES = ("activity", "innovation", "fitted")
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("proxlab.fmri.outputs.page_of", lambda result: "")
+    monkeypatch.setattr("proxlab.apps.deconvolve.outputs.page_of", lambda result: "")
 
 
 def contents(folder):
@@ -50,7 +50,7 @@ def test_a_real_scan_gives_every_file(real, tmp_path):
 @pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
 def test_outputs_keep_tr_affine_and_space_as_float32(scan, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr("proxlab.fmri.layouts.BLOCK", 24 * 7)
+    monkeypatch.setattr("proxlab.apps.deconvolve.layouts.BLOCK", 24 * 7)
     header = kind.header_class(endianness=">")
     header.set_data_dtype(">i2")
     header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"about the raw values"))
@@ -161,7 +161,7 @@ def test_a_stop_while_writing_leaves_things_as_they_were(scan, write, tmp_path, 
     bold = f"bold={write('scan.nii', scan)}"
     main([bold, f"out={tmp_path}/old"])
     before = contents(tmp_path / "old")
-    monkeypatch.setattr("proxlab.fmri.result.Deconvolution.fitted_at", stop)
+    monkeypatch.setattr("proxlab.apps.deconvolve.result.Deconvolution.fitted_at", stop)
     for out in ("old", "new"):
         with pytest.raises(SystemExit):
             main([bold, f"out={tmp_path / out}", "lam=0.5", "overwrite=true"])

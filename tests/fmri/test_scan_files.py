@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from proxlab import InputError, deconvolve
-from proxlab.fmri.images import read_series
-from proxlab.fmri.masks import computed_mask
+from proxlab.io.masks import computed_mask
 from proxlab.io.nifti import opened
+from proxlab.io.volumes import read_series
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_loaded_image_is_opened_once_and_keeps_its_edited_header(scan, write, 
         nibabel.openers.ImageOpener.__init__,
     )
     image.header["pixdim"][4] = 2
-    monkeypatch.setattr("proxlab.fmri.images.BLOCK", 24)
+    monkeypatch.setattr("proxlab.io.volumes.BLOCK", 24)
 
     def counting(self, file, *args, **options):
         opens.append(isinstance(file, str))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxlab import InputError, deconvolve
-from proxlab.fmri.tables import series_columns
+from proxlab.apps.deconvolve.tables import series_columns
 from proxlab.io.tables import read_numbers, read_table
 
 PLAIN = "a,b\n1.5,-2\n3.25,4.5\n"

@@ -72,7 +72,7 @@ def test_one_row_moves_a_class_for_checkpoints_and_reports(monkeypatch):
     for old, kind in classes.items():
         monkeypatch.setattr(kind, "__module__", home.__name__)
         setattr(home, kind.__name__, kind)
-        monkeypatch.setitem(settings.MOVED, old, f"{home.__name__}.{kind.__name__}")
+        monkeypatch.setitem(settings.MOVED, old.rpartition(".")[0], home.__name__)
     assert repr(checkpoint.read(path)["proxlab"]).count(home.__name__) == 3
     moved = load(path)
     assert_estimate_is_stored_one(moved(np.load(path.with_name("samples.npz"))["x"]), "lpgd_taut")

@@ -8,9 +8,9 @@ import pytest
 from omegaconf import OmegaConf
 
 from proxlab import settings
-from proxlab.bench.folder import differences
-from proxlab.bench.spec import deciding, settings_of
 from proxlab.cli.command import Command, Parser
+from proxlab.runner.folder import differences
+from proxlab.runner.spec import deciding, settings_of
 
 LEARNED = "solver=learned_shrink"
 FIRST_RELEASE = json.loads(Path(__file__).with_name("settings-0.1.0.json").read_text())
@@ -56,7 +56,7 @@ def test_every_shipped_choice_is_the_job_that_it_was_in_the_first_release():
 def test_a_sweep_of_the_first_release_is_skipped_or_resumed(lab):
     sweep = ["-m", "solver=pgd,learned_shrink", "depth=3"]
     half_finish(lab, sweep)
-    own_source = {"the source of proxlab": "0" * 24, "the source of proxlab.ops.prox": "1" * 24}
+    own_source = {"the source of proxlab": "0" * 24, "the source of proxlab.ops.tv.prox": "1" * 24}
     for folder in Path("run").iterdir():
         edit_record(folder, lambda identity: identity["content"].update(own_source))
     assert "1 done (skipped), 1 done" in lab(sweep).out
@@ -77,7 +77,7 @@ def test_a_raised_results_version_refuses_the_runs_of_that_class_and_its_subclas
 
 
 def test_new_keys_at_their_old_value_and_moved_classes_change_no_job(monkeypatch):
-    monkeypatch.setitem(settings.MOVED, "old.Scans", "new.Scans")
+    monkeypatch.setitem(settings.MOVED, "old", "new")
     monkeypatch.setitem(settings.ADDED, "new.Scans", {"arc": 180})
     then = {"config": {"data._target_": "old.Scans"}, "content": {}}
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 from pytorch_lightning import LightningModule, Trainer
 
-from proxlab.bench.job import checkpoints
-from proxlab.data.simulated import Simulated
+from proxlab.data.tv.simulated import Simulated
+from proxlab.runner.job import checkpoints
 from proxlab.solvers import saved
-from proxlab.solvers.exact import Exact
+from proxlab.solvers.tv.exact import Exact
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 WHOLE = [(epoch, epoch, index) for epoch in range(3) for index in range(2)]

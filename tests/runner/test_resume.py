@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 import pytest
 
-from proxlab.bench import child, folder
-from proxlab.bench.lock import LockedError, take_lock
 from proxlab.files import draft_prefix
+from proxlab.runner import child, folder
+from proxlab.runner.lock import LockedError, take_lock
 
 LEARNED = "solver=learned_shrink"
 EPOCHS = [f"epoch {epoch}" for epoch in range(4)]

@@ -10,7 +10,7 @@ import torch
 import yaml
 
 from proxlab import lam_max, load, prox_tv
-from proxlab.bench.job.writer import Writer
+from proxlab.runner.job.writer import Writer
 
 X = np.random.default_rng(0).normal(size=(23, 4))
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxlab.bench.sweep import worker
 from proxlab.cli.command import Command, Parser
 from proxlab.cli.folders import folder_names
 from proxlab.cli.plan import plan
+from proxlab.runner.sweep import worker
 
 PARALLEL = ["-m", "solver=learned_shrink", "seed=0,1,2", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from proxlab.bench.job import trace as tracing
-from proxlab.bench.job.evaluate import Evaluation
-from proxlab.bench.job.scores import Gap, Optimum
 from proxlab.data.base import Split
 from proxlab.ops.linear import Dense
 from proxlab.problems.tv import TVRegression
+from proxlab.runner.job import trace as tracing
+from proxlab.runner.job.evaluate import Evaluation
+from proxlab.runner.job.scores import Gap, Optimum
 from proxlab.solvers.base import Solver
-from proxlab.solvers.exact import optimum
+from proxlab.solvers.tv.exact import optimum
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
-from proxlab.bench.tracking.upload import unsynced
+from proxlab.runner.tracking.upload import unsynced
 
 BLOCK, HEADER = 32768, 7
 WANDB = "logger=wandb"
@@ -149,7 +149,7 @@ def test_a_read_only_home_changes_nothing_that_the_user_sees(lab):
 
 
 def test_the_dashboard_names_only_what_runs_log(lab):
-    from proxlab.bench.tracking.dashboard import workspace
+    from proxlab.runner.tracking.dashboard import workspace
 
     lab(WANDB, "out=tv")
     lab(WANDB, PICTURES, "out=ct")

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxlab import InputError, load
-from proxlab.bench.job.checkpoints import SECONDS, seconds_trained
-from proxlab.data.simulated import Simulated
+from proxlab.data.tv.simulated import Simulated
+from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
 from proxlab.solvers import checkpoint, saved
-from proxlab.solvers.pgd import LPGDTaut
+from proxlab.solvers.tv.pgd import LPGDTaut
 
 PROBLEM = Simulated(lam=0.1, n=10).splits.test.problem
 
@@ -70,7 +70,7 @@ def test_each_kind_of_damage_is_refused(intact):
         ({"format": 0}, "damaged"),
         ({"format": "2"}, "damaged"),
         ({"problem": {}}, "damaged"),
-        ({"solver": {"class": "proxlab.solvers.pgd.LPGDTaut", "options": {"speed": 2}}}, "speed"),
+        ({"solver": {"class": "proxlab.solvers.tv.pgd.LPGDTaut", "options": {"speed": 2}}}, "speed"),
         ({"finished": False}, "unfinished"),
     ],
 )

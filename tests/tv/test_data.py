@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from proxlab import InputError
-from proxlab.data.arrays import Arrays
-from proxlab.data.simulated import Simulated
+from proxlab.data.tv.arrays import Arrays
+from proxlab.data.tv.simulated import Simulated
 
 RNG = np.random.default_rng(0)
 A, X = RNG.normal(size=(5, 8)), RNG.normal(size=(20, 5))

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxlab import InputError, lam_max, prox_tv, solve_tv
-from proxlab.ops import active_set
 from proxlab.ops.linear import Convolution, diff_adjoint, toeplitz
+from proxlab.ops.tv import active_set
 from proxlab.problems.tv import TVRegression
-from proxlab.solvers import exact
+from proxlab.solvers.tv import exact
 
 sizes = st.integers(1, 24)
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxlab import InputError, lam_max, prox_tv, prox_tv2d, solve_tv
-from proxlab.data.arrays import Arrays
+from proxlab.data.tv.arrays import Arrays
 from proxlab.ops.linear import Dense
 from proxlab.problems.tv import TVRegression
-from proxlab.solvers.pgd import LPGDTaut
 from proxlab.solvers.saved import Model
+from proxlab.solvers.tv.pgd import LPGDTaut
 
 RANDOM = np.random.default_rng(0)
 A, SQUARE = RANDOM.normal(size=(2, 4, 4))

@@ -12,7 +12,7 @@ package = pathlib.Path(proxlab.__file__).parent
 for file in package.rglob("*.py"):
     if "jit(" in file.read_text(encoding="utf-8") and "cuda" not in file.name:
         importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
-from proxlab.ops.prox2d_kernels import root  # the kernel that compiles soonest
+from proxlab.ops.tv.prox2d_kernels import root  # the kernel that compiles soonest
 print(package, root(numpy.array([1, 1, 0]), 2))
 """
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from proxlab import InputError, prox_tv
-from proxlab.ops import prox_kernels as kernels
-from proxlab.ops.prox import prox_array_rows
+from proxlab.ops.tv import prox_kernels as kernels
+from proxlab.ops.tv.prox import prox_array_rows
 
 lengths = st.sampled_from([1, 2, 3, 8, 32, 33, 90])
 plateaus = st.integers(-3, 3).map(lambda level: level / 10)

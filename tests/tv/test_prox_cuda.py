@@ -8,11 +8,12 @@ import pytest
 import torch
 
 from proxlab import prox_tv
-from proxlab.ops import prox_device
+from proxlab.ops.tv import prox_device
 
 SIMULATED = """
 import numpy as np
-from proxlab.ops import prox_cuda, prox_kernels
+from proxlab.ops.tv import prox_cuda
+from proxlab.ops.tv import prox_kernels
 
 rng = np.random.default_rng(0)
 y = np.vstack([rng.normal(size=(4, 300)), np.sin(np.arange(300) / 50)])
@@ -45,7 +46,7 @@ def with_kernels(monkeypatch):
     def choose(forward, backward):
         kernels = SimpleNamespace(forward=forward, backward=backward)
         monkeypatch.setattr(prox_device, "find_spec", lambda name: True)
-        monkeypatch.setitem(sys.modules, "proxlab.ops.prox_cuda", kernels)
+        monkeypatch.setitem(sys.modules, "proxlab.ops.tv.prox_cuda", kernels)
         return prox_device._tried_kernels.__wrapped__(torch.device("cpu"), torch.float32)
 
     return choose
@@ -80,7 +81,7 @@ def test_without_the_cuda_extra_the_work_goes_to_the_cpu(monkeypatch):
 def test_the_kernels_compile_to_ptx(dtype, monkeypatch):
     from numba import cuda, types
 
-    from proxlab.ops import prox_cuda
+    from proxlab.ops.tv import prox_cuda
 
     # Compiling a nested function asks the device for its capability, and nothing else.
     device = SimpleNamespace(compute_capability=(8, 0))

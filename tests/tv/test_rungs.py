@@ -7,14 +7,14 @@ from pytorch_lightning.callbacks import EarlyStopping
 from torch import nn
 
 from proxlab import InputError, load
-from proxlab.data.simulated import Simulated
+from proxlab.data.tv.simulated import Simulated
 from proxlab.solvers import saved
-from proxlab.solvers.condat_vu import AnalysisLISTA
-from proxlab.solvers.ct.ffpn import FFPN
-from proxlab.solvers.dual_pgd import LPGDDual
-from proxlab.solvers.ista import LISTA
-from proxlab.solvers.lpgd_lpgd import LPGDLPGD
-from proxlab.solvers.pgd import LPGDTaut, ProximalGradient
+from proxlab.solvers.imaging.ffpn import FFPN
+from proxlab.solvers.tv.condat_vu import AnalysisLISTA
+from proxlab.solvers.tv.dual_pgd import LPGDDual
+from proxlab.solvers.tv.ista import LISTA
+from proxlab.solvers.tv.lpgd_lpgd import LPGDLPGD
+from proxlab.solvers.tv.pgd import LPGDTaut, ProximalGradient
 from proxlab.training.layerwise import Layerwise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -6,9 +6,9 @@ from torch.autograd import forward_ad
 from torch.autograd.functional import hessian, jacobian
 
 from proxlab import prox_tv, prox_tv2d
-from proxlab.solvers.lpgd_lpgd import LPGDLPGD
-from proxlab.solvers.pgd import LPGDTaut
 from proxlab.solvers.saved import Model
+from proxlab.solvers.tv.lpgd_lpgd import LPGDLPGD
+from proxlab.solvers.tv.pgd import LPGDTaut
 
 
 def exact_prox_tv2d(y, mu):

@@ -6,17 +6,17 @@ import pytest
 import torch
 
 from proxlab import InputError
-from proxlab.data.arrays import Arrays
+from proxlab.data.tv.arrays import Arrays
 from proxlab.ops.linear import Convolution
 from proxlab.problems.tv import TVRegression
-from proxlab.solvers import lpgd_lpgd
-from proxlab.solvers.admm import ADMM
-from proxlab.solvers.condat_vu import AnalysisLISTA, CondatVu
-from proxlab.solvers.dual_pgd import DualPGD, LPGDDual
-from proxlab.solvers.exact import Exact, optimum
-from proxlab.solvers.ista import ISTA, LISTA
-from proxlab.solvers.lpgd_lpgd import LPGDLPGD, InexactPGD
-from proxlab.solvers.pgd import LPGDTaut, ProximalGradient
+from proxlab.solvers.tv import lpgd_lpgd
+from proxlab.solvers.tv.admm import ADMM
+from proxlab.solvers.tv.condat_vu import AnalysisLISTA, CondatVu
+from proxlab.solvers.tv.dual_pgd import DualPGD, LPGDDual
+from proxlab.solvers.tv.exact import Exact, optimum
+from proxlab.solvers.tv.ista import ISTA, LISTA
+from proxlab.solvers.tv.lpgd_lpgd import LPGDLPGD, InexactPGD
+from proxlab.solvers.tv.pgd import LPGDTaut, ProximalGradient
 
 ALGORITHMS = {
     "pgd": ProximalGradient,

@@ -6,15 +6,15 @@ import torch
 from pytorch_lightning import Trainer
 
 from proxlab import InputError, load, solve_tv
-from proxlab.data.arrays import Arrays
-from proxlab.data.simulated import Simulated
+from proxlab.data.tv.arrays import Arrays
+from proxlab.data.tv.simulated import Simulated
 from proxlab.solvers import saved
-from proxlab.solvers.condat_vu import AnalysisLISTA
-from proxlab.solvers.dual_pgd import LPGDDual
-from proxlab.solvers.exact import optimum
-from proxlab.solvers.ista import LISTA
-from proxlab.solvers.lpgd_lpgd import LPGDLPGD
-from proxlab.solvers.pgd import LPGDTaut
+from proxlab.solvers.tv.condat_vu import AnalysisLISTA
+from proxlab.solvers.tv.dual_pgd import LPGDDual
+from proxlab.solvers.tv.exact import optimum
+from proxlab.solvers.tv.ista import LISTA
+from proxlab.solvers.tv.lpgd_lpgd import LPGDLPGD
+from proxlab.solvers.tv.pgd import LPGDTaut
 from proxlab.training import bfgs
 from proxlab.training.layerwise import Layerwise
 from proxlab.training.log_gap import resample

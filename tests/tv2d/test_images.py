@@ -11,11 +11,11 @@ from scipy.special import ive
 
 from proxlab import InputError, load, prox_tv2d
 from proxlab.cli import report, run
-from proxlab.data.images import Images
+from proxlab.data.tv.images import Images
 from proxlab.ops.blur import Blur
 from proxlab.problems.tv import dot
-from proxlab.solvers.exact import optimum
-from proxlab.solvers.pgd import LPGDTaut, ProximalGradient
+from proxlab.solvers.tv.exact import optimum
+from proxlab.solvers.tv.pgd import LPGDTaut, ProximalGradient
 
 
 def problem_of(**options):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 from proxlab import InputError, prox_tv, prox_tv2d
-from proxlab.ops import prox2d_kernels as kernels
+from proxlab.ops.tv import prox2d_kernels as kernels
 
 
 def noise(*shape, seed=0):
@@ -52,7 +52,7 @@ def test_an_image_depends_neither_on_its_batch_nor_on_threads(monkeypatch):
     y, mu = noise(2, 3, 40, 35), np.linspace(0, 2, 6).reshape(2, 3)
     alone = [prox_tv2d(image, weight) for image, weight in zip(y.reshape(6, 40, 35), mu.ravel(), strict=True)]
     np.testing.assert_array_equal(prox_tv2d(y, mu).reshape(6, 40, 35), alone)
-    monkeypatch.setattr("proxlab.ops.prox2d.threads_for", lambda *_: 3)
+    monkeypatch.setattr("proxlab.ops.tv.prox2d.threads_for", lambda *_: 3)
     np.testing.assert_array_equal(prox_tv2d(y, mu).reshape(6, 40, 35), alone)
 
 

@@ -21,9 +21,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
 from omegaconf.errors import OmegaConfBaseException as OmegaConfError
 
-from proxlab.bench.hydra_private import apply_override, is_group, start_hydra
 from proxlab.cli.quoting import protect
 from proxlab.errors import InputError, require
+from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
 
 CONF = (Path(__file__).parents[1] / "conf").resolve()
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from proxlab.apps.deconvolve.destination import earlier_results
+from proxlab.apps.deconvolve.tally import in_words
 from proxlab.cli import app
 from proxlab.errors import require
-from proxlab.fmri.destination import earlier_results
-from proxlab.fmri.tally import in_words
 
 USAGE = """Estimate the neural activity behind a BOLD scan, for every voxel, to a certified gap.
 
@@ -44,7 +44,7 @@ def task(options: dict[str, Any]) -> None:
     out, overwrite = Path(options.pop("out")), options.pop("overwrite")
     earlier_results(out, [options[key] for key in INPUTS], overwrite)
 
-    from proxlab.fmri.deconvolve import deconvolve
+    from proxlab.apps.deconvolve.deconvolve import deconvolve
 
     result = deconvolve(**options, progress=True)
     result.save(out, overwrite)

@@ -7,9 +7,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from proxlab.bench.folder import read_record
-from proxlab.bench.spec import deciding
 from proxlab.files import plain
+from proxlab.runner.folder import read_record
+from proxlab.runner.spec import deciding
 from proxlab.settings import comparable
 
 MAX_NAME = 150

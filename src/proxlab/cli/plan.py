@@ -12,12 +12,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from proxlab.bench.hydra_private import combinations
-from proxlab.bench.spec import PLACEMENT, Job, Launch, settings_of
 from proxlab.cli.command import Command, in_one_line, resolve
 from proxlab.cli.folders import assign_folders, signature
 from proxlab.errors import require
 from proxlab.files import check_writable
+from proxlab.runner.hydra_private import combinations
+from proxlab.runner.spec import PLACEMENT, Job, Launch, settings_of
 
 MAX_JOBS = 10_000
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from proxlab.apps.reconstruct.destination import destination
 from proxlab.cli import app
-from proxlab.ct.destination import destination
 from proxlab.errors import require
 
 USAGE = """Reconstruct a parallel-beam CT scan: one sinogram, or a stack of them.
@@ -55,7 +55,7 @@ def task(options: dict[str, Any]) -> None:
         with suppress(TypeError, ValueError):
             options[key] = float(options[key])
 
-    from proxlab.ct.reconstruct import reconstruct
+    from proxlab.apps.reconstruct.reconstruct import reconstruct
 
     print(describe(reconstruct(solver=options.pop("method"), **options, progress=True).summary))
     print(f"Wrote {files.image}, {files.summary.name} and {files.preview.name}")

@@ -5,14 +5,14 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
-from proxlab.bench.spec import FINISHED, Job, Launch, Outcome
-from proxlab.bench.sweep.launch import Sweep
-from proxlab.bench.sweep.progress import detail, status, table, tally
 from proxlab.cli.app import FAILED, INTERRUPTED, REFUSED, exit_on_error
 from proxlab.cli.caches import writable_caches
 from proxlab.cli.command import CONF, Command, Parser
 from proxlab.cli.plan import plan
 from proxlab.errors import InputError
+from proxlab.runner.spec import FINISHED, Job, Launch, Outcome
+from proxlab.runner.sweep.launch import Sweep
+from proxlab.runner.sweep.progress import detail, status, table, tally
 
 PATHS = ("out", "model", "data.path", "data.mask")
 USAGE = """\

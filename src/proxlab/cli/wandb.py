@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from proxlab.bench.tracking.run import import_wandb
-from proxlab.bench.tracking.upload import save_dashboard, sync
 from proxlab.cli.app import exit_on_error
 from proxlab.cli.caches import writable_caches
+from proxlab.runner.tracking.run import import_wandb
+from proxlab.runner.tracking.upload import save_dashboard, sync
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -7,8 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from proxlab.ops.jumps import Jumps
 from proxlab.ops.record import Record
+from proxlab.ops.tv.jumps import Jumps
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from proxlab.errors import is_number, require, require_choice
 from proxlab.ops.arrays import as_tensor, epsilon_of, like, one_a_signal, require_one_layout
-from proxlab.ops.jumps import without_rounded_level
 from proxlab.ops.linear import Dense, Operator
-from proxlab.ops.prox import prox_tensor_rows
+from proxlab.ops.tv.jumps import without_rounded_level
+from proxlab.ops.tv.prox import prox_tensor_rows
 from proxlab.problems.base import Problem
 
 EPS = torch.finfo(torch.float64).eps

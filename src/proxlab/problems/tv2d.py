@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
-from proxlab.ops import prox2d
 from proxlab.ops.blur import Blur, filtered, laplacian_gains
+from proxlab.ops.tv import prox2d
 from proxlab.problems.tv import Regression, dot, per_sample
 
 PROX_ITERATIONS = 2000

@@ -1,6 +1,6 @@
 """Reading a checkpoint of any release. Loading, `model=` and resuming all come through `read`.
 
-Under `KEY` a checkpoint describes its solver and problem, each by a class's path. When a class moves, it
+Under `KEY` a checkpoint describes its solver and problem, each by a class's path. When its module moves, it
 needs a row in `settings.MOVED` and nothing else. Any other change raises `FORMAT` and adds a migration.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from proxlab.errors import InputError, require
-from proxlab.settings import MOVED
+from proxlab.settings import moved
 
 FORMAT = 2
 KEY = "proxlab"
@@ -46,7 +46,7 @@ MIGRATIONS = {1: _from_format_1}
 
 
 def _follow_moves(node: dict[str, Any]) -> None:
-    node["class"] = MOVED.get(node["class"], node["class"])
+    node["class"] = moved(node["class"])
     for field in node.get("fields", {}).values():
         if isinstance(field, dict):
             _follow_moves(field)

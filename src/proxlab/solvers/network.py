@@ -10,8 +10,8 @@ from torch import nn
 from proxlab.errors import require
 from proxlab.problems.tv import Regression, require_lam
 from proxlab.solvers.regression import FirstOrder
-from proxlab.solvers.weight_kinds import layer_class
-from proxlab.solvers.weights import Step
+from proxlab.solvers.tv.weight_kinds import layer_class
+from proxlab.solvers.tv.weights import Step
 
 RUNGS = (1, 2, 3, 5, 7, 11, 17, 26, 40)
 MAX_DEPTH = 1000

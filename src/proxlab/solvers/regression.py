@@ -11,7 +11,7 @@ from proxlab.errors import require, require_choice
 from proxlab.ops.linear import Operator
 from proxlab.problems.tv import Regression, TVRegression, per_sample
 from proxlab.solvers.base import Solver
-from proxlab.solvers.weights import Step, StepSize
+from proxlab.solvers.tv.weights import Step, StepSize
 
 
 class RegressionSolver(Solver):

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from proxlab.errors import require, require_choice
-from proxlab.solvers.ct.fixed_point import ALL, FixedPoint
+from proxlab.solvers.imaging.fixed_point import ALL, FixedPoint
 from proxlab.training.supervised import Supervised
 
 LONGEST_PERIOD = 200

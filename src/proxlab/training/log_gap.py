@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from proxlab.problems.tv import Regression, per_sample
-from proxlab.solvers.exact import optimum
 from proxlab.solvers.network import Network
+from proxlab.solvers.tv.exact import optimum
 
 MIXING = 0.7
 STRETCH = 1.5

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from proxlab.data.base import Split
-from proxlab.data.tomography import TRAIN
+from proxlab.data.imaging.tomography import TRAIN
 from proxlab.ops.device import send
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.ct.ffpn import FFPN
-from proxlab.solvers.ct.fixed_point import ALL
+from proxlab.solvers.imaging.ffpn import FFPN
+from proxlab.solvers.imaging.fixed_point import ALL
 from proxlab.training.supervised import Supervised
 
 VIEW_FACTORS = (None, 2 / 3, None, 1.5, None, 1, None, 2, None, None, 1 / 2, None, 1, None, 3, None)

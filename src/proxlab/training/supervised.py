@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from proxlab.errors import DivergedError, is_number, require
 from proxlab.problems.tomography import psnr
-from proxlab.solvers.ct.fixed_point import FixedPoint
+from proxlab.solvers.imaging.fixed_point import FixedPoint
 from proxlab.training.base import Training
 
 log = logging.getLogger(__name__)

@@ -16,15 +16,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from proxlab.bench.job import scores
 from proxlab.data.base import ProblemData, Split, Splits
 from proxlab.errors import DivergedError
 from proxlab.ops.linear import Dense, Operator
 from proxlab.problems.base import Problem
 from proxlab.problems.tv import TVRegression
-from proxlab.solvers import pgd
+from proxlab.runner.job import scores
 from proxlab.solvers.base import Solver
-from proxlab.solvers.exact import optimum
+from proxlab.solvers.tv import pgd
+from proxlab.solvers.tv.exact import optimum
 from proxlab.training.base import Training
 
 

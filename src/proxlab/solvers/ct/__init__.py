@@ -1,1 +1,1 @@
-"""Solvers for tomography."""
+"""Solvers and projections that need the rays of CT."""

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from proxlab.errors import require_choice
-from proxlab.ops.radon_filters import WINDOWS, filtered_back_projection
+from proxlab.ops.radon.filters import WINDOWS, filtered_back_projection
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.ct.tuning import Tunable
+from proxlab.solvers.imaging.tuning import Tunable
 
 
 class FBP(Tunable):

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from proxlab.errors import require
 from proxlab.ops.radon import Radon
-from proxlab.solvers.ct.block import Block
-from proxlab.solvers.ct.fixed_point import Step
+from proxlab.ops.radon.block import Block
+from proxlab.solvers.imaging.fixed_point import Step
 
 
 def inverse(values: Tensor) -> Tensor:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from proxlab.ops.radon_noise import noise_variance
+from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.ct.gradient import divergence, gradient
 from proxlab.solvers.ct.projections import inverse
-from proxlab.solvers.ct.tuning import Tunable
+from proxlab.solvers.imaging.gradient import divergence, gradient
+from proxlab.solvers.imaging.tuning import Tunable
 
 
 class TVMinimisation(Tunable):

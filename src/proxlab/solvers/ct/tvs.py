@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.ct.fixed_point import ALL
-from proxlab.solvers.ct.gradient import divergence, gradient
 from proxlab.solvers.ct.projections import Drop
-from proxlab.solvers.ct.tuning import Tunable
+from proxlab.solvers.imaging.fixed_point import ALL
+from proxlab.solvers.imaging.gradient import divergence, gradient
+from proxlab.solvers.imaging.tuning import Tunable
 
 SMOOTHING = 1e-3
 

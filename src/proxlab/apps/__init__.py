@@ -1,0 +1,1 @@
+"""A user's own scan, from files to files."""

@@ -1,0 +1,1 @@
+"""Deconvolving a user's own BOLD scan."""

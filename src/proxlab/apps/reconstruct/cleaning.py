@@ -1,0 +1,105 @@
+"""One slice's line integrals, freed of what the object did not cause."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proxlab.apps.reconstruct.air import air_of
+from proxlab.apps.reconstruct.defects import WIDE, blocked_views, dead_columns, zingers
+
+ZINGER_PASSES = 3
+"""A zinger can hide one in the next view until it is removed itself."""
+MOST_ZINGERS = 0.25
+"""A view with a larger share of them is noise, and counts as blocked."""
+
+
+class Cleaned(NamedTuple):
+    x: np.ndarray
+    """(views, bins), float32 and finite. A blocked view is 0."""
+    usable: np.ndarray
+    """For each view, whether it is not blocked."""
+    corrections: dict[str, Any]
+    """What was done, as the summary gives it."""
+
+
+class Gaps(NamedTuple):
+    """Where a sinogram has no finite value."""
+
+    views: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    """Those that lie in no missing view or column."""
+
+
+def gaps_of(x: np.ndarray) -> Gaps:
+    missing = ~np.isfinite(x)
+    # Counts that scatter about the dark field have no logarithm half of the time.
+    views = missing.mean(1) > 1 / 3
+    columns = missing[~views].sum(0) > np.sum(~views) / 3
+    return Gaps(views, columns, missing & ~views[:, None] & ~columns)
+
+
+def interpolated(x: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+    """With the unknown values taken from their neighbours along the detector."""
+    views = np.flatnonzero(unknown.any(1) & ~unknown.all(1))
+    x = x.copy() if len(views) else x
+    for view in views:
+        known = np.flatnonzero(~unknown[view])
+        x[view, unknown[view]] = np.interp(np.flatnonzero(unknown[view]), known, x[view, known])
+    return x
+
+
+def untouched(x: np.ndarray) -> Cleaned:
+    """With only the gaps dealt with."""
+    gaps = gaps_of(x)
+    filled = interpolated(x, gaps.values | gaps.columns)
+    if gaps.views.any():
+        filled = np.where(gaps.views[:, None], 0, filled)
+    corrections = {
+        "repaired_values": int(gaps.values.sum()),
+        "dead_columns": np.flatnonzero(gaps.columns).tolist(),
+        "zingers": 0,
+        "blocked_views": np.flatnonzero(gaps.views).tolist(),
+        "air_level": 0.0,
+        "air_tilt": 0.0,
+        "air_curve": 0.0,
+    }
+    return Cleaned(filled, ~gaps.views, corrections)
+
+
+def cleaned(raw: np.ndarray, degrees: np.ndarray, axis: float, contrast: float) -> Cleaned:
+    """`axis` is the bin of the rotation axis, and `contrast` that of the stack's strongest slice."""
+    filled, usable, corrections = untouched(raw)
+    views = np.flatnonzero(usable)[np.argsort(degrees[usable], kind="stable")]
+    x = filled[views]
+
+    dead = dead_columns(x, axis)
+    if dead.any():
+        dead[corrections["dead_columns"]] = True
+        x = interpolated(x, np.broadcast_to(dead, x.shape))
+        corrections["dead_columns"] = np.flatnonzero(dead).tolist()
+    step, spikes = float(np.radians(np.median(np.diff(degrees[views])))), np.zeros(x.shape, bool)
+    for stride in 1, WIDE:
+        for _ in range(ZINGER_PASSES):
+            found = zingers(x, step, stride)
+            if not found.any():
+                break
+            spikes |= found
+            x = interpolated(x, spikes)
+
+    air = air_of(x, contrast)
+    kept = ~blocked_views(air.removed_from(x), contrast, air.level) & (spikes.mean(1) <= MOST_ZINGERS)
+    if not kept.all():
+        views, x, spikes = views[kept], x[kept], spikes[kept]
+        air = air_of(x, contrast)
+
+    result, usable = np.zeros_like(filled), np.isin(np.arange(len(raw)), views)
+    result[views] = air.removed_from(x)
+    corrections |= {
+        "zingers": int(spikes.sum()),
+        "blocked_views": np.flatnonzero(~usable).tolist(),
+        "air_level": float(air.level.mean()),
+        "air_tilt": float(air.tilt.mean()),
+        "air_curve": air.curve,
+    }
+    return Cleaned(result, usable, corrections)

@@ -1,0 +1,49 @@
+"""How well a finished image explains its sinogram."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool1d
+
+from proxlab.ops.radon.noise import noise_variance
+from proxlab.problems.tomography import Tomography
+
+USUAL_MAX_MISFIT = 0.03
+"""Of the signal. Measured scans that reconstruct well stay under it, rings and beam hardening included."""
+NOISE_MULTIPLE = 2
+CUT_OFF = 0.25
+"""An object is cut off if most views still have this share of their peak at the detector's far end."""
+CELLS = 32
+"""The verdict looks at no more cells than this across the detector: FBP blurs finer details on purpose."""
+
+
+def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> list[dict[str, Any]]:
+    """Each slice's misfit and noise, as root mean squares times `length`, and whether it fits.
+
+    It fits if its broad misfit is within twice the noise, or within `tolerance`. An object wider than the
+    detector never does: an image can match its views only by drawing what lies outside into its corners.
+    """
+    radon = problem.operator
+    residual = radon(u) - problem.x
+    misfit, noise = _size(residual) * length, noise_variance(problem.x).mean((1, 2)).sqrt() * length
+    broad = _size(avg_pool1d(residual, math.ceil(radon.bins / min(CELLS, radon.views / 2)))) * length
+    allowed = (NOISE_MULTIPLE * noise).clamp(min=tolerance)
+    far_end = problem.x[..., 0 if radon.center > (radon.bins - 1) / 2 else -1].median(1).values
+    fits = (broad <= allowed) & (far_end <= CUT_OFF * problem.x.amax((1, 2)) + allowed / length)
+    return [
+        {"misfit": float(misfit[i]), "noise": float(noise[i]), "fits": bool(fits[i])} for i in range(len(u))
+    ]
+
+
+def within_reach(problem: Tomography, u: Tensor) -> Tensor:
+    """Without the corners that the detector does not sweep. What FBP leaves there means nothing."""
+    radon = problem.operator
+    reach = (max(radon.center, radon.bins - 1 - radon.center) + 0.5) * radon.bin_width
+    axis = torch.arange(radon.size) - (radon.size - 1) / 2
+    return u * (axis[:, None] ** 2 + axis**2 <= reach**2)
+
+
+def _size(values: Tensor) -> Tensor:
+    return values.double().square().mean((1, 2)).sqrt()

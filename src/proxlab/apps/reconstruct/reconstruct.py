@@ -1,0 +1,151 @@
+"""From a user's sinogram to an image, with nothing about the geometry left to a silent guess."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from proxlab.apps.reconstruct import output
+from proxlab.apps.reconstruct.axis import Axis, find_axis
+from proxlab.apps.reconstruct.destination import destination
+from proxlab.apps.reconstruct.geometry import projector, require_options
+from proxlab.apps.reconstruct.layout import require_layout
+from proxlab.apps.reconstruct.method import choose
+from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT
+from proxlab.apps.reconstruct.scan import Scan
+from proxlab.apps.reconstruct.sign import has_negative_values, require_not_inverted
+from proxlab.apps.reconstruct.sketch import FEWEST_VIEWS
+from proxlab.apps.reconstruct.slices import Slices
+from proxlab.apps.reconstruct.verdict import require_geometry
+from proxlab.apps.reconstruct.volume import Volume
+from proxlab.errors import is_number, require
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    image: np.ndarray
+    """float32, (size, size) or (slices, size, size). `image[i, j]` lies at x = i, y = j."""
+    summary: dict[str, Any]
+    """The geometry, the units, the solver, and each slice's corrections, misfit and convergence."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.image, dtype, copy=copy)
+
+
+def reconstruct(
+    sinogram: Any,
+    out: str | Path | None = None,
+    *,
+    solver: str | None = None,
+    model: str | Path | None = None,
+    angles: Any = None,
+    size: int | None = None,
+    detector: str = "width",
+    center: float | None = None,
+    pixel_size: float | None = None,
+    flat: Any = None,
+    dark: Any = None,
+    input: str | None = None,
+    layout: str | None = None,
+    corrections: bool = True,
+    negative: bool | None = None,
+    weight: float | None = None,
+    window: str | None = None,
+    cutoff: float | None = None,
+    depth: int | None = None,
+    max_misfit: float | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Reconstruction:
+    """Reconstruct a parallel-beam scan, given as an array or a file. The keys are `proxlab-reconstruct`'s.
+
+    With `out` the image is streamed to disk and saved with its summary and a preview. Bad input, and a
+    geometry that the views contradict, raise `InputError` before any slice is solved, and leave no file.
+    """
+    files = None if out is None else destination(out, [sinogram, angles, flat, dark, model], overwrite)
+    for key, value in {"pixel_size": pixel_size, "max_misfit": max_misfit}.items():
+        require(
+            value is None or (is_number(value) and 1e-12 <= value <= 1e12),
+            f"{key}={value} must be a positive number",
+        )
+    require(isinstance(corrections, bool), f"corrections={corrections} must be true or false")
+    require(isinstance(negative, bool | None), f"negative={negative} must be true or false")
+    require_options(size, detector)
+    choice = choose(solver, model, weight=weight, window=window, cutoff=cutoff, depth=depth)
+
+    with ExitStack() as stack, torch.no_grad():
+        read = partial(Scan, stack, sinogram, angles=angles, flat=flat, dark=dark, input=input)
+        scan = read(layout=layout)
+        require(
+            center is None or (is_number(center) and 0 <= center <= scan.bins - 1),
+            f"center={center} must be a bin from 0 to {scan.bins - 1}",
+        )
+        x, usable = Slices(scan, center, corrections).probes()
+        degrees = scan.angles[usable]
+        if negative is None:
+            require_not_inverted(x)
+        axis = find_axis(x, degrees) if center is None else Axis(float(center), "center=")
+        if layout is None and scan.layout == "sinograms" and scan.slices >= FEWEST_VIEWS:
+            require_layout(x, degrees, axis.center, partial(read, layout="projections"))
+        require_geometry(x, degrees, axis, max_misfit, assumed=scan.angles_from == "the default")
+
+        slices = Slices(scan, axis.center, corrections)
+        if negative is None and choice.is_bounded:
+            negative = has_negative_values(slices, scan.angles, axis.center)
+        radon = projector(x.mean(0).numpy(), scan.angles, axis.center, size, detector)
+        volume = Volume(slices, radon, pixel_size or 1)
+        chosen = choice.for_scan(volume.problem(x, usable), negative)
+        tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(x.double().square().mean((1, 2)).sqrt().max())
+        image, records = volume.solve(chosen, tolerance, files.image.parent if files else None, progress)
+
+    summary = {
+        "program": "proxlab-reconstruct",
+        "format": 1,
+        "sinogram": str(sinogram) if isinstance(sinogram, str | Path) else None,
+        "input": "line_integrals" if scan.flat is None else "counts",
+        "geometry": {
+            "beam": "parallel",
+            "layout": scan.layout,
+            "views": scan.views,
+            "angles_from": scan.angles_from,
+            "bins": scan.bins,
+            "detector": detector,
+            "center": radon.center,
+            "center_from": axis.source,
+            "size": radon.size,
+            "bins_a_pixel": 1 / radon.bin_width,
+            "pixel_size": pixel_size and float(pixel_size),
+            "angles": scan.angles.tolist(),
+        },
+        "units": "attenuation per pixel" if pixel_size is None else "attenuation per unit of pixel_size",
+        "solver": choice.name,
+        "model": None if model is None else str(model),
+        **choice.settings(chosen),
+        "slices": records,
+    }
+    _warn(records, chosen.depth)
+    result = Reconstruction(image[0] if scan.single else image, summary)
+    if files:
+        files = destination(files.image, [], overwrite)  # the work took time
+        output.write(files, result.image, summary, image[int(scan.contrast.argmax())])
+    return result
+
+
+def _warn(records: list[dict[str, Any]], depth: int) -> None:
+    if unsettled := sum(record["converged"] is False for record in records):
+        advice = "raise depth=, or use solver=tv"
+        log.warning(
+            "%d of %d slices did not converge in %d steps: %s", unsettled, len(records), depth, advice
+        )
+    if unfit := sum(not record["fits"] for record in records):
+        causes = (
+            "the object may be wider than the image, the values faulty, or the solver or its weight= unsuited"
+        )
+        log.warning("%d of %d slices fit their views badly: %s", unfit, len(records), causes)

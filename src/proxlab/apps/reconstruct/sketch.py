@@ -1,0 +1,145 @@
+"""A small copy of a scan, on which rival explanations can be tried in a moment."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool1d, pad
+
+from proxlab.apps.reconstruct.defects import stripe_size
+from proxlab.ops.radon import Radon
+from proxlab.ops.radon.filters import typical_value
+from proxlab.ops.radon.noise import noise_variance
+from proxlab.problems.tomography import Tomography
+from proxlab.solvers.base import last
+from proxlab.solvers.ct.held_out import HeldOut
+from proxlab.solvers.imaging.tv import TV, USUAL_WEIGHT
+
+FEWEST_VIEWS, MOST_VIEWS = 12, 60
+"""With fewer, no image predicts a held-out view, so no explanation can be told from another."""
+STEPS = 20
+"""TV steps for each trial. They start from FBP, and the ranking of candidates settles long before they do."""
+BEYOND = 1.4
+"""The image of an object that is cut off is this many times wider than the detector's reach."""
+CLEARLY = 0.75
+"""A rival wins if its error beyond the noise is under this share of the other's."""
+BEYOND_CHANCE = 0.25
+"""It must also lower the squared error by this share of the noise's, about three times what chance does."""
+STRIPE_LEAK = 0.05
+"""Stripes bend the image, so they can move even an error that ignores them, by this share of their square."""
+OWN_ERROR = 0.001
+"""The share of the signal that a sketch misses however right it is. It counts as noise."""
+NOISE_GAIN = (70 / 256) ** 0.5
+"""What is left of white noise after `_smoothed` twice, whose taps are then (1, 4, 6, 4, 1)/16."""
+
+
+class Sketch:
+    """Sinograms (slices, views, bins) on at most `cells` bins. Centres stay in the scan's own bins.
+
+    `ignore_stripes` leaves what all views share out of every error. That says nothing about their angles,
+    but it is how a wrong axis or sign shows on a round object.
+    """
+
+    def __init__(
+        self,
+        x: Tensor,
+        degrees: np.ndarray,
+        cells: int = 64,
+        steps: int = STEPS,
+        ignore_stripes: bool = False,
+    ) -> None:
+        self.steps, self.ignore_stripes = steps, ignore_stripes
+        self.factor = math.ceil(x.shape[-1] / cells)
+        self.views = spread(degrees, MOST_VIEWS)
+        self.middle, self.is_cut_off = (x.shape[-1] - 1) / 2, is_cut_off(x.mean(0))
+        # Coarse pixels cannot draw a sharp edge, and their error would hide the geometry's.
+        x = x[:, self.views]
+        self.x = _smoothed(avg_pool1d(x, self.factor))
+        self.variance = noise_variance(x).mean((1, 2), keepdim=True) / self.factor
+        variance = noise_variance(_changes(x)) / self.factor if ignore_stripes else self.variance
+        self.signal, self.noise = _size(self.x), NOISE_GAIN * float(variance.double().mean().sqrt())
+        stripes = NOISE_GAIN * stripe_size(x.mean((0, 1)).numpy())
+        self.leak = STRIPE_LEAK * stripes**2 / self.factor if ignore_stripes else 0.0
+        self.variety = _size(_changes(self.x))
+        """The error of predicting every view by their mean, which needs no angles."""
+
+    def error(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
+        """The root mean square error on held-out views, for these angles of all the scan's views."""
+        problem = self.problem(degrees, center)
+        return self._counted(HeldOut(problem).residuals(lambda known: self.image(known, negative)))
+
+    def misfit(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
+        """The same on the views that the image was made from."""
+        problem = self.problem(degrees, center)
+        return self._counted(problem.operator(self.image(problem, negative)) - problem.x)
+
+    def _counted(self, residuals: Tensor) -> float:
+        return _size(_changes(residuals) if self.ignore_stripes else residuals)
+
+    def is_below(self, theirs: float, ours: float) -> bool:
+        """Whether the error `theirs` is below `ours` by more than chance."""
+        return ours**2 - theirs**2 > BEYOND_CHANCE * self._noise_in(theirs) + self.leak
+
+    def beats(self, theirs: float, ours: float) -> bool:
+        """Whether it is also clearly below, given that noise is a part of both."""
+        noise = self._noise_in(theirs)
+        return self.is_below(theirs, ours) and theirs**2 - noise < CLEARLY**2 * (ours**2 - noise)
+
+    def _noise_in(self, error: float) -> float:
+        """Squared. Sharp edges inflate the estimate of the noise, but it cannot exceed a whole error."""
+        return max(min(self.noise, error), OWN_ERROR * self.signal) ** 2
+
+    def image(self, problem: Tomography, negative: bool) -> Tensor:
+        weight = USUAL_WEIGHT / typical_value(problem.operator, problem.x).clamp(min=1e-30)
+        # A missing wedge slows TV down, which must not count against a short arc.
+        arc = float(problem.operator.angles.max() - problem.operator.angles.min())
+        steps = round(self.steps * (math.pi / min(max(arc, math.pi / 2), math.pi)) ** 2)
+        solver = TV(depth=steps, tol=0, weight=1.0, negative=negative)
+        return last(solver.weighted(problem, weight, self.variance))
+
+    def problem(self, degrees: np.ndarray, center: float) -> Tomography:
+        bins, center = self.x.shape[-1], (center + 0.5) / self.factor - 0.5
+        size = math.ceil((BEYOND if self.is_cut_off else 1) * 2 * max(center + 0.5, bins - 0.5 - center))
+        angles = torch.from_numpy(np.radians(degrees[self.views]))
+        return Tomography(Radon(size, angles, bins, 1.0, center), self.x)
+
+
+def relative_misfit(x: Tensor, degrees: np.ndarray, center: float) -> float:
+    """A sketch's misfit, as a share of its signal."""
+    sketch = Sketch(x, degrees)
+    return sketch.misfit(degrees, center) / max(sketch.signal, 1e-30)
+
+
+def spread(degrees: np.ndarray, most: int) -> np.ndarray:
+    """At most this many views, evenly picked and in the order of their angles."""
+    picked = np.linspace(0, len(degrees) - 1, min(most, len(degrees))).round().astype(int)
+    return np.argsort(degrees, kind="stable")[picked]
+
+
+def in_cells(x: np.ndarray, most: int) -> np.ndarray:
+    """A sinogram (views, bins) with its bins averaged into at most this many cells."""
+    factor = math.ceil(x.shape[1] / most)
+    return x[:, : x.shape[1] // factor * factor].reshape(len(x), -1, factor).mean(2, dtype=float)
+
+
+def is_cut_off(x: Tensor) -> bool:
+    """Whether the object reaches past the detector in some view of this sinogram."""
+    edges = x[:, [0, 1, -2, -1]].unflatten(1, (2, 2)).mean(2)
+    noise = (x[:, [0, -1]] - x[:, [1, -2]]).abs().median()
+    return bool(edges.abs().max() > 0.05 * x.abs().max() + 4 * noise)
+
+
+def _changes(x: Tensor) -> Tensor:
+    """Each view less the mean view."""
+    return x - x.mean(1, keepdim=True)
+
+
+def _smoothed(x: Tensor) -> Tensor:
+    """Along the detector, with the taps (1, 2, 1)/4."""
+    return avg_pool1d(avg_pool1d(pad(x, (1, 1), "replicate"), 2, 1), 2, 1)
+
+
+def _size(residuals: Tensor) -> float:
+    """Smoothed first: what changes from bin to bin is mostly noise."""
+    return float(_smoothed(residuals).double().square().mean().sqrt())

@@ -1,0 +1,124 @@
+"""Refusing a geometry when another one predicts held-out views clearly better, and naming that one.
+
+A large misfit alone is no reason: real scans have rings, beam hardening and motion, whatever the geometry.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from proxlab.apps.reconstruct import rivals
+from proxlab.apps.reconstruct.axis import FINE_CELLS, Axis, estimates, find_axis
+from proxlab.apps.reconstruct.fan import fan_angle
+from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, relative_misfit
+from proxlab.errors import InputError, require
+
+ROUND = 0.005
+"""Views that differ by less than this share of the signal differ only by how pixels draw a circle."""
+INSIST = "max_misfit=1 insists"
+
+
+class Rival(NamedTuple):
+    claim: str
+    degrees: np.ndarray
+
+
+def require_geometry(
+    x: Tensor, degrees: np.ndarray, axis: Axis, max_misfit: float | None, assumed: bool
+) -> None:
+    """For sinograms (slices, views, bins). A misfit under `max_misfit` of the signal is not questioned.
+
+    `assumed` says that the angles are the default, which nobody has stated.
+    """
+    if len(degrees) < FEWEST_VIEWS:
+        return
+    _require_parallel(x.mean(0).numpy(), degrees)
+    if assumed:  # a fan is nearly always turned all the way round
+        _require_parallel(x.mean(0).numpy(), 2 * degrees)
+    if max_misfit is not None and relative_misfit(x, degrees, axis.center) <= max_misfit:
+        return
+    if axis.source == "center=":
+        _require_axis(x, degrees, axis.center)
+
+    # A round object on the axis looks the same from every angle, so its angles cannot be wrong.
+    sketch = Sketch(x, degrees, ignore_stripes=True)
+    if sketch.variety > max(3 * sketch.noise, ROUND * sketch.signal):
+        _require_angles(x, degrees, axis.center, sketch, assumed)
+
+
+def _require_angles(x: Tensor, degrees: np.ndarray, center: float, sketch: Sketch, assumed: bool) -> None:
+    """A rival must also fit the other views better. Views that are closer, or that repeat on a symmetric
+    object, are easier to predict whether or not their angles are right."""
+    mean = x.mean(0).numpy()
+    error, misfit = sketch.error(degrees, center), cache(partial(sketch.misfit, degrees, center))
+    lowest, winner = error, None
+    for rival in _rivals(mean, degrees, sketch.is_cut_off, assumed):
+        centers = [found.center for found in estimates(x, rival.degrees)[:1]] or {center, sketch.middle}
+        theirs, axis = min((sketch.error(rival.degrees, each), each) for each in centers)
+        if (
+            theirs < lowest
+            and sketch.beats(theirs, error)
+            and sketch.beats(sketch.misfit(rival.degrees, axis), misfit())
+            # The gain must come from the rival's angles, not from its axis.
+            and sketch.beats(theirs, sketch.error(degrees, axis))
+        ):
+            lowest, winner = theirs, rival
+    if winner:
+        _require_parallel(mean, winner.degrees)
+        raise InputError(f"{winner.claim} ({_evidence(lowest, error)}; {INSIST})")
+    # The last rival is the mean view, which stands for angles in no order at all.
+    require(
+        error < CLEARLY * sketch.variety or misfit() < sketch.variety / 2,
+        f"the views do not follow from their angles: check angles= and layout= ({INSIST})",
+    )
+
+
+def _require_parallel(x: np.ndarray, degrees: np.ndarray) -> None:
+    if angle := fan_angle(x, degrees):
+        raise InputError(
+            f"opposite views show a fan beam of about {angle:.0f}°, and only parallel beams are supported: "
+            "rebin the scan to parallel rays first"
+        )
+
+
+def _require_axis(x: Tensor, degrees: np.ndarray, center: float) -> None:
+    found = find_axis(x, degrees)
+    if abs(found.center - center) > 0.5:
+        sketch = Sketch(x, degrees, FINE_CELLS)
+        theirs, error = (sketch.error(degrees, candidate) for candidate in (found.center, center))
+        require(
+            not sketch.beats(theirs, error),
+            f"the axis seems to be elsewhere, so set center={found.center:.2f} "
+            f"({_evidence(theirs, error)}; {INSIST})",
+        )
+
+
+def _rivals(x: np.ndarray, degrees: np.ndarray, is_cut_off: bool, assumed: bool) -> Iterator[Rival]:
+    for claim, angles in rivals.other_orders(x, degrees):
+        yield Rival(f"{claim}: give angles= in the order of the views", angles)
+    spans = rivals.span_by_mirror(x, degrees)
+    if not is_cut_off:
+        spans += rivals.span_by_moments(x, degrees)
+    elif assumed:
+        spans += rivals.USUAL_SPANS
+    for span in spans:
+        if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN:
+            claim = f"the views seem to span {span:.0f}° or so, not {np.ptp(degrees):.0f}°"
+            angles = rivals.stretched(degrees, span)
+            yield Rival(f"{claim}: give their angles={_example(angles, assumed)}", angles)
+
+
+def _example(degrees: np.ndarray, assumed: bool) -> str:
+    """How to type these angles, if they are evenly spread."""
+    steps = np.diff(degrees)
+    if not np.allclose(steps, steps[0], rtol=0.01):
+        return ""
+    first, last = degrees[[0, -1]] - (degrees[0] if assumed else 0)
+    return f", such as angles={first:.4g}:{last:.4g}"
+
+
+def _evidence(theirs: float, ours: float) -> str:
+    return f"that predicts held-out views with {1 - theirs / ours:.0%} less error"

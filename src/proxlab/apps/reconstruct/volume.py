@@ -1,0 +1,94 @@
+"""Solving a stack a few slices at a time, so that memory does not grow with it."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool1d
+from tqdm import tqdm
+
+from proxlab.apps.reconstruct.cleaning import Cleaned
+from proxlab.apps.reconstruct.geometry import binned
+from proxlab.apps.reconstruct.misfit import judged, within_reach
+from proxlab.apps.reconstruct.slices import Slices
+from proxlab.errors import require
+from proxlab.ops.radon import Radon
+from proxlab.problems.tomography import Tomography
+from proxlab.solvers.base import Solver, last
+from proxlab.solvers.ct.fbp import FBP
+from proxlab.solvers.imaging.fixed_point import CHUNK_PIXELS
+from proxlab.solvers.imaging.stopping import Stopping
+
+
+class Volume:
+    def __init__(self, slices: Slices, radon: Radon, pixel_size: float) -> None:
+        self.slices, self.pixel_size = slices, pixel_size
+        self.every_view, self.factor = binned(radon)
+        self.radon, self.usable = self.every_view, np.ones(radon.views, bool)
+
+    def problem(self, x: Tensor, usable: np.ndarray) -> Tomography:
+        """For sinograms that hold the `usable` views only."""
+        if not np.array_equal(usable, self.usable):  # a projector keeps its matrix, so it is reused
+            self.radon, self.usable = replace(self.every_view, angles=self.every_view.angles[usable]), usable
+        return Tomography(self.radon, avg_pool1d(x, self.factor) / self.pixel_size)
+
+    def solve(
+        self, solver: Solver, tolerance: float, folder: Path | None, progress: bool
+    ) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        """The images, and a record of each. With a `folder` they are kept on its disk, not in memory."""
+        image = _canvas((len(self.slices), self.radon.size, self.radon.size), folder)
+        records: list[dict[str, Any]] = []
+        with tqdm(total=len(self.slices), unit="slice", disable=not progress, leave=False) as bar:
+            for batch in self._batches():
+                usable = batch[0].usable
+                problem = self.problem(torch.from_numpy(np.stack([s.x[usable] for s in batch])), usable)
+                u = last(_counted(solver, problem, bar))
+                image[len(records) : len(records) + len(u)] = u.numpy()
+                claimed = within_reach(problem, u) if isinstance(solver, FBP) else u
+                verdicts = judged(problem, claimed, tolerance, self.pixel_size)
+                for piece, verdict, converged in zip(
+                    batch, verdicts, _converged(solver, len(u)), strict=True
+                ):
+                    records.append(verdict | {"converged": converged} | piece.corrections)
+                bar.update(len(u))
+        return image, records
+
+    def _batches(self) -> Iterator[list[Cleaned]]:
+        """Slices that are solved together share their views."""
+        for _, alike in groupby(self.slices, lambda piece: piece.usable.tobytes()):
+            while batch := list(islice(alike, max(1, CHUNK_PIXELS // self.radon.size**2))):
+                yield batch
+
+
+def _converged(solver: Solver, count: int) -> list[bool | None]:
+    """None where the solver has no tolerance to reach."""
+    return solver.converged.tolist() if isinstance(solver, Stopping) and solver.tol else [None] * count
+
+
+def _counted(solver: Solver, problem: Tomography, bar: tqdm) -> Iterator[Tensor]:
+    for step, u in enumerate(solver.iterates(problem), 1):
+        if step % 10 == 0:
+            bar.set_postfix(step=step)
+        yield u
+
+
+def _canvas(shape: tuple[int, int, int], folder: Path | None) -> np.ndarray:
+    """In memory or, for a stack that will be saved, in a nameless file beside its destination."""
+    if folder is None:
+        return np.empty(shape, np.float32)
+    existing = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+    needed = 2 * 4 * math.prod(shape)  # float32, here and in the saved file
+    require(
+        shutil.disk_usage(existing).free > needed,
+        f"{existing} lacks the {needed / 1e9:.1f} GB that this needs",
+    )
+    with tempfile.TemporaryFile(dir=existing) as file:
+        return np.memmap(file, np.float32, "w+", shape=shape)

@@ -1,0 +1,1 @@
+"""BOLD series for TV regression."""

@@ -1,0 +1,177 @@
+"""What the fMRI data sets share: the paper's preprocessing and operator, and reading scans into series."""
+
+import logging
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import signal
+
+from proxlab.data.base import Splits, Table
+from proxlab.data.fmri import scans as selection
+from proxlab.data.fmri.scans import Scan, kept, name_of
+from proxlab.data.regression import RegressionData
+from proxlab.errors import require
+from proxlab.io.masks import computed_mask, given_mask, usable
+from proxlab.io.nifti import opened
+from proxlab.io.volumes import read_series
+from proxlab.ops.linear import Convolution
+from proxlab.problems.hrf import PAPER_SECONDS, double_gamma
+
+BAND = (0.01, 0.1)
+"""In Hz."""
+MOST_FRAMES, MOST_VALUES = 6000, 10**8
+
+log = logging.getLogger(__name__)
+
+
+class BoldData(RegressionData):
+    """Up to `n_series` series of up to `n_frames` frames to train on, and as many to test."""
+
+    def __init__(
+        self,
+        *,
+        lam: float,
+        lam_scale: str = "signal",
+        n_series: int = 8000,
+        n_frames: int = 250,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(lam=lam, lam_scale=lam_scale)
+        for key, size in {"n_series": n_series, "n_frames": n_frames}.items():
+            require(isinstance(size, int) and size >= 2, f"data.{key}={size} must be a whole number from 2")
+        require(n_frames <= MOST_FRAMES, f"data.n_frames={n_frames} is over the limit of {MOST_FRAMES}")
+        require(n_series * n_frames <= MOST_VALUES, f"data.n_series × data.n_frames is over {MOST_VALUES:,}")
+        self.n_series, self.n_frames, self.seed = n_series, n_frames, seed
+
+
+def hrf_operator(tr: float, n_frames: int) -> Convolution:
+    """The full convolution with the paper's HRF that gives `n_frames` frames."""
+    kernel = torch.from_numpy(double_gamma(tr, PAPER_SECONDS))
+    require(
+        n_frames > len(kernel), f"{n_frames} frames of {tr:g} s do not outlast the HRF's {PAPER_SECONDS:g} s"
+    )
+    return Convolution.full(kernel, n_frames - len(kernel) + 1)
+
+
+def band_passed(x: np.ndarray, tr: float) -> np.ndarray:
+    """Each row detrended, filtered forwards and backwards by a Butterworth filter of order 5, and centred."""
+    edges, kind = (BAND, "bandpass") if BAND[1] < 0.5 / tr else (BAND[0], "highpass")
+    sections = signal.butter(5, edges, kind, fs=1 / tr, output="sos")
+    x = signal.sosfiltfilt(
+        sections, signal.detrend(x.astype(np.float64)), padtype="even", padlen=x.shape[1] - 1
+    )
+    return x - x.mean(1, keepdims=True)
+
+
+class ScanData(BoldData):
+    """Voxels drawn evenly from the scans that `find` yields under `path`."""
+
+    private = True
+
+    def __init__(
+        self,
+        *,
+        path: str,
+        mask: str | None = None,
+        tr: float | None = None,
+        subject: Any = None,
+        session: Any = None,
+        task: Any = None,
+        space: Any = None,
+        **sizes: Any,
+    ) -> None:
+        super().__init__(**sizes)
+        self.root, self.tr = Path(str(path)).expanduser(), tr
+        self.mask = None if mask is None else Path(str(mask)).expanduser()
+        self.filters = {"subject": subject, "session": session, "task": task, "space": space}
+        require(self.root.is_dir(), f"data.path={path} is not a folder")
+        require(self.mask is None or self.mask.is_file(), f"data.mask={mask} does not exist")
+
+    def find(self) -> Iterator[Scan]:
+        """Every candidate, the best version of an acquisition first."""
+        raise NotImplementedError
+
+    def files(self) -> Iterator[Path]:
+        """All under `path`, through links, but for hidden folders such as .git."""
+        for folder, folders, names in os.walk(self.root, followlinks=True):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            yield from (Path(folder, name) for name in names)
+
+    @cached_property
+    def scans(self) -> list[Scan]:
+        return list(self.find())
+
+    def load(self) -> Splits:
+        selection.apply_filters(self.scans, self.filters)
+        selection.take_each_once(self.scans, self.root)
+        self._require_two()
+        n_frames = selection.common_length(self.scans, self.n_frames)
+        self._require_two()
+        tr = selection.common_tr(self.scans, self.root, self.tr)
+        selection.halve(self.scans, self.root)
+        operator = hrf_operator(tr, n_frames)
+        if skipped := self._skipped():
+            log.warning(
+                "Using %d scans%s. tables/scans.csv lists them all.", len(list(kept(self.scans))), skipped
+            )
+        random = np.random.default_rng(self.seed)
+        train, sources = self._draw("train", n_frames, random)
+        test, _ = self._draw("test", n_frames, random)
+        selection.hold_out(self.scans)
+        held_out = torch.tensor([scan.validates for scan in sources])
+        x = band_passed(np.vstack([train, test]), tr)
+        standard = torch.from_numpy(x / x.std(1, keepdims=True))
+        return self.split(operator, standard, len(train), held_out=held_out if held_out.any() else None)
+
+    def tables(self) -> dict[str, Table]:
+        rows = [
+            {"file": name_of(scan, self.root), **scan.labels, "split": scan.split or "skipped"}
+            | {"reason": scan.skipped, "tr": scan.tr, "frames": scan.frames, "series": scan.series}
+            | {"validates": scan.validates}
+            for scan in self.scans
+        ]
+        return {"scans": {key: [row[key] for row in rows] for key in rows[0]}}
+
+    def _draw(self, split: str, n_frames: int, random: np.random.Generator) -> tuple[np.ndarray, list[Scan]]:
+        """Series in a random order, and the scan that each is from."""
+        scans = [scan for scan in kept(self.scans) if scan.split == split]
+        drawn: list[np.ndarray] = []
+        for place, scan in enumerate(scans):
+            share = math.ceil((self.n_series - sum(map(len, drawn))) / (len(scans) - place))
+            if not share:
+                scan.split, scan.skipped = "", "data.n_series was reached"
+                continue
+            series = self._read(scan, n_frames)
+            voxels = random.permutation(np.flatnonzero(usable(series)))[:share]
+            require(len(voxels), f"{scan.file} has no voxel in its mask that varies")
+            scan.series = len(voxels)
+            drawn.append(series[:, voxels].T)
+        sources = [scan for scan in scans for _ in range(scan.series)]
+        order = random.permutation(len(sources))
+        return np.vstack(drawn)[order], [sources[row] for row in order]
+
+    def _read(self, scan: Scan, n_frames: int) -> np.ndarray:
+        with opened(scan.file) as image:
+            if mask := self.mask or scan.mask:
+                inside = given_mask(mask, image.shape[:3], image.affine)
+            else:
+                inside = computed_mask(image, scan.file, n_frames)
+            return read_series(image, scan.file, inside, n_frames)
+
+    def _require_two(self) -> None:
+        found = len(list(kept(self.scans)))
+        require(
+            found >= 2,
+            f"{self.root} holds {found} usable scans, but one must train and another test{self._skipped()}",
+        )
+
+    def _skipped(self) -> str:
+        reasons = Counter(scan.skipped.partition(":")[0] for scan in self.scans if scan.skipped)
+        return "".join(f"; skipped {count} ({reason})" for reason, count in reasons.items())

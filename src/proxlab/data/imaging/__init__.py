@@ -1,0 +1,1 @@
+"""Images with their measurements: CT, and any other linear operator."""

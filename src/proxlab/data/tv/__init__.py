@@ -1,0 +1,1 @@
+"""Signals and images for TV regression."""

@@ -1,0 +1,154 @@
+"""The parallel-beam strip projector."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from proxlab.errors import require
+from proxlab.ops.linear import Operator
+from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks, sparse_matrices, view_blocks
+
+STORED_ENTRIES = 8_000_000
+"""Up to this many entries the matrix is kept; beyond, they are recomputed on each use."""
+
+
+@dataclass(frozen=True, eq=False)
+class Radon(Operator):
+    """Images (n, size, size) to sinograms (n, views, bins). Lengths are in pixels.
+
+    Pixel [i, j] lies at x = i, y = j about the image's centre, and a view at θ measures along
+    s = x·cosθ + y·sinθ. An entry is the area that a pixel shares with a bin's strip, over the bin width.
+    """
+
+    size: int
+    angles: Tensor
+    """In radians, float64."""
+    bins: int
+    bin_width: float
+    center: float
+    """The bin, counted from 0, that the rotation axis projects to."""
+
+    def __post_init__(self) -> None:
+        require(min(self.size, self.views, self.bins) >= 1, "size, views and bins must each be at least 1")
+        require(self.bin_width > 0, f"the bin width must be positive, not {self.bin_width}")
+        require(math.isfinite(self.center + float(self.angles.sum())), "angles and center must be finite")
+
+    @classmethod
+    def standard(cls, size: int, views: int, bins: int | None = None) -> "Radon":
+        """Views at (i + ½)·180°/views and a centred detector across the diagonal, as in LoDoPaB."""
+        bins = 2 * math.ceil(size / math.sqrt(2)) + 1 if bins is None else bins
+        require(min(size, views, bins) >= 1, "size, views and bins must each be at least 1")
+        return cls(size, even_angles(views), bins, size * math.sqrt(2) / bins, (bins - 1) / 2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets the geometry without the matrix."""
+        return self.contents()
+
+    def to(self, device: torch.device | str) -> Self:
+        """The same object each time, so that its matrix on that device is built once."""
+        device = torch.device(device)
+        if device == self.angles.device:
+            return self
+        if device not in self._copies:
+            self._copies[device] = super().to(device)
+        return self._copies[device]
+
+    @property
+    def views(self) -> int:
+        return len(self.angles)
+
+    @property
+    def taps(self) -> int:
+        """The most bins that one pixel can touch in a view."""
+        return math.ceil(math.sqrt(2) / self.bin_width) + 1
+
+    def __call__(self, u: Tensor) -> Tensor:
+        return _Product.apply(u, self, False)
+
+    def adjoint(self, r: Tensor) -> Tensor:
+        return _Product.apply(r, self, True)
+
+    @cached_property
+    def squared_norm(self) -> float:
+        return self.weighted_squared_norm(lambda r: r, self._ones())
+
+    def weighted_squared_norm(
+        self, weigh: Callable[[Tensor], Tensor], start: Tensor, steps: int = 12
+    ) -> float:
+        """The largest eigenvalue of AᵀWA for a symmetric W ⪰ 0, by power iteration."""
+        u = start
+        with torch.no_grad():
+            for _ in range(steps):
+                u = self.adjoint(weigh(self(u / u.norm())))
+        return float(u.norm())
+
+    @cached_property
+    def chords(self) -> Tensor:
+        """Each ray's length inside the image, (views, bins)."""
+        return self(self._ones())[0]
+
+    @cached_property
+    def sparsity(self) -> tuple[Tensor, Tensor]:
+        """Each ray's squared norm (views, bins), and how many rays cross each pixel (size, size)."""
+        squares = torch.zeros(self.views, self.bins, device=self.angles.device)
+        crossings = torch.zeros(self.size**2, device=self.angles.device)
+        for views, rays, entries in view_blocks(self):
+            squares[views].view(-1).index_add_(0, rays.flatten(), entries.flatten().square())
+            crossings += entries.count_nonzero(1)
+        return squares, crossings.reshape(self.size, self.size)
+
+    @property
+    def stored(self) -> bool:
+        return self.size**2 * self.views * self.taps <= STORED_ENTRIES
+
+    @cached_property
+    def _matrices(self) -> dict[torch.dtype, tuple[Tensor, Tensor]]:
+        return {}
+
+    @cached_property
+    def _copies(self) -> dict[torch.device, Self]:
+        return {}
+
+    def _ones(self) -> Tensor:
+        return torch.ones(1, self.size, self.size, device=self.angles.device)
+
+    def _multiply(self, values: Tensor, transposed: bool) -> Tensor:
+        image, sinogram = (self.size, self.size), (self.views, self.bins)
+        given, wanted = (sinogram, image) if transposed else (image, sinogram)
+        require(values.shape[1:] == given, f"expected a batch of shape {given}, not {tuple(values.shape)}")
+        if len(values) == 0:
+            return values.new_zeros(0, *wanted)
+        if self.stored:
+            if values.dtype not in self._matrices:
+                self._matrices[values.dtype] = sparse_matrices(self, values.dtype)
+            # A lone image goes as a vector, which is twice as fast as a matrix of one column.
+            product = self._matrices[values.dtype][transposed] @ values.flatten(1).T.squeeze(1).contiguous()
+            return product.t().contiguous().view(-1, *wanted)
+        if not values.is_cpu:
+            return (back_project_in_blocks if transposed else project_in_blocks)(self, values)
+        # Importing numba takes longer than a small reconstruction.
+        from proxlab.ops.radon.kernels import back_project, project
+
+        return (back_project if transposed else project)(self, values)
+
+
+def even_angles(views: int) -> Tensor:
+    return (torch.arange(views, dtype=torch.float64) + 0.5) * math.pi / views
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, radon: Radon, transposed: bool) -> Tensor:
+        ctx.radon, ctx.transposed = radon, transposed
+        # Autocast would make the sparse product fail on a CPU, and round it to 16 bits on a GPU.
+        with torch.autocast(values.device.type, enabled=False):
+            return radon.to(values.device)._multiply(values.detach(), transposed)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _Product.apply(gradient, ctx.radon, not ctx.transposed), None, None

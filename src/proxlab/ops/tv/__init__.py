@@ -1,0 +1,1 @@
+"""The kernels of total variation, and their derivatives."""

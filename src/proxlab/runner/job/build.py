@@ -1,0 +1,91 @@
+"""From config nodes to objects, refusing what does not fit before any work."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.errors import InstantiationException
+from hydra.utils import get_object, instantiate
+
+from proxlab.data.base import ProblemData
+from proxlab.errors import InputError, require
+from proxlab.runner.spec import Job
+from proxlab.solvers.base import Solver
+
+SHIPPED_SOLVERS = Path(__file__).parents[2] / "conf" / "solver"
+NOT_ARGUMENTS = ("training", "default_depth")
+
+
+def build_pair(job: Job) -> tuple[ProblemData, Solver]:
+    data = build("data", job.config["data"])
+    require(isinstance(data, ProblemData), f"{type(data).__name__} is not a ProblemData")
+    node = {key: value for key, value in job.config["solver"].items() if key not in NOT_ARGUMENTS}
+    solver = build("solver", node)
+    require(isinstance(solver, Solver), f"{type(solver).__name__} is not a Solver")
+    if not issubclass(data.poses, solver.serves):
+        able = ", ".join(_solvers_for(data))
+        raise InputError(
+            f"solver={job.names['solver']} cannot serve data={job.names['data']}; these can: {able}"
+        )
+    return data, solver
+
+
+def build(key: str, node: dict[str, Any], **objects: Any) -> Any:
+    """Call the node's `_target_` with its options, and with `objects` as they are."""
+    factory = prepare(key, node)
+    require_known(key, factory.func, factory.keywords)
+    return factory(**objects)
+
+
+def prepare(key: str, node: dict[str, Any]) -> Any:
+    """The node's `_target_` with its options bound."""
+    require(isinstance(node, dict) and "_target_" in node, f"{key} needs a _target_")
+    try:
+        return instantiate(_literal(node), _partial_=True, _convert_="all")
+    except InstantiationException as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise InputError(f"cannot build {key} from {node['_target_']}: {cause}") from error
+
+
+def require_known(key: str, target: Callable, options: Iterable[str]) -> None:
+    known = _keywords(target)
+    for option in options:
+        require(known is None or option in known, f"unknown key {key}.{option}")
+
+
+def _keywords(target: Callable) -> set[str] | None:
+    """The keywords that `target` takes, following `**options` to its base classes; None for any at all."""
+    chain = [vars(base)["__init__"] for base in getattr(target, "__mro__", ()) if "__init__" in vars(base)]
+    known: set[str] = set()
+    for function in chain or [target]:
+        parameters = inspect.signature(function).parameters
+        known |= parameters.keys()
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+            return known
+    return None
+
+
+def _literal(value: Any) -> Any:
+    """Escape each `${`. The config is resolved already, so any that is left is part of a file's name."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    return value.replace("${", r"\${") if isinstance(value, str) else value
+
+
+def _solvers_for(data: ProblemData) -> list[str]:
+    names = []
+    for path in sorted(SHIPPED_SOLVERS.glob("*.yaml")):
+        if issubclass(data.poses, get_object(_target_of(path)).serves):
+            names.append(path.stem)
+    return names
+
+
+def _target_of(path: Path) -> str:
+    """The class of a solver's YAML file. One without `_target_` inherits it from a file in `defaults`."""
+    node = yaml.safe_load(path.read_text(encoding="utf-8"))
+    bases = [name for name in node.get("defaults", ()) if name != "_self_"]
+    return node.get("_target_") or _target_of(path.with_stem(Path(bases[0]).name))

@@ -1,0 +1,111 @@
+"""Trace every rung of a solver on the whole test split, each sample once."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from proxlab.data.base import Split
+from proxlab.ops.device import steps_on_cpu
+from proxlab.ops.precision import full_precision
+from proxlab.ops.record import fingerprint
+from proxlab.problems.tv import Regression
+from proxlab.runner.job.scores import Gap, Optimum, Quality
+from proxlab.runner.job.trace import Score, Trace, pool, retime, trace, warm_up
+from proxlab.solvers.base import Solver
+from proxlab.solvers.imaging.stopping import Stopping
+
+SAMPLES = 8
+BRIEF_SECONDS, RETIMINGS = 0.1, 2
+"""A trace as brief as this is mostly noise, so it is timed again."""
+
+
+class Evaluation:
+    """`best` is the optimum of a regression, which is traced whole; any other problem has none."""
+
+    def __init__(self, test: Split, best: Optimum | None, *, learned: bool, keep_estimate: bool) -> None:
+        self.test = test
+        self.best = best
+        self.learned = learned
+        self.kept = len(test) if keep_estimate else SAMPLES
+        self.rows = [slice(0, len(test))] if best else test.batch_rows()
+        self.curves: list[dict[str, np.ndarray]] = []
+        """One for each rung. All the rest describes the last."""
+        self.batches: list[Trace] = []
+        self.summary: dict[str, float] = {}
+        self.on_cpu: set[str] = set()
+        """The solver's steps that left the test split's device for the CPU."""
+
+    def run(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
+        if isinstance(solver, Stopping):
+            # The clock waits for each step anyway, and must not count steps after the last image has stopped.
+            solver.look_every = 1
+        with full_precision(), steps_on_cpu() as self.on_cpu:
+            self._trace_rungs(solver, on_progress)
+
+    def _trace_rungs(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
+        before = fingerprint(self.test.problem)
+        rungs = solver.rungs()
+        total, done = len(self.rows) * sum(rung.depth for rung in rungs), 0
+
+        def on_step() -> None:
+            nonlocal done
+            done += 1
+            on_progress(done / total)
+
+        warm_up(rungs[-1], self.test.problem[self.rows[0]])
+        for rung in rungs:
+            self._trace(rung, on_step)
+            curve = pool(self.batches)
+            depth = np.full_like(curve["step"], rung.depth) if self.learned else curve["step"]
+            self.curves.append({"depth": depth, **curve})
+            if self.diverged:
+                break
+        if fingerprint(self.test.problem) != before:
+            raise ValueError("the solver wrote to its problem, so its scores mean nothing")
+
+    @property
+    def diverged(self) -> str | None:
+        return self.batches[-1].diverged
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """A solver's summary cannot replace a score."""
+        return dict(self.summary) | {
+            name: float(self.curves[-1][name][-1]) for name in self.batches[0].scores
+        }
+
+    @property
+    def estimate(self) -> Tensor:
+        return torch.cat([batch.estimate for batch in self.batches])
+
+    @property
+    def scores(self) -> dict[str, Tensor]:
+        names = sorted(self.batches[0].scores.keys() - {"step_size"})
+        return {name: torch.cat([batch.scores[name].cpu() for batch in self.batches]) for name in names}
+
+    def _trace(self, rung: Any, on_step: Callable[[], None]) -> None:
+        self.batches, self.summary = [], defaultdict(float)
+        for rows in self.rows:
+            # A new slice for each pass, so that nothing that a problem caches is computed off the clock.
+            batch = trace(rung, self.test.problem[rows], self._score(rows), on_step)
+            batch.estimate = batch.estimate[: max(self.kept - rows.start, 0)].to("cpu", copy=True)
+            self.batches.append(batch)
+            if batch.diverged:
+                return
+            for name, value in rung.summary().items():
+                self.summary[name] += float(value) * batch.size / len(self.test)
+            if rows == self.rows[0]:
+                self.summary.update({name: float(value) for name, value in rung.diagnosis().items()})
+        if len(self.rows) == 1 and batch.columns["seconds"][-1] < BRIEF_SECONDS:
+            for _ in range(RETIMINGS):
+                retime(batch, rung, self.test.problem[:])
+
+    def _score(self, rows: slice) -> Score:
+        split = self.test[rows]
+        if self.best and isinstance(split.problem, Regression):
+            return Gap(split.problem, self.best)
+        return Quality(split.problem, split.truth)

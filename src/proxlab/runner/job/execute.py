@@ -1,0 +1,180 @@
+"""One job, from its config to its files."""
+
+import logging
+import sys
+from functools import partial
+from typing import Any
+
+import pytorch_lightning
+import torch
+
+from proxlab.errors import DivergedError, require
+from proxlab.problems.tv import Regression
+from proxlab.runner import folder
+from proxlab.runner.job import machine, reuse
+from proxlab.runner.job.build import build, build_pair, prepare
+from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
+from proxlab.runner.job.evaluate import SAMPLES, Evaluation
+from proxlab.runner.job.fit import Fit, check_trainer
+from proxlab.runner.job.identity import identity
+from proxlab.runner.job.scores import Optimum
+from proxlab.runner.job.writer import Writer
+from proxlab.runner.link import Link, redirect_output
+from proxlab.runner.spec import Job, ending_of
+from proxlab.solvers import saved
+
+TRAINING = "training"
+"""The key in model.ckpt for how training ended, which a resumed job reports again."""
+
+log = logging.getLogger(__name__)
+
+
+def execute(link: Link, job: Job, workers: int, share_data: bool) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr, force=True)
+    logging.getLogger("proxlab").setLevel(logging.INFO)
+    logging.getLogger("proxlab").addHandler(_Warnings(link))
+    machine.share_cores(workers)
+    run = Run(link, job, share_data)
+    try:
+        run.prepare()
+        if run.claim():
+            run.train()
+            run.tune()
+            run.test()
+        ending: dict[str, Any] = {"status": "done", "error": None}
+    except Exception as error:
+        ending = ending_of(error)
+        logging.exception(ending["status"])
+    run.report(**ending, files=run.writer.written, peak_memory=machine.peak_memory(run.device))
+
+
+class Run:
+    """The stages of a job, in order. Each reports what it finds at once, in case a later one dies."""
+
+    def __init__(self, link: Link, job: Job, share_data: bool) -> None:
+        self.link = link
+        self.job = job
+        self.config = job.config
+        self.share_data = share_data
+        self.writer = Writer(job.folder)
+        self.device = torch.device("cpu")
+        self.seconds = {"train": 0.0, "solve": 0.0}
+        self.training: dict[str, int] = {}
+
+    def prepare(self) -> None:
+        """Load the data and build the solver. Bad input is refused here, before anything is written."""
+        self.job.check()
+        self.device = machine.choose_device(self.config["trainer"])
+        check_trainer(self.config["trainer"])
+        self._seed()
+        data, self.solver = build_pair(self.job)
+        self.probes = {name: prepare(f"probes.{name}", node) for name, node in self.config["probes"].items()}
+        self._seed()
+        self.data, self.fingerprint = reuse.load(self.link, data, self.share_data)
+        self.link.tell("classify", self.data.private)
+        require(len(self.data.splits.test), "the test split is empty")
+        self._seed()
+        self.solver.setup(self.data.splits.val.problem)
+        will_train = self.job.learned and self.config["train"]
+        if self.job.model:
+            saved.restore(self.solver, self.job.model, self.data.splits.val.problem, will_train=will_train)
+        self.fit = None
+        if will_train:
+            training = build("solver.training", self.config["solver"]["training"], solver=self.solver)
+            self.fit = Fit(self.job, training, self.data, self.device, self.link)
+
+    def claim(self) -> bool:
+        """Take the folder and begin, unless it holds this job's result already."""
+        if not self.link.ask("claim", identity(self.job, self.fingerprint)):
+            return False
+        redirect_output(self.job.folder / folder.LOG)
+        log.info("Running %s", " ".join(self.job.overrides))
+        test = self.data.splits.test
+        self.report(data={"fingerprint": self.fingerprint, "n_test": len(test)})
+        self.report(environment=machine.environment(self.device))
+        for name, table in self.data.tables().items():
+            self.writer.table(f"tables/{name}.csv", table)
+        self.best = self._certify(test.problem) if isinstance(test.problem, Regression) else None
+        machine.reset_peak_memory()
+        return True
+
+    def train(self) -> None:
+        if not self.fit:
+            return
+        model = self.job.folder / folder.MODEL
+        if (seconds := seconds_trained(model)) is None:
+            seconds = self.fit()
+            self.training = self.fit.outcome
+        else:
+            log.info("Training had finished: going on from %s", model.name)
+            saved.restore(self.solver, model, self.data.splits.val.problem)
+            self.training = saved.read(model).get(TRAINING, {})
+        self.seconds["train"] = seconds
+        self.report(training=self.training)
+
+    def tune(self) -> None:
+        """Let the solver choose its settings on validation data, and save it."""
+        self._seed()
+        self.link.progress("tuning", 0)
+        val = self.data.splits.val.to(self.device)
+        chosen = self.solver.to(self.device).eval().tune(val.problem, val.truth)
+        parameters = sum(weights.numel() for weights in self.solver.rungs()[-1].parameters())
+        tuned = {name: float(value) for name, value in chosen.items()}
+        self.report(tuned=tuned, parameters=parameters, seconds=self.seconds)
+        checkpoint = saved.checkpoint_of(self.solver, val.problem)
+        checkpoint["pytorch-lightning_version"] = pytorch_lightning.__version__
+        checkpoint[SECONDS] = self.seconds["train"]
+        checkpoint[TRAINING] = self.training
+        self.writer.checkpoint(folder.MODEL, checkpoint)
+
+    def test(self) -> None:
+        test, keep = self.data.splits.test.to(self.device), self.config["save_estimate"]
+        result = Evaluation(test, self.best, learned=self.job.learned, keep_estimate=keep)
+        result.run(self.solver, partial(self.link.progress, "solving"))
+        self.report(environment=machine.environment(self.device, result.on_cpu))
+        self.writer.table(folder.CURVE, *result.curves)
+        if result.diverged:
+            raise DivergedError(result.diverged)
+        self.seconds["solve"] = float(result.curves[-1]["seconds"][-1])
+        self.report(metrics=result.metrics, seconds=self.seconds)
+        self._write_estimates(result)
+        self.solver.cpu()
+        for name, probe in self.probes.items():
+            self.writer.table(f"tables/{name}.csv", probe(self.solver, self.data))
+
+    def _certify(self, problem: Regression) -> Optimum:
+        best = reuse.certify(self.link, problem, self.fingerprint)
+        if uncertified := int((~best.certified).sum()):
+            log.warning("%d of %d optima are not certified: see gap_floor", uncertified, len(problem))
+        self.report(gap_floor=float(best.floor.mean()), certified=not uncertified)
+        return best
+
+    def _write_estimates(self, result: Evaluation) -> None:
+        first, estimate = self.data.splits.test[:SAMPLES], result.estimate
+        samples = {"x": first.problem.x, "estimate": estimate[:SAMPLES]}
+        samples["fitted"] = first.problem.operator(estimate[:SAMPLES].to(first.problem.x))
+        if first.truth is not None:
+            samples["truth"] = first.truth
+        self.writer.arrays(folder.SAMPLES, samples)
+        if result.scores and not self.best:
+            self.writer.table("tables/images.csv", result.scores)
+        if self.config["save_estimate"]:
+            self.writer.array(folder.ESTIMATE, estimate)
+
+    def _seed(self) -> None:
+        """Before each stage, so that no stage depends on whether an earlier one was reused."""
+        pytorch_lightning.seed_everything(self.config["seed"], verbose=False)
+
+    def report(self, **findings: Any) -> None:
+        self.link.tell("report", findings)
+
+
+class _Warnings(logging.Handler):
+    """Passes proxlab's warnings to the supervisor, so that they reach the terminal as well as the log."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(logging.WARNING)
+        self.link = link
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.link.tell("warn", record.getMessage())

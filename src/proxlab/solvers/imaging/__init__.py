@@ -1,0 +1,1 @@
+"""Solvers for any imaging problem: fixed-point networks, their regularisers, and TV."""

@@ -1,0 +1,1 @@
+"""Algorithms for TV regression, each beside its network."""
