@@ -1,23 +1,16 @@
 """How soon `ffpn` passes the published network from scratch, and the memory that training takes."""
 
-import json
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from ct_reference import ROOT, reference
+from programs import run
 from timing import show
 
 from proxlab import load
-from proxlab.problems.tomography import psnr
-
-
-def run(out: Path, *keys: str) -> dict:
-    program = Path(sys.executable).with_name("proxlab")
-    subprocess.run([program, *keys, "logger=none", f"out={out}"], check=True, capture_output=True)
-    return json.loads((out / "result.json").read_text())
+from proxlab.problems.imaging import psnr
 
 
 def from_scratch(folder: Path) -> None:

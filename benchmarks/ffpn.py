@@ -16,7 +16,8 @@ from proxlab.data.imaging.ct_images import CTImages
 from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
-from proxlab.problems.tomography import psnr, ssim
+from proxlab.ops.ssim import ssim
+from proxlab.problems.imaging import psnr
 from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.fbp import FBP
 from proxlab.solvers.ct.tvm import TVMinimisation

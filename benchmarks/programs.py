@@ -1,5 +1,6 @@
 """Running a program as a user does."""
 
+import json
 import subprocess
 import sys
 import time
@@ -7,6 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+
+def run(out: Path, *keys: str) -> dict:
+    """The result.json of one `proxlab` job."""
+    program = Path(sys.executable).with_name("proxlab")
+    subprocess.run([program, *keys, "logger=none", f"out={out}"], check=True, capture_output=True)
+    return json.loads((out / "result.json").read_text())
 
 
 def measure(program: str, *arguments: str, cwd: Path | str) -> tuple[float, float]:

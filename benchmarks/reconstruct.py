@@ -13,7 +13,7 @@ from ct_reference import ROOT, reference
 from timing import show
 
 from proxlab import reconstruct
-from proxlab.problems.tomography import psnr
+from proxlab.problems.imaging import psnr
 
 TOOTH = ROOT / "data/ct/tooth/tooth.h5"
 

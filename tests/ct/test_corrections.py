@@ -11,7 +11,7 @@ from proxlab.apps.reconstruct.air import contrast_of
 from proxlab.apps.reconstruct.cleaning import cleaned
 from proxlab.apps.reconstruct.defects import _median_of_five, running_median
 from proxlab.ops.radon import Radon
-from proxlab.problems.tomography import psnr
+from proxlab.problems.imaging import psnr
 
 DEGREES = np.arange(60) * 3.0
 PLACE = np.linspace(-0.5, 0.5, 64)

@@ -23,7 +23,7 @@ from proxlab.data.imaging.ellipses import Ellipses, _paint
 from proxlab.data.imaging.lodopab import LoDoPaB
 from proxlab.data.imaging.lodopab_download import download
 from proxlab.errors import InputError
-from proxlab.problems.tomography import psnr
+from proxlab.problems.imaging import psnr
 from proxlab.solvers.ct.fbp import FBP
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from proxlab.data.imaging.ellipses import Ellipses
-from proxlab.problems.tomography import psnr
+from proxlab.problems.imaging import psnr
 from proxlab.solvers.ct.fbp import FBP
 from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
 from proxlab.solvers.imaging.tv import TV

@@ -18,7 +18,8 @@ from proxlab.ops.radon import kernels as radon_kernels
 from proxlab.ops.radon import rows as radon_rows
 from proxlab.ops.radon.filters import WINDOWS, filtered_back_projection
 from proxlab.ops.radon.noise import noise_variance
-from proxlab.problems.tomography import psnr, ssim
+from proxlab.ops.ssim import ssim
+from proxlab.problems.imaging import psnr
 
 angles = st.one_of(st.floats(-7, 7), st.integers(-8, 8).map(lambda k: k * math.pi / 4))
 geometries = st.builds(

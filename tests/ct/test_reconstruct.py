@@ -16,7 +16,7 @@ from proxlab.cli.reconstruct import main
 from proxlab.data.imaging.ellipses import random_ellipses
 from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
-from proxlab.problems.tomography import psnr
+from proxlab.problems.imaging import psnr
 
 SIZE, VIEWS = 40, 24
 DEGREES = (np.arange(VIEWS) + 0.5) * 180 / VIEWS

@@ -11,7 +11,9 @@ from proxlab import InputError, load, reconstruct
 from proxlab.cli.command import CONF
 from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
-from proxlab.problems.tomography import Tomography, psnr, ssim
+from proxlab.ops.ssim import ssim
+from proxlab.problems.imaging import psnr
+from proxlab.problems.tomography import Tomography
 from proxlab.shipped import NAMES, model_path
 from proxlab.solvers.imaging.tv import TV
 

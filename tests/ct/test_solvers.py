@@ -9,7 +9,8 @@ from proxlab.errors import DivergedError, InputError
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.block import Block
 from proxlab.ops.radon.noise import noise_variance
-from proxlab.problems.tomography import Tomography, psnr
+from proxlab.problems.imaging import psnr
+from proxlab.problems.tomography import Tomography
 from proxlab.solvers import saved
 from proxlab.solvers.ct.fbp import FBP
 from proxlab.solvers.ct.projections import PROJECTIONS

@@ -26,7 +26,8 @@ from proxlab.data.imaging.lodopab import LoDoPaB
 from proxlab.data.imaging.tomography import _Stream, resampled
 from proxlab.errors import DivergedError, InputError
 from proxlab.ops.radon import Radon, even_angles
-from proxlab.problems.tomography import Tomography, psnr
+from proxlab.problems.imaging import psnr
+from proxlab.problems.tomography import Tomography
 from proxlab.runner.ct_probes import held_bytes
 from proxlab.solvers.ct.projections import Drop
 from proxlab.solvers.imaging.ffpn import FFPN

@@ -26,6 +26,8 @@ from proxlab.errors import InputError, require
 from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
 
 CONF = (Path(__file__).parents[1] / "conf").resolve()
+OPEN_NODES = ("solver.regulariser", "data.operator")
+"""These name a user's class, whose arguments proxlab cannot know: their keys need no `+`."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,7 +65,7 @@ class Command:
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
         with in_one_line():
-            return self._checked(self.hydra.compose_config(self.name, list(overrides), mode))
+            return self._checked(self.hydra.compose_config(self.name, list(map(_opened, overrides)), mode))
 
     def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[tuple[list[str], DictConfig]]:
         """Each config of a sweep, with the overrides that apply to it.
@@ -80,6 +82,10 @@ class Command:
                 bases[choices] = self.compose(choices)
             config, applied = deepcopy(bases[choices]), list(overrides)
             for text, override in values.items():
+                if (node := _open_node(text)) and OmegaConf.select(config, node) is None:
+                    unknown.setdefault(override.key_or_group, InputError(f"unknown key {node}"))
+                    applied.remove(text)
+                    continue
                 with in_one_line():
                     try:
                         apply_override(override, config)
@@ -107,7 +113,7 @@ class Command:
     def _values(self, overrides: Sequence[str]) -> dict[str, Override]:
         """The overrides that set a value, rather than choose a config file or configure Hydra."""
         with in_one_line():
-            parsed = OverridesParser.create().parse_overrides(list(overrides))
+            parsed = OverridesParser.create().parse_overrides(list(map(_opened, overrides)))
         return {
             text: override
             for text, override in zip(overrides, parsed, strict=True)
@@ -128,6 +134,15 @@ def resolve(config: DictConfig) -> dict[str, Any]:
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     with in_one_line():
         return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
+
+
+def _open_node(override: str) -> str | None:
+    return next((node for node in OPEN_NODES if override.lstrip("+").startswith(f"{node}.")), None)
+
+
+def _opened(override: str) -> str:
+    """Hydra's `++` sets a key whether or not it is there, and turns a name above it into a node."""
+    return "++" + override.lstrip("+") if _open_node(override) else override
 
 
 def _unknown_key(key: str, known: Iterable[str]) -> str:

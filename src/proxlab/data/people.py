@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from proxlab.data.regression import VALIDATION_EVERY
+from proxlab.errors import require
+from proxlab.io.pictures import PICTURES
 
 BIDS_LABEL = re.compile(r"(?<![a-z])sub-([a-z0-9]+)", re.IGNORECASE)
 LABEL = re.compile(r"(?<![a-z])(?:sub|subj|subject|pat|patient|participant|case)[-_ ]?(\d+)", re.IGNORECASE)
@@ -106,3 +108,23 @@ def _without_visit(name: str) -> str:
     """alice_run1_bold and run1_alice both give alice."""
     pieces = (piece.strip("-_ .") for piece in VISIT.split(ENDING.sub("", name)))
     return next(filter(None, pieces), "")
+
+
+def split_pictures(path: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """The training, validation and test pictures. One person's, as in a subfolder, stay together."""
+    files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in PICTURES)
+    require(
+        len(files) >= 2,
+        f"data.path={path} must be a folder of two pictures or more: one trains and one tests",
+    )
+    people = [plain_label(name) for name, _ in owners([file.relative_to(path) for file in files])]
+    if len(set(people)) == 1:
+        people = list(map(str, files))
+    order = list(dict.fromkeys(people))
+    training = set(order[: len(order) // 2])
+    held_out = validating(training)
+    train, val, test = (
+        [file for file, person in zip(files, people, strict=True) if person in part]
+        for part in (training - held_out, held_out, set(order) - training)
+    )
+    return train, val, test

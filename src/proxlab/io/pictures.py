@@ -30,6 +30,16 @@ def read_picture(file: Path | IO[bytes], name: object, most_pages: int | None = 
     return Picture(greys, in_colour)
 
 
+def read_stretched(file: Path, colour: bool = False) -> np.ndarray:
+    """The first page as (1, h, w), or (3, h, w) in colour, stretched to [0, 1] whatever its depth in bits."""
+    picture = read_picture(file, file, most_pages=1)
+    values = picture.pages[0][None].repeat(3 if colour else 1, 0)
+    if colour and picture.in_colour:
+        with Image.open(file) as opened:
+            values = np.moveaxis(np.array(ImageOps.exif_transpose(opened).convert("RGB"), np.float32), 2, 0)
+    return (values - values.min()) / (np.ptp(values) or 1)
+
+
 def _has_colour(picture: Image.Image) -> bool:
     red, green, blue = picture.convert("RGB").split()
     return not red == green == blue

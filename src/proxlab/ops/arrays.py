@@ -31,6 +31,13 @@ def as_array(values: Any, name: str) -> np.ndarray:
     return array if array.flags.writeable else array.copy()
 
 
+def split_complex(values: Any) -> Any:
+    """Complex values with their real and imaginary parts on a new last axis; real ones as they are."""
+    if isinstance(values, Tensor):
+        return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+    return np.stack([np.real(values), np.imag(values)], -1) if np.iscomplexobj(values) else values
+
+
 def _has_masked(values: Any) -> bool:
     """numpy drops the masks of arrays that it finds in a list, so those are searched too."""
     if isinstance(values, list | tuple):

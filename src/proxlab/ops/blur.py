@@ -15,19 +15,19 @@ def frequencies(n: int) -> Tensor:
 
 
 @cache
-def _cosines(n: int, device: torch.device) -> Tensor:
+def _cosines(n: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     """The orthonormal DCT-II, one frequency a row."""
     waves = torch.outer(frequencies(n), torch.arange(n, dtype=torch.float64) + 0.5).cos()
-    return torch.nn.functional.normalize(waves).to(device)
+    return torch.nn.functional.normalize(waves).to(device, dtype)
 
 
 def to_cosines(images: Tensor) -> Tensor:
-    rows, columns = (_cosines(side, images.device) for side in images.shape[-2:])
+    rows, columns = (_cosines(side, images.device, images.dtype) for side in images.shape[-2:])
     return rows @ images @ columns.T
 
 
 def from_cosines(spectra: Tensor) -> Tensor:
-    rows, columns = (_cosines(side, spectra.device) for side in spectra.shape[-2:])
+    rows, columns = (_cosines(side, spectra.device, spectra.dtype) for side in spectra.shape[-2:])
     return rows.T @ spectra @ columns
 
 

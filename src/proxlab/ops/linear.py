@@ -1,8 +1,10 @@
 """Linear operators. Each acts on a batch: the first axis counts signals."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -73,6 +75,31 @@ class Convolution(Dense):
     def full(cls, kernel: Tensor, k: int) -> "Convolution":
         """For signals of length k; the output has k + len(kernel) − 1 entries."""
         return cls(toeplitz(kernel, k + len(kernel) - 1, k, 0), kernel)
+
+
+class Product(torch.autograd.Function):
+    """`multiply(values, transposed)` with derivatives of every order: a linear map's is its adjoint."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, multiply: Callable[[Tensor, bool], Tensor], transposed: bool
+    ) -> Tensor:
+        ctx.multiply, ctx.transposed = multiply, transposed
+        # Autocast would make a sparse product fail on a CPU, and round it to 16 bits on a GPU.
+        with torch.autocast(values.device.type, enabled=False):
+            return multiply(values.detach(), transposed)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return Product.apply(gradient, ctx.multiply, not ctx.transposed), None, None
+
+
+@torch.no_grad()
+def largest_eigenvalue(normal: Callable[[Tensor], Tensor], start: Tensor, steps: int) -> float:
+    """Of a symmetric map that is not negative, by power iteration."""
+    for _ in range(steps):
+        start = normal(start / start.norm())
+    return float(start.norm())
 
 
 def toeplitz(kernel: Tensor, rows: int, columns: int, lead: int) -> Tensor:

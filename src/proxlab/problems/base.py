@@ -26,6 +26,10 @@ class Problem(Record):
         subset: dict[str, Any] = {name: getattr(self, name)[rows] for name in self.per_sample}
         return replace(self, **subset)
 
+    def for_user(self, u: Tensor) -> Tensor:
+        """Solutions in the form that the user's own have."""
+        return u
+
     def with_data(self, x: Tensor) -> Self:
         """The same kind of problem for other measurements. A saved network calls this on its input."""
         return replace(self, x=x)

@@ -21,6 +21,9 @@ class Solver(nn.Module):
     free_options: ClassVar[tuple[str, ...]] = ("depth", "tol", "anderson")
     """The options that only say how far to iterate. Saved weights are taken to depend on all the others."""
 
+    named_parts: ClassVar[tuple[str, ...]] = ()
+    """The options that may be a node with a `_target_`. They arrive as plain values, for `targets.build`."""
+
     options: dict[str, Any]
     """The constructor's arguments."""
 

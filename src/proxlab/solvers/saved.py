@@ -1,6 +1,6 @@
 """A solver inside a checkpoint: plain values and tensors only, so that nothing is unpickled."""
 
-import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 import torch
 
 from proxlab.errors import InputError, require
-from proxlab.ops.arrays import as_tensor, like, require_one_layout
+from proxlab.ops.arrays import as_tensor, like, require_one_layout, split_complex
+from proxlab.ops.own import OwnOperator
 from proxlab.ops.record import Record
 from proxlab.problems.base import Problem
 from proxlab.shipped import model_path
 from proxlab.solvers.base import Solver
 from proxlab.solvers.checkpoint import FORMAT, KEY, read
+from proxlab.targets import imported_class
 
 PREFIX = "solver."
 
@@ -41,8 +43,8 @@ class Model:
         self.template = template
 
     def __call__(self, x: Any, **settings: Any) -> Any:
-        samples = as_tensor(x, "x")
         shape = self.template.x.shape[1:]
+        samples = as_tensor(split_complex(x) if len(shape) > 1 and shape[-1] == 2 else x, "x")
         if len(shape) == 1:
             require_one_layout(x, "x", *shape)
         batch = samples.shape[: samples.ndim - len(shape)]
@@ -56,11 +58,15 @@ class Model:
         problem = self.template.with_data(flat, **settings)
         self.solver.require_trained_for(problem, self.template)
         u = self.solver.to(samples.device)(problem)
-        return like(x, u.reshape(*batch, *u.shape[1:]).to(samples.dtype))
+        u = problem.for_user(u.to(samples.dtype))
+        return like(x, u.reshape(*batch, *u.shape[1:]))
 
 
-def load(path: str | Path) -> Model:
-    """The solver that a run saved as `model.ckpt`, or a shipped model by its name."""
+def load(path: str | Path, operator: Any = None) -> Model:
+    """The solver that a run saved as `model.ckpt`, or a shipped model by its name.
+
+    A run on `data=imaging` needs its `operator` again, unless that is a class that has been imported.
+    """
     path = model_path(path)
     checkpoint = read(path)
     require(KEY in checkpoint, f"{path} holds weights alone: evaluate it with `proxlab model=...`")
@@ -70,6 +76,10 @@ def load(path: str | Path) -> Model:
         solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
     except TypeError as error:
         raise InputError(f"{path} does not fit the classes that it names: {error}") from error
+    if isinstance(template.operator, OwnOperator):
+        template = replace(template, operator=template.operator.bound(operator))
+    else:
+        require(operator is None, f"{path} holds its operator: leave operator= out")
     solver.setup(template)
     _require_every_rung(solver, saved, path)
     _load_weights(solver, checkpoint, path)
@@ -114,13 +124,9 @@ def _name(instance: object) -> str:
 
 
 def _find(name: str, base: type) -> Any:
-    # A file must not choose code to run: a user's own class counts only once the user has imported it.
-    module, _, attribute = name.rpartition(".")
-    ours = module.startswith(("proxlab.ops.", "proxlab.problems.", "proxlab.solvers."))
-    require(ours or module in sys.modules, f"the model needs {name}: import {module} before loading it")
-    found = getattr(import_module(module), attribute, None)
-    require(isinstance(found, type) and issubclass(found, base), f"{name} is not a {base.__name__}")
-    return found
+    if name.startswith(("proxlab.ops.", "proxlab.problems.", "proxlab.solvers.")):
+        import_module(name.rpartition(".")[0])
+    return imported_class(name, lambda kind: issubclass(kind, base))
 
 
 def _flatten(value: Any) -> Any:

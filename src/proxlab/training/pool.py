@@ -9,15 +9,16 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from proxlab.data.base import Split
-from proxlab.data.imaging.tomography import TRAIN
+from proxlab.data.imaging.base import TRAIN
 from proxlab.ops.device import send
-from proxlab.problems.tomography import Tomography
+from proxlab.problems.imaging import Imaging
 from proxlab.solvers.imaging.ffpn import FFPN
 from proxlab.solvers.imaging.fixed_point import ALL
 from proxlab.training.supervised import Supervised
 
-VIEW_FACTORS = (None, 2 / 3, None, 1.5, None, 1, None, 2, None, None, 1 / 2, None, 1, None, 3, None)
-"""The pool's batches: as they come (None), or varied by their data set to this many times the views."""
+VARIATIONS = (None, 2 / 3, None, 1.5, None, 1, None, 2, None, None, 1 / 2, None, 1, None, 3, None)
+"""The pool's batches: as they come (None), or
+varied by their data set to this multiple of the measurements."""
 
 REPLACED_EVERY = 5
 """A visit replaces one sample in this many, rounded up."""
@@ -31,7 +32,7 @@ SETTLE = 0.01
 
 @dataclass
 class _Slot:
-    problem: Tomography
+    problem: Imaging
     truth: Tensor
     u: Tensor
 
@@ -68,20 +69,20 @@ class PoolTraining(Supervised):
         return batch
 
     def loss(self, batch: Any, index: int) -> Tensor:
-        slot = self._refreshed(index % len(VIEW_FACTORS), self.batch_on_cpu)
+        slot = self._refreshed(index % len(VARIATIONS), self.batch_on_cpu)
         step = self.solver.step_for(slot.problem, autocast=_has_bfloat16(self.device))
         with torch.no_grad():
             u = step(slot.u, ALL)
         first = step(u, ALL)
         second = step(first, ALL)
         slot.u = (second + LEAP * self.rng.random() * (second - first)).detach()
-        error = (second - slot.truth).square().mean((1, 2)) + 1e-12
-        move = (second - first).square().mean((1, 2)) + 3e-4 * error.detach()
+        error = (second - slot.truth).square().flatten(1).mean(1) + 1e-12
+        move = (second - first).square().flatten(1).mean(1) + 3e-4 * error.detach()
         return (error.log() + SETTLE * move.log()).mean()
 
     def _refreshed(self, place: int, batch: Split) -> _Slot:
         """The pool's batch at `place`, with some of its samples replaced by the first of `batch`."""
-        factor, slot = VIEW_FACTORS[place], self.pool.get(place)
+        factor, slot = VARIATIONS[place], self.pool.get(place)
         count = math.ceil(len(batch) / REPLACED_EVERY) if slot else len(batch)
         rows = send(torch.from_numpy(self.rng.permutation(len(batch))[:count]), self.device)
         fresh: Any = batch[:count] if factor is None else self.data.varied(batch[:count], factor, self.rng)

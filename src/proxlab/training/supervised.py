@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from proxlab.errors import DivergedError, is_number, require
-from proxlab.problems.tomography import psnr
 from proxlab.solvers.imaging.fixed_point import FixedPoint
 from proxlab.training.base import Training
 
@@ -122,7 +121,9 @@ class Supervised(Training):
         """The mean PSNR of the weights after `epoch` epochs, which are kept if none did better."""
         val = self.data.splits.val
         batches = (val[rows].to(self.device) for rows in val.batch_rows())
-        score = float(torch.cat([psnr(self.solver(batch.problem), batch.truth) for batch in batches]).mean())
+        self.solver.eval()  # a user's regulariser may have dropout or batch statistics
+        score = float(torch.cat([b.problem.psnr(self.solver(b.problem), b.truth) for b in batches]).mean())
+        self.solver.train()
         if not self.best or score > self.best["psnr"]:
             weights = copy.deepcopy(dict(self.solver.state_dict()))
             self.best = {"psnr": score, "epoch": epoch, "weights": weights}

@@ -9,11 +9,10 @@ from torch.nn.functional import avg_pool1d, pad
 
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.ops.radon import Radon
-from proxlab.ops.radon.filters import typical_value
 from proxlab.ops.radon.noise import noise_variance
+from proxlab.problems.imaging import held_out_residuals
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.base import last
-from proxlab.solvers.ct.held_out import HeldOut
 from proxlab.solvers.imaging.tv import TV, USUAL_WEIGHT
 
 FEWEST_VIEWS, MOST_VIEWS = 12, 60
@@ -67,7 +66,7 @@ class Sketch:
     def error(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
         """The root mean square error on held-out views, for these angles of all the scan's views."""
         problem = self.problem(degrees, center)
-        return self._counted(HeldOut(problem).residuals(lambda known: self.image(known, negative)))
+        return self._counted(held_out_residuals(problem.folds(1), lambda known: self.image(known, negative)))
 
     def misfit(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
         """The same on the views that the image was made from."""
@@ -91,7 +90,7 @@ class Sketch:
         return max(min(self.noise, error), OWN_ERROR * self.signal) ** 2
 
     def image(self, problem: Tomography, negative: bool) -> Tensor:
-        weight = USUAL_WEIGHT / typical_value(problem.operator, problem.x).clamp(min=1e-30)
+        weight = USUAL_WEIGHT / problem.scale().clamp(min=1e-30)
         # A missing wedge slows TV down, which must not count against a short arc.
         arc = float(problem.operator.angles.max() - problem.operator.angles.min())
         steps = round(self.steps * (math.pi / min(max(arc, math.pi / 2), math.pi)) ** 2)

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from proxlab.data.base import Split, Splits, Table
+from proxlab.data.imaging.base import TEST, VAL
 from proxlab.data.imaging.ct_files import files_under, read_slices
 from proxlab.data.imaging.ct_patients import PATIENT_BY, Origin, patients_of
 from proxlab.data.imaging.ct_resampling import augmented, resized, shrunk
-from proxlab.data.imaging.tomography import TEST, VAL, TomographyData
+from proxlab.data.imaging.tomography import TomographyData
 from proxlab.data.tv.arrays import read_npz
 from proxlab.errors import is_number, require, require_choice
 from proxlab.ops.radon import Radon

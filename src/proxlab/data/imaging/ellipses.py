@@ -1,15 +1,14 @@
 """Random ellipses, the phantoms of the F-FPN paper."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from proxlab.data.base import Split, Splits
-from proxlab.data.imaging.tomography import TEST, VAL, TomographyData
-from proxlab.errors import require
+from proxlab.data.imaging.base import TEST, VAL, require_counts
+from proxlab.data.imaging.tomography import TomographyData
 from proxlab.ops.jit import jit
 
 
@@ -22,18 +21,15 @@ class Ellipses(TomographyData):
         size: int = 128,
         views: int = 30,
         noise: float = 0.015,
+        arc: float = 180,
+        photons: float | None = None,
         n_val: int = 16,
         n_test: int = 16,
         seed: int = 0,
     ) -> None:
-        super().__init__(size=size, views=views, noise=noise, seed=seed)
-        require(min(n_val, n_test) >= 1, "data.n_val and data.n_test must each be at least 1")
-        require((n_val + n_test) * size**2 <= 2**29, "data.n_val and data.n_test ask for over 2 GB of images")
+        super().__init__(size=size, views=views, noise=noise, seed=seed, arc=arc, photons=photons)
+        require_counts(n_val, n_test, size**2)
         self.n_val, self.n_test = n_val, n_test
-
-    def batches(self, n: int, rng: np.random.Generator) -> Iterator[Split]:
-        while True:
-            yield self.draw(n, rng)
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
         return self.measure(random_ellipses(n, self.operator.size, rng), rng)

@@ -15,8 +15,9 @@ import torch
 from torch import Tensor
 
 from proxlab.data.base import Split, Splits
+from proxlab.data.imaging.base import TEST, VAL
 from proxlab.data.imaging.ct_resampling import shrunk
-from proxlab.data.imaging.tomography import TEST, VAL, TomographyData
+from proxlab.data.imaging.tomography import TomographyData
 from proxlab.errors import InputError, require
 from proxlab.ops.radon import Radon
 from proxlab.ops.record import fingerprint

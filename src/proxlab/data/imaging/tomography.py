@@ -1,64 +1,67 @@
-"""What the CT data sets share: the simulated scanner and the stream of training batches."""
+"""What the CT data sets share: the simulated scanner."""
 
 import math
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from proxlab.data.base import ProblemData, Split
+from proxlab.data.base import Split
+from proxlab.data.imaging.base import TRAIN, ImagingData
 from proxlab.errors import is_number, require
 from proxlab.ops.radon import Radon, even_angles
-from proxlab.ops.record import fingerprint
 from proxlab.problems.tomography import Tomography
-
-LARGEST_SIZE = 2048
-TRAIN, VAL, TEST = range(3)
-"""Each split has random numbers of its own."""
 
 NOISE_FACTORS = (0.2, 3.0)
 """A varied batch has between these times the data set's noise, evenly on a logarithmic scale."""
 EVEN_NOISE_SHARE = 0.25
 """This share of the varied batches has the same noise on every ray."""
-PREFETCHED = 8
-"""Batches that are kept ready for a GPU."""
+ATTENUATION = 5.0
+"""Of a ray across a whole image of value 1, for counting photons: that of 25 cm of water, at 0.2 a cm."""
 
 
-class TomographyData(ProblemData):
-    """Images of side `size`, measured from `views` directions as x = Au·(1 + noise·n), n standard normal.
+class TomographyData(ImagingData):
+    """Images measured from `views` directions over `arc` degrees as x = Au·(1 + noise·n), n standard normal.
 
-    For other physics, a subclass replaces `operator` or overrides `measure`. Training follows both.
+    With `photons`, each ray instead counts what is left of that many. For other physics, a subclass replaces
+    `operator` or overrides `measure`. Training follows both.
     """
 
     poses = Tomography
     even_noise = False
 
-    def __init__(self, *, size: int, views: int, noise: float, seed: int) -> None:
-        super().__init__()
-        require(
-            isinstance(size, int) and 8 <= size <= LARGEST_SIZE, f"data.size={size} must be from 8 to 2048"
-        )
+    def __init__(
+        self,
+        *,
+        size: int,
+        views: int,
+        noise: float,
+        seed: int,
+        arc: float = 180,
+        photons: float | None = None,
+    ) -> None:
+        super().__init__(size=size, noise=noise, seed=seed)
         require(
             isinstance(views, int) and 1 <= views <= 10_000, f"data.views={views} must be from 1 to 10000"
         )
-        require(is_number(noise) and 0 <= noise <= 1, f"data.noise={noise} must be a fraction from 0 to 1")
-        self.operator = Radon.standard(size, views)
-        self.noise, self.seed = noise, seed
+        require(is_number(arc) and 1 <= arc <= 360, f"data.arc={arc} must be from 1 to 360 degrees")
+        require(
+            photons is None or (is_number(photons) and 1 <= photons <= 1e12),
+            f"data.photons={photons} must be from 1 to 1e12",
+        )
+        self.arc, self.photons = arc, photons
+        self.operator = self.scanner(size, views)
 
-    def batches(self, n: int, rng: np.random.Generator) -> Iterator[Split]:
-        """Endless batches of n random training samples."""
-        raise NotImplementedError
+    def scanner(self, size: int, views: int) -> Radon:
+        return replace(Radon.standard(size, views), angles=even_angles(views) * (self.arc / 180))
 
     def measure(self, images: Tensor, rng: np.random.Generator) -> Split:
-        return Split(simulate(self.operator, images, self.noise, rng, self.even_noise), images)
+        if self.photons is None:
+            return Split(simulate(self.operator, images, self.noise, rng, self.even_noise), images)
+        return Split(count_photons(self.operator, images, self.photons, rng), images)
 
     def varied(self, batch: Split, factor: float, rng: np.random.Generator) -> Split:
         """A training batch as `measure` sees it from `factor` times the views, with another noise level.
@@ -72,7 +75,8 @@ class TomographyData(ProblemData):
             self._scanners[factor] = replace(self.operator, angles=angles)
         variant = copy(self)
         variant.operator = self._scanners[factor]
-        variant.noise = self.noise * np.exp(rng.uniform(*np.log(NOISE_FACTORS)))
+        louder = np.exp(rng.uniform(*np.log(NOISE_FACTORS)))
+        variant.noise, variant.photons = self.noise * louder, self.photons and self.photons / louder**2
         variant.even_noise = rng.random() < EVEN_NOISE_SHARE or self.even_noise
         assert batch.truth is not None
         return variant.measure(batch.truth, rng)
@@ -93,45 +97,6 @@ class TomographyData(ProblemData):
         trial.measure = constant  # type: ignore[method-assign]
         return bool((next(trial.batches(1, self.random(TRAIN))).problem.x == math.pi).all())
 
-    def random(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *stream])
-
-    def train_dataloader(self) -> "_Stream":
-        assert self.trainer is not None
-        return _Stream(self, self.trainer.lightning_module)
-
-    def transfer_batch_to_device(self, batch: Split, device: torch.device, dataloader_idx: int) -> Split:
-        return batch.to(device)
-
-    def fingerprint(self) -> str:
-        return fingerprint(*self.splits, self.noise, self.seed)
-
-
-class _Stream:
-    """An epoch's batches. They depend on the seed, the epoch and the process alone, so a fit can resume."""
-
-    def __init__(self, data: TomographyData, training: Any) -> None:
-        self.data, self.training = data, training
-
-    def __iter__(self) -> Iterator[Split]:
-        rng = self.data.random(TRAIN, self.training.current_epoch, self.training.global_rank)
-        batches = islice(self.data.batches(self.training.batch_size, rng), len(self))
-        # On the CPU, a second thread would only take a core from training.
-        yield from batches if self.training.device.type == "cpu" else _prefetched(batches)
-
-    def __len__(self) -> int:
-        # Without a length Lightning would fetch ahead, before a resumed fit knows its epoch.
-        return self.training.steps
-
-
-def _prefetched(batches: Iterator[Split]) -> Iterator[Split]:
-    """The same batches, made by another thread while the earlier ones are in use."""
-    with ThreadPoolExecutor(1) as maker:
-        ahead = deque(maker.submit(next, batches, None) for _ in range(PREFETCHED))
-        while (batch := ahead.popleft().result()) is not None:
-            ahead.append(maker.submit(next, batches, None))
-            yield batch
-
 
 def resampled(angles: Tensor, views: int) -> Tensor:
     """Another number of views over the same directions: none falls outside the arc, or into a gap in it."""
@@ -142,6 +107,13 @@ def resampled(angles: Tensor, views: int) -> Tensor:
     below, above = given[places.floor().long()], given[places.ceil().long()]
     in_gap = above - below > 2 * given.diff().median()
     return torch.where(in_gap, given[places.round().long()], below.lerp(above, places.frac()))
+
+
+def count_photons(radon: Radon, images: Tensor, photons: float, rng: np.random.Generator) -> Tomography:
+    """Line integrals from Poisson counts. A ray that counts none is given half a photon."""
+    clean, per_pixel = radon(images), ATTENUATION / radon.size
+    counts = rng.poisson(photons * np.exp(-per_pixel * clean.double().numpy(force=True))).clip(min=0.5)
+    return Tomography(radon, torch.from_numpy(np.log(photons / counts) / per_pixel).to(clean))
 
 
 def simulate(

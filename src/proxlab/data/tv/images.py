@@ -8,10 +8,10 @@ import torch
 from PIL import Image, ImageDraw
 
 from proxlab.data.base import Splits
-from proxlab.data.people import owners, plain_label, validating
+from proxlab.data.people import split_pictures
 from proxlab.data.regression import VALIDATION_EVERY, RegressionData
 from proxlab.errors import is_number, require
-from proxlab.io.pictures import PICTURES, read_picture
+from proxlab.io.pictures import read_stretched
 from proxlab.ops.blur import Blur
 from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
@@ -62,7 +62,7 @@ class Images(RegressionData):
         if self.path is None:
             images = [random_shapes(self.size, random) for _ in range(self.n)]
         else:
-            train, val, test = _parts(self.path)
+            train, val, test = split_pictures(self.path)
             # `split` takes every fifth row for validation.
             validates = [bool(val) and row % VALIDATION_EVERY == 0 for row in range(n_train)]
             for_training = self._patches(train, validates.count(False), random)
@@ -78,7 +78,7 @@ class Images(RegressionData):
     def _patches(self, files: list[Path], count: int, random: np.random.Generator) -> list[np.ndarray]:
         patches = []
         for place, file in enumerate(files[:count]):
-            picture = read_grey(file)
+            picture = read_stretched(file)[0]
             require(
                 min(picture.shape) >= self.size,
                 f"{file} is {picture.shape}, smaller than data.size={self.size}",
@@ -99,29 +99,3 @@ def random_shapes(size: int, random: np.random.Generator) -> np.ndarray:
         draw = pen.ellipse if random.random() < 0.5 else pen.rectangle
         draw([*(centre - reach), *(centre + reach)], fill=random.random())
     return np.asarray(canvas.reduce(OVERSAMPLING))
-
-
-def read_grey(file: Path) -> np.ndarray:
-    """Upright, and stretched to [0, 1] whatever its depth in bits."""
-    (grey,) = read_picture(file, file, most_pages=1).pages
-    return (grey - grey.min()) / (np.ptp(grey) or 1)
-
-
-def _parts(path: Path) -> tuple[list[Path], list[Path], list[Path]]:
-    """The training, validation and test pictures. One person's, as in a subfolder, stay together."""
-    files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in PICTURES)
-    require(
-        len(files) >= 2,
-        f"data.path={path} must be a folder of two pictures or more: one trains and one tests",
-    )
-    people = [plain_label(name) for name, _ in owners([file.relative_to(path) for file in files])]
-    if len(set(people)) == 1:
-        people = list(map(str, files))
-    order = list(dict.fromkeys(people))
-    training = set(order[: len(order) // 2])
-    held_out = validating(training)
-    train, val, test = (
-        [file for file, person in zip(files, people, strict=True) if person in part]
-        for part in (training - held_out, held_out, set(order) - training)
-    )
-    return train, val, test

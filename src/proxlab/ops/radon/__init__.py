@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import require
-from proxlab.ops.linear import Operator
+from proxlab.ops.linear import Operator, Product, largest_eigenvalue
 from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks, sparse_matrices, view_blocks
 
 STORED_ENTRIES = 8_000_000
@@ -68,10 +68,10 @@ class Radon(Operator):
         return math.ceil(math.sqrt(2) / self.bin_width) + 1
 
     def __call__(self, u: Tensor) -> Tensor:
-        return _Product.apply(u, self, False)
+        return Product.apply(u, self.to(u.device)._multiply, False)
 
     def adjoint(self, r: Tensor) -> Tensor:
-        return _Product.apply(r, self, True)
+        return Product.apply(r, self.to(r.device)._multiply, True)
 
     @cached_property
     def squared_norm(self) -> float:
@@ -81,11 +81,7 @@ class Radon(Operator):
         self, weigh: Callable[[Tensor], Tensor], start: Tensor, steps: int = 12
     ) -> float:
         """The largest eigenvalue of AᵀWA for a symmetric W ⪰ 0, by power iteration."""
-        u = start
-        with torch.no_grad():
-            for _ in range(steps):
-                u = self.adjoint(weigh(self(u / u.norm())))
-        return float(u.norm())
+        return largest_eigenvalue(lambda u: self.adjoint(weigh(self(u))), start, steps)
 
     @cached_property
     def chords(self) -> Tensor:
@@ -139,16 +135,3 @@ class Radon(Operator):
 
 def even_angles(views: int) -> Tensor:
     return (torch.arange(views, dtype=torch.float64) + 0.5) * math.pi / views
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, radon: Radon, transposed: bool) -> Tensor:
-        ctx.radon, ctx.transposed = radon, transposed
-        # Autocast would make the sparse product fail on a CPU, and round it to 16 bits on a GPU.
-        with torch.autocast(values.device.type, enabled=False):
-            return radon.to(values.device)._multiply(values.detach(), transposed)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _Product.apply(gradient, ctx.radon, not ctx.transposed), None, None

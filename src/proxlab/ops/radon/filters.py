@@ -90,10 +90,3 @@ def view_spans(angles: Tensor) -> Tensor:
     # The views beside a missing wedge must not stand for all of it.
     spans = spans.clamp(max=4 * math.pi / len(angles))
     return (spans * math.pi / spans.sum())[order.argsort()]
-
-
-def typical_value(radon: Radon, x: Tensor) -> Tensor:
-    """The mean value of each image's mass, which the air around it does not change: (n, 1, 1)."""
-    rough = filtered_back_projection(radon, x, cutoff=0.5).abs().double()
-    mass = rough.sum((1, 2), keepdim=True).clamp(min=1e-300)
-    return (rough.square().sum((1, 2), keepdim=True) / mass).to(x)

@@ -1,4 +1,4 @@
-"""The CT figures: reconstructions with a zoomed inset, progress by iteration, and training memory."""
+"""The imaging figures: reconstructions with a zoomed inset, progress by iteration, and training memory."""
 
 from collections.abc import Iterator
 
@@ -41,23 +41,31 @@ def _reconstructions(runs: list[Run]) -> Figure | None:
     if not runs:
         return None
     deepest = [max(same, key=lambda run: run.depth) for same in curves(runs).values()]
-    truth = runs[0].samples["truth"][0]
+    truth = _picture(runs[0].samples["truth"][0])
     images = {"truth\n": truth}
     for run in sorted(deepest, key=lambda run: run.metrics["psnr"])[-MAX_SOLVERS:]:
         scores = run.table("images")
         score = "" if scores is None else f"{scores.psnr[0]:.2f} dB, {scores.ssim[0]:.3f}"
-        images[f"{style.plain(run.label, 24)}\n{score}"] = run.samples["estimate"][0]
+        images[f"{style.plain(run.label, 24)}\n{score}"] = _picture(run.samples["estimate"][0])
     columns = len(images) if len(images) <= 2 * PER_ROW - 1 else PER_ROW
     figure, grid = style.grid(-(-len(images) // columns), columns)
     figure.set_size_inches(1.6 * columns, 1.95 * len(grid))
     figure.set_layout_engine("compressed", w_pad=0.02)
-    corner = _busiest_square(truth)
+    corner = _busiest_square(truth.reshape(*truth.shape[:2], -1).mean(2))
     for axes in grid.flat:
         axes.set_axis_off()
     for axes, (title, image) in zip(grid.flat, images.items(), strict=False):
         axes.set_title(title, size="small")
         _with_inset(axes, image, corner, vmin=truth.min(), vmax=truth.max())
     return figure
+
+
+def _picture(image: np.ndarray) -> np.ndarray:
+    """A complex image by its magnitude, three channels as colour, and any other number by their mean."""
+    image = np.abs(image) if np.iscomplexobj(image) else image
+    if image.ndim == 2:
+        return image
+    return np.moveaxis(image, 0, 2).clip(0, 1) if len(image) == 3 else image.mean(0)
 
 
 def _busiest_square(truth: np.ndarray) -> tuple[int, int]:

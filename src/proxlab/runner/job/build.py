@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import yaml
@@ -12,7 +14,9 @@ from hydra.utils import get_object, instantiate
 from proxlab.data.base import ProblemData
 from proxlab.errors import InputError, require
 from proxlab.runner.spec import Job
+from proxlab.settings import flatten
 from proxlab.solvers.base import Solver
+from proxlab.targets import is_node, trust
 
 SHIPPED_SOLVERS = Path(__file__).parents[2] / "conf" / "solver"
 NOT_ARGUMENTS = ("training", "default_depth")
@@ -42,13 +46,31 @@ def build(key: str, node: dict[str, Any], **objects: Any) -> Any:
 def prepare(key: str, node: dict[str, Any]) -> Any:
     """The node's `_target_` with its options bound."""
     require(isinstance(node, dict) and "_target_" in node, f"{key} needs a _target_")
+    parts = {name: node[name] for name in _named_parts(key, node) if is_node(node.get(name))}
     try:
-        return instantiate(_literal(node), _partial_=True, _convert_="all")
+        rest = {name: value for name, value in node.items() if name not in parts}
+        return partial(instantiate(_literal(rest), _partial_=True, _convert_="all"), **parts)
     except InstantiationException as error:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         raise InputError(f"cannot build {key} from {node['_target_']}: {cause}") from error
+
+
+def _named_parts(key: str, node: dict[str, Any]) -> tuple[str, ...]:
+    """The options that the target builds for itself, so that a checkpoint can name them."""
+    names = getattr(_imported(key, node["_target_"]), "named_parts", ())
+    for option, value in flatten({name: node.get(name) for name in names}).items():
+        if option.endswith("._target_"):
+            trust(value, _imported(f"{key}.{option.removesuffix('._target_')}", value))
+    return names
+
+
+def _imported(key: str, name: str) -> Any:
+    try:
+        return resolve_name(name)
+    except Exception as error:  # importing runs the user's module
+        raise InputError(f"cannot build {key} from {name}: {error}") from error
 
 
 def require_known(key: str, target: Callable, options: Iterable[str]) -> None:

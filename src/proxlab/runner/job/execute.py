@@ -151,15 +151,15 @@ class Run:
 
     def _write_estimates(self, result: Evaluation) -> None:
         first, estimate = self.data.splits.test[:SAMPLES], result.estimate
-        samples = {"x": first.problem.x, "estimate": estimate[:SAMPLES]}
+        samples = {"x": first.problem.x, "estimate": first.problem.for_user(estimate[:SAMPLES])}
         samples["fitted"] = first.problem.operator(estimate[:SAMPLES].to(first.problem.x))
         if first.truth is not None:
-            samples["truth"] = first.truth
+            samples["truth"] = first.problem.for_user(first.truth)
         self.writer.arrays(folder.SAMPLES, samples)
         if result.scores and not self.best:
             self.writer.table("tables/images.csv", result.scores)
         if self.config["save_estimate"]:
-            self.writer.array(folder.ESTIMATE, estimate)
+            self.writer.array(folder.ESTIMATE, first.problem.for_user(estimate))
 
     def _seed(self) -> None:
         """Before each stage, so that no stage depends on whether an earlier one was reused."""

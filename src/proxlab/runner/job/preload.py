@@ -13,10 +13,7 @@ def preload(modules: list[str]) -> None:
     gc.disable()  # the garbage collector would take a quarter of the time of these imports
     from numba.core.registry import cpu_target
 
-    from proxlab.runner.job import (
-        execute,
-        machine,  # noqa: F401
-    )
+    from proxlab.runner.job import execute, machine  # noqa: F401
 
     for name in modules:
         with suppress(ImportError):  # the job that needs it will say so

@@ -11,6 +11,7 @@ from proxlab.solvers.imaging.tuning import Tunable
 
 
 class FBP(Tunable):
+    serves = (Tomography,)
     cutoff: Tensor
 
     def __init__(self, *, depth: int = 1, window: str = "hann", cutoff: float | None = 1.0) -> None:

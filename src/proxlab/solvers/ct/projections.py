@@ -10,7 +10,7 @@ from torch import Tensor
 from proxlab.errors import require
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.block import Block
-from proxlab.solvers.imaging.fixed_point import Step
+from proxlab.problems.imaging import Step
 
 
 def inverse(values: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ class TVMinimisation(Tunable):
     ε is `weight` times the norm of the noise in x′, as estimated from each sinogram.
     """
 
+    serves = (Tomography,)
     weight: Tensor
     penalty: Tensor
 

@@ -17,6 +17,7 @@ SMOOTHING = 1e-3
 class TVSuperiorisation(Tunable):
     """u ← P(u − αβᵏ·g/‖g‖), with g the gradient of smoothed TV, α = weight and β = exp(−decay)."""
 
+    serves = (Tomography,)
     weight: Tensor
     decay: Tensor
 

@@ -1,14 +1,13 @@
 """A network that repeats one learned step until each image stops moving."""
 
 from collections.abc import Iterator
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from proxlab.errors import require
 from proxlab.ops.precision import in_full_precision
-from proxlab.problems.tomography import Tomography
+from proxlab.problems.imaging import Imaging, Step
 from proxlab.solvers.imaging.anderson import Anderson
 from proxlab.solvers.imaging.stopping import Move, State, Stopping
 
@@ -20,30 +19,21 @@ DEVICE_CHUNK_PIXELS = 256 * 128**2
 DIAGNOSED_IMAGES = 4
 
 
-class Step(Protocol):
-    """The k-th step, for the images `u` of the problem's samples `rows`."""
-
-    period: int
-    """After this many steps the same maps recur."""
-
-    def __call__(self, u: Tensor, rows: Tensor | slice, k: int) -> Tensor: ...
-
-
 class FixedPoint(Stopping):
     def __init__(self, *, depth: int, tol: float, anderson: int = 0) -> None:
         super().__init__(depth=depth, tol=tol)
         require(anderson in (0, *range(2, 33)), f"solver.anderson={anderson} must be 0 (off) or from 2 to 32")
         self.anderson = anderson
 
-    def step_for(self, problem: Tomography) -> Step:
+    def step_for(self, problem: Imaging) -> Step:
         raise NotImplementedError
 
-    def iterates(self, problem: Tomography) -> Iterator[Tensor]:
+    def iterates(self, problem: Imaging) -> Iterator[Tensor]:
         return in_full_precision(self._iterates(problem))
 
-    def _iterates(self, problem: Tomography) -> Iterator[Tensor]:
+    def _iterates(self, problem: Imaging) -> Iterator[Tensor]:
         step, blank = self.step_for(problem), problem.blank()
-        chunk = max(1, (CHUNK_PIXELS if blank.is_cpu else DEVICE_CHUNK_PIXELS) // problem.operator.size**2)
+        chunk = max(1, (CHUNK_PIXELS if blank.is_cpu else DEVICE_CHUNK_PIXELS) // blank.shape[-2:].numel())
 
         def advance(state: State, rows: Tensor, k: int) -> Move:
             """`anchor` is where the present cycle of steps began."""
@@ -74,7 +64,7 @@ def jacobian_norms(step: Step, u: Tensor, steps: int = 12) -> tuple[Tensor, Tens
 
     def unit(v: Tensor) -> tuple[Tensor, Tensor]:
         length = v.flatten(1).norm(dim=1)
-        return v / length.clamp(min=1e-30)[:, None, None], length
+        return v / length.clamp(min=1e-30).reshape(-1, *[1] * (v.ndim - 1)), length
 
     with torch.enable_grad():
         u = u.clone().requires_grad_()

@@ -18,15 +18,15 @@ class Lipschitz(nn.Module):
     averaged; and so is their composition. The proof has no room for `move`, which is ignored.
     """
 
-    def __init__(self, layers: int = 8, filters: int = 32) -> None:
+    def __init__(self, colours: int = 1, layers: int = 8, filters: int = 32) -> None:
         super().__init__()
-        self.weights = nn.ParameterList(torch.randn(filters, 4 * 9) / 6 for _ in range(layers))
+        self.weights = nn.ParameterList(torch.randn(filters, 4 * colours * 9) / 6 for _ in range(layers))
         self.thresholds = nn.Parameter(torch.zeros(layers * (GUIDES + 1) * filters))
 
     def kernels(self) -> Tensor:
-        """(layers, filters, 4, 3, 3), each layer of norm at most 1 and blind to a constant image."""
+        """(layers, filters, 4·colours, 3, 3), each layer of norm at most 1 and blind to a constant image."""
         weights = torch.stack(list(self.weights))
-        kernels = (weights - weights.mean(-1, keepdim=True)).unflatten(-1, (4, 3, 3))
+        kernels = (weights - weights.mean(-1, keepdim=True)).unflatten(-1, (-1, 3, 3))
         return kernels / squared_norm_bound(kernels).sqrt().reshape(-1, 1, 1, 1, 1)
 
     def forward(self, u: Tensor, move: Tensor, guides: Tensor, kernels: Tensor | None = None) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import DivergedError, is_number, require
-from proxlab.problems.tomography import Tomography
+from proxlab.problems.imaging import Imaging
 from proxlab.solvers.base import Solver
 
 State = tuple[Any, ...]
@@ -24,9 +24,9 @@ class Move(NamedTuple):
 
 
 class Stopping(Solver):
-    """A solver for tomography whose images each stop once their relative change is at most `tol`."""
+    """A solver whose images each stop once their relative change is at most `tol`."""
 
-    serves = (Tomography,)
+    serves = (Imaging,)
 
     converged: Tensor
     """For each image of the last problem, whether it stopped by its tolerance."""
@@ -53,7 +53,7 @@ class Stopping(Solver):
         for k in range(self.depth):
             images, before, state = advance(state, rows, k)
             if look_every > 1:
-                images = torch.where(stopped[:, None, None], estimate[rows], images)
+                images = torch.where(stopped.reshape(-1, *[1] * (images.ndim - 1)), estimate[rows], images)
             estimate = estimate.index_copy(0, rows, images)
             size = _norms(images)
             finite &= size.isfinite().all()

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import is_number, require
-from proxlab.problems.tomography import Tomography, psnr
+from proxlab.problems.imaging import Imaging
 from proxlab.solvers.base import Solver
 
 TUNING_PIXELS = 16 * 128**2
 
 
 class Tunable(Solver):
-    serves = (Tomography,)
     free: tuple[str, ...] = ()
 
     def setting(self, name: str, value: float | None, start: float) -> None:
@@ -26,7 +25,7 @@ class Tunable(Solver):
         self.register_buffer(name, torch.tensor(start if value is None else value, dtype=torch.float64))
         self.free += (name,) * (value is None)
 
-    def tune(self, problem: Tomography, truth: Tensor | None) -> dict[str, float]:
+    def tune(self, problem: Imaging, truth: Tensor | None) -> dict[str, float]:
         if truth is None or len(problem) == 0:
             return {}
         rows = slice(None, None, math.ceil(len(problem) / max(2, TUNING_PIXELS // truth[0].numel())))
@@ -34,7 +33,7 @@ class Tunable(Solver):
 
             def error(value: float, name: str = name) -> float:
                 self.get_buffer(name).fill_(value)
-                return -float(psnr(self(problem[rows]), truth[rows]).mean())
+                return -float(problem.psnr(self(problem[rows]), truth[rows]).mean())
 
             self.get_buffer(name).fill_(minimise(error, float(self.get_buffer(name)), 1.5))
         return {name: float(self.get_buffer(name)) for name in self.free}

@@ -12,20 +12,20 @@ CONTRAST = 8.0
 
 
 class UNet(nn.Module):
-    """u + f(u, move, guides) for images (n, 1, h, w) of values near 1, with h and w multiples of 4.
+    """u + f(u, move, guides) for images (n, colours, h, w) of values near 1, with h and w multiples of 4.
 
     `move` is what the projection has just added to u. It lets f tell fresh noise from settled structure.
     """
 
-    def __init__(self, channels: int = 32) -> None:
+    def __init__(self, colours: int = 1, channels: int = 32) -> None:
         super().__init__()
-        self.head = Convolution(9 + GUIDES, channels, gain=1.0)
+        self.head = Conv3x3(9 * colours + GUIDES, channels, gain=1.0)
         self.blocks = nn.ModuleList(Residual(channels) for _ in range(5))
-        self.tail = Convolution(channels, 4, gain=0.0)
+        self.tail = Conv3x3(channels, 4 * colours, gain=0.0)
 
     def forward(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
         level = avg_pool2d(avg_pool2d(u, 2), 3, 1, 1, count_include_pad=False)
-        details = CONTRAST * (pixel_unshuffle(u, 2) - level)
+        details = CONTRAST * (pixel_unshuffle(u, 2) - level.repeat_interleave(4, 1))
         moves = (2 * CONTRAST * pixel_unshuffle(move, 2)).clamp(-4, 4)
         features = torch.cat([details, moves, 2 * level - 1, guides], 1)
         fine = self.blocks[0](self.head(features.contiguous(memory_format=torch.channels_last)))
@@ -38,14 +38,14 @@ class UNet(nn.Module):
 class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first = Convolution(channels, channels, gain=1.0)
-        self.second = Convolution(channels, channels, gain=0.3)
+        self.first = Conv3x3(channels, channels, gain=1.0)
+        self.second = Conv3x3(channels, channels, gain=0.3)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(self.first(features).relu_()).add_(features)
 
 
-class Convolution(nn.Module):
+class Conv3x3(nn.Module):
     """3×3. The weight is a matrix, as Muon needs; as a kernel it has its channels last, which is fastest."""
 
     def __init__(self, inputs: int, outputs: int, gain: float) -> None:

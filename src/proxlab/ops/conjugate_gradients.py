@@ -1,0 +1,32 @@
+"""A few conjugate-gradient steps, for each image of a batch on its own."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+SOLVED = 1e-8
+"""An image whose squared residual has fallen by this factor takes no more steps: the rest is rounding."""
+
+
+def conjugate_gradients(normal: Callable[[Tensor], Tensor], b: Tensor, steps: int) -> Tensor:
+    """Towards the v with normal(v) = b, from 0, for a symmetric positive definite `normal`.
+
+    The step sizes are constants to autograd, which then differentiates a fixed linear filter of b.
+    """
+    v, residual, direction = torch.zeros_like(b), b, b
+    energy = _dot(b, b)
+    solved = SOLVED * energy
+    for step in range(steps):
+        product = normal(direction)
+        size = torch.where(energy > solved, energy / _dot(direction, product), 0)
+        v = v + size * direction
+        if step + 1 < steps:
+            residual = residual - size * product
+            before, energy = energy, _dot(residual, residual)
+            direction = residual + torch.where(before > solved, energy / before, 0) * direction
+    return v
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a.detach() * b.detach()).sum(tuple(range(1, a.ndim)), keepdim=True)

@@ -1,0 +1,48 @@
+"""Building what a `_target_` names, without letting a file choose code to run.
+
+A config is the user's own word, so the runner `trust`s its targets. A name from a checkpoint counts only if
+it is a class of the expected kind, in a module that the user has imported already.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from proxlab.errors import InputError, require
+
+_trusted: dict[str, Callable[..., Any]] = {}
+
+
+def trust(name: str, target: Callable[..., Any]) -> None:
+    _trusted[name] = target
+
+
+def imported_class(name: str, is_expected: Callable[[type], bool]) -> Any:
+    module, _, attribute = name.rpartition(".")
+    require(module in sys.modules, f"the model needs {name}: import {module} before loading it")
+    found = vars(sys.modules[module]).get(attribute)
+    require(
+        isinstance(found, type) and is_expected(found),
+        f"the model names {name}, which is not a class of the kind that it needs",
+    )
+    return found
+
+
+def build(key: str, node: dict[str, Any], is_expected: Callable[[type], bool]) -> Any:
+    """Call the node's `_target_` with its other keys. Those that are nodes themselves must be trusted."""
+    require(isinstance(node.get("_target_"), str), f"{key} needs a _target_")
+    name = node["_target_"]
+    target = _trusted.get(name) or imported_class(name, is_expected)
+    options = {
+        option: build(f"{key}.{option}", value, lambda _: False) if is_node(value) else value
+        for option, value in node.items()
+        if option != "_target_"
+    }
+    try:
+        return target(**options)
+    except TypeError as error:
+        raise InputError(f"cannot build {key} from {name}: {error}") from error
+
+
+def is_node(value: Any) -> bool:
+    return isinstance(value, dict) and "_target_" in value
