@@ -10,5 +10,7 @@ augment: true
 size: 128 # an .npz keeps its own size
 simulate: false # true ignores an .npz's `sinogram`
 views: null # null is that of `sinogram`, or else 30
+arc: 180 # degrees that the views cover
 noise: null # null is that of `sinogram`, or else 0.015
+photons: null # in a ray through air; a number gives Poisson noise in place of `noise`
 seed: ${seed}

@@ -30,9 +30,12 @@ MOVED = {
 }
 """Each module that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
+SCANNER = {"arc": 180, "photons": None}
 ADDED: dict[str, dict[str, Any]] = {
     "proxlab.solvers.tv.dual_pgd.LPGDDual": {"start": "pinv"},
-    "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None},
+    "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None, **SCANNER},
+    "proxlab.data.imaging.ellipses.Ellipses": SCANNER,
+    "proxlab.data.imaging.lodopab.LoDoPaB": SCANNER,
 }
 """For each `_target_`, the keys that it has gained since 0.1.0, at the value that gives the old behaviour.
 

@@ -20,10 +20,11 @@ from proxlab import load
 from proxlab.cli import report, run
 from proxlab.data import base
 from proxlab.data.base import Split
+from proxlab.data.imaging.base import _Stream
 from proxlab.data.imaging.ct_images import CTImages
 from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.data.imaging.lodopab import LoDoPaB
-from proxlab.data.imaging.tomography import _Stream, resampled
+from proxlab.data.imaging.tomography import resampled
 from proxlab.errors import DivergedError, InputError
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.problems.imaging import psnr

@@ -88,3 +88,8 @@ def _run(config, device):
         found["estimate"] = np.load(job.folder / "estimate.npy")
         found["curve"] = pd.read_csv(job.folder / "curve.csv").drop(columns="seconds")
     return found
+
+
+def smearing():
+    """A user's own operator, for data=imaging."""
+    return lambda u: u + 0.5 * u.roll(1, -1), lambda r: r + 0.5 * r.roll(-1, -1)

@@ -20,11 +20,16 @@ from proxlab.problems.tv2d import ImageRegression
 
 SERIES = "data.n_series=10 data.n_frames=48"
 SCANNER = "data.size=12 data.views=6"
+PICTURES = "data.size=12 data.n_val=2 data.n_test=2"
 TINY_DATA = {
     "arrays": "data.path={files}/arrays.npz",
     "bold": f"data.path={{files}}/bold {SERIES}",
     "bold_simulated": f"{SERIES} data.tr=2",
     "ct_images": f"data.path={{files}}/pictures {SCANNER}",
+    "deblurring": f"{PICTURES} data.channels=3",
+    "imaging": f"{PICTURES} data.operator._target_=device_jobs.smearing data.complex=true",
+    "inpainting": PICTURES,
+    "mri": PICTURES,
     "ellipses": f"{SCANNER} data.n_val=2 data.n_test=2",
     "images": "data.n=10 data.size=8",
     "lodopab": f"data.path={{files}}/lodopab {SCANNER} data.n_val=2 data.n_test=2",

@@ -55,6 +55,9 @@ class Blur(Operator):
     def adjoint(self, r: Tensor) -> Tensor:
         return self(r)
 
+    def damped_inverse(self, r: Tensor, damping: Tensor) -> Tensor:
+        return filtered(r, self.gains / (self.gains.square() + damping))
+
     @cached_property
     def squared_norm(self) -> float:
         return float(self.gains.square().max())

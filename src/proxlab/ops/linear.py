@@ -9,8 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from proxlab.ops.conjugate_gradients import conjugate_gradients
 from proxlab.ops.record import Record
 from proxlab.ops.tv.jumps import Jumps
+
+CG_STEPS = 6
+"""A solver repeats its data step from where it left off, so each need not be exact."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,10 @@ class Operator(Record, ABC):
     @abstractmethod
     def squared_norm(self) -> float:
         """ρ = ‖A‖²."""
+
+    def damped_inverse(self, r: Tensor, damping: Tensor) -> Tensor:
+        """The v with (AᵀA + damping)·v = Aᵀr, by default roughly. There is one damping a sample."""
+        return conjugate_gradients(lambda v: self.adjoint(self(v)) + damping * v, self.adjoint(r), CG_STEPS)
 
 
 @dataclass(frozen=True, eq=False)

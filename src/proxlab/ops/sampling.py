@@ -20,6 +20,9 @@ class Mask(Operator):
     def adjoint(self, r: Tensor) -> Tensor:
         return r * self.kept
 
+    def damped_inverse(self, r: Tensor, damping: Tensor) -> Tensor:
+        return self.adjoint(r) / (1 + damping)
+
     @cached_property
     def squared_norm(self) -> float:
         return 1.0

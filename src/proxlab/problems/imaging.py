@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import is_number, require
-from proxlab.ops.conjugate_gradients import conjugate_gradients
 from proxlab.ops.sampling import from_channels
 from proxlab.ops.ssim import ssim
 from proxlab.problems.base import Problem
@@ -22,8 +21,6 @@ Rows = Tensor | slice
 
 FAINTEST_NOISE = 1e-3
 """Of the measurements of an image of typical value 1. Noiseless data are treated as this noisy."""
-CG_STEPS = 6
-"""For each data step. An iteration repeats it from where it left off, so it need not be exact."""
 START_DAMPING = 0.01
 """Of ‖A‖². The start undoes what A weakens by up to ten times, and leaves the rest out."""
 
@@ -140,8 +137,6 @@ class GaussianImaging(Imaging):
     signed: bool = False
     """Whether values may be negative."""
     is_complex: bool = False
-    cg_steps: int = CG_STEPS
-    """One is exact where AᵀA is a projection."""
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -176,10 +171,8 @@ class _DampedLeastSquares:
         self.problem, self.damping = problem, problem.per_image(damping)
 
     def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
-        operator, damping = self.problem.operator, self.damping[rows]
-        pull = operator.adjoint(self.problem.x[rows] - operator(u))
-        steps = getattr(self.problem, "cg_steps", CG_STEPS)
-        return u + conjugate_gradients(lambda v: operator.adjoint(operator(v)) + damping * v, pull, steps)
+        operator = self.problem.operator
+        return u + operator.damped_inverse(self.problem.x[rows] - operator(u), self.damping[rows])
 
 
 def held_out_residuals(folds: Sequence[tuple[Imaging, Imaging]], solve: Callable[[Any], Tensor]) -> Tensor:

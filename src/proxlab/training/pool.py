@@ -64,12 +64,8 @@ class PoolTraining(Supervised):
         self.pool: dict[int, _Slot] = {}
         self.rng = self.data.random(TRAIN, self.current_epoch, self.global_rank, 1)
 
-    def on_before_batch_transfer(self, batch: Split, dataloader_idx: int) -> Split:
-        self.batch_on_cpu = batch  # a data set varies its batches where it made them
-        return batch
-
     def loss(self, batch: Any, index: int) -> Tensor:
-        slot = self._refreshed(index % len(VARIATIONS), self.batch_on_cpu)
+        slot = self._refreshed(index % len(VARIATIONS), self.data.batch_on_cpu)
         step = self.solver.step_for(slot.problem, autocast=_has_bfloat16(self.device))
         with torch.no_grad():
             u = step(slot.u, ALL)

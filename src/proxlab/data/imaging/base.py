@@ -47,6 +47,7 @@ class ImagingData(ProblemData):
         return _Stream(self, self.trainer.lightning_module)
 
     def transfer_batch_to_device(self, batch: Split, device: torch.device, dataloader_idx: int) -> Split:
+        self.batch_on_cpu = batch  # `varied` works where the batch was made
         return batch.to(device)
 
     def fingerprint(self) -> str:

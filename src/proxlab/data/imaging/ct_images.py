@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +57,8 @@ class CTImages(TomographyData):
         simulate: bool = False,
         views: int | None = None,
         noise: float | None = None,
+        arc: float = 180,
+        photons: float | None = None,
         seed: int = 0,
         patient_by: str | None = None,
         hounsfield_offset: float | str | None = None,
@@ -65,6 +68,8 @@ class CTImages(TomographyData):
             views=30 if views is None else views,
             noise=0.015 if noise is None else noise,
             seed=seed,
+            arc=arc,
+            photons=photons,
         )
         self.simulate, self.asked_views, self.asked_noise = simulate, views, noise
         self.path = Path(path).expanduser()
@@ -106,10 +111,6 @@ class CTImages(TomographyData):
             self.measure(self._plain(val), self.random(VAL)),
             self.measure(self._plain(test), self.random(TEST)),
         )
-
-    def batches(self, n: int, rng: np.random.Generator) -> Iterator[Split]:
-        while True:
-            yield self.draw(n, rng)
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
         given = self.splits.train
@@ -238,7 +239,7 @@ class CTImages(TomographyData):
         require(len(patients) == n, f"`patient` has {len(patients)} entries for {n} images")
         kept = [row for row in range(n) if patients[row] not in self.exclude]
         require(kept, f"{self.path} holds no image")
-        self.operator = Radon.standard(size, self.operator.views)
+        self.operator = self.scanner(size, self.operator.views)
         if "sinogram" in arrays and not self.simulate:
             x = _numbers(arrays, "sinogram")
             require(len(x) == n, f"`sinogram` has {len(x)} entries for {n} images")
@@ -248,21 +249,23 @@ class CTImages(TomographyData):
 
     def _adopt_scanner(self, images: Tensor, x: Tensor) -> None:
         """Take the views and the noise of a file's sinograms."""
-        self.operator = Radon.standard(images.shape[1], *x.shape[1:])
+        views, bins = x.shape[1:]
+        angles = self.scanner(images.shape[1], views).angles
+        self.operator = replace(Radon.standard(images.shape[1], views, bins), angles=angles)
         clean = self.operator(images)
         self.noise = float((x - clean).norm() / clean.norm())
         require(
             self.noise <= 0.5,
             "`sinogram` does not match `image`: it must be (n, views, bins), in pixel lengths, "
-            "over 180° and across the image's diagonal",
+            f"over data.arc={self.arc}° and across the image's diagonal",
         )
         same_noise = self.asked_noise is None or math.isclose(
             self.asked_noise, self.noise, rel_tol=0.25, abs_tol=1e-3
         )
         require(
-            same_noise and self.asked_views in (None, self.operator.views),
+            same_noise and self.photons is None and self.asked_views in (None, self.operator.views),
             f"`sinogram` has {self.operator.views} views and {self.noise:.1%} noise: "
-            "set data.simulate=true to measure the images anew with data.views and data.noise",
+            "set data.simulate=true to measure the images anew with data.views, noise or photons",
         )
 
 

@@ -16,7 +16,7 @@ from proxlab.errors import require
 from proxlab.ops.linear import Operator
 from proxlab.ops.record import fingerprint
 from proxlab.ops.sampling import to_channels
-from proxlab.problems.imaging import CG_STEPS, GaussianImaging
+from proxlab.problems.imaging import GaussianImaging
 
 MOST_CHANNELS = 32
 PHASE_KNOTS = 3
@@ -27,7 +27,6 @@ class LinearImaging(ImagingData):
     """x = Au + noise·‖A‖·n, with n standard normal, for images u within [0, 1]."""
 
     poses = GaussianImaging
-    cg_steps = CG_STEPS
 
     def __init__(
         self,
@@ -85,7 +84,7 @@ class LinearImaging(ImagingData):
         clean, sigma = self.operator(images), self.noise * self.operator.squared_norm**0.5
         x = clean + sigma * self.observed(torch.from_numpy(rng.standard_normal(clean.shape, np.float32)))
         signed = self.images.signed
-        problem = GaussianImaging(self.operator, x, self.shape, sigma, signed, self.is_complex, self.cg_steps)
+        problem = GaussianImaging(self.operator, x, self.shape, sigma, signed, self.is_complex)
         return Split(problem, images)
 
     def observed(self, noise: Tensor) -> Tensor:

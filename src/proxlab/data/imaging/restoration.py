@@ -28,8 +28,6 @@ class Deblurring(LinearImaging):
 
 
 class Inpainting(LinearImaging):
-    cg_steps = 1
-
     def __init__(self, *, missing: float = 0.5, **images: Any) -> None:
         super().__init__(**images)
         require(is_number(missing) and 0 <= missing <= 0.99, f"data.missing={missing} must be from 0 to 0.99")
@@ -46,7 +44,6 @@ class Inpainting(LinearImaging):
 class MRI(LinearImaging):
     """One coil, and one in `acceleration` of the rows of the image's Fourier transform."""
 
-    cg_steps = 1
     operator: MaskedFourier
 
     def __init__(self, *, acceleration: float = 4, **images: Any) -> None:

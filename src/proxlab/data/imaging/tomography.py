@@ -63,6 +63,9 @@ class TomographyData(ImagingData):
             return Split(simulate(self.operator, images, self.noise, rng, self.even_noise), images)
         return Split(count_photons(self.operator, images, self.photons, rng), images)
 
+    def setup(self, stage: str) -> None:
+        _ = self._measures_its_batches  # before a second thread begins to draw batches
+
     def varied(self, batch: Split, factor: float, rng: np.random.Generator) -> Split:
         """A training batch as `measure` sees it from `factor` times the views, with another noise level.
 
