@@ -4,8 +4,8 @@ LODOPAB_RECORD ?= https://zenodo.org/api/records/3384092
 CHEST ?= $(PROXLAB_TEST_DATA)/data/ct
 WEIGHTS := src/proxlab/weights
 
-.PHONY: lodopab weights-ellipses weights-chest weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct
-bench: bench-radon bench-ffpn bench-reconstruct
+.PHONY: lodopab weights-ellipses weights-chest weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
+bench: bench-radon bench-ffpn bench-reconstruct bench-imaging
 
 # LODOPAB_FILES='*.zip' adds the sinograms, which only data.observed=true reads.
 lodopab: $(INSTALLED)
@@ -26,6 +26,9 @@ weights-ellipses-lipschitz: $(INSTALLED)
 
 bench-radon: $(PEERS)
 	$(BIN)/python benchmarks/radon.py
+
+bench-imaging: $(INSTALLED)
+	$(BIN)/python benchmarks/imaging.py
 
 # These three need the real data: set PROXLAB_TEST_DATA.
 bench-ffpn: $(INSTALLED)

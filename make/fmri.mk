@@ -8,6 +8,7 @@ bench-fmri: $(PEERS)
 # Needs the real scans: set PROXLAB_TEST_DATA.
 bench-fmri-weight: $(INSTALLED)
 	$(BIN)/python benchmarks/fmri_weight.py
+	$(BIN)/python benchmarks/fmri_noise.py
 
 bench-tv2d: $(PEERS)
 	$(BIN)/python benchmarks/tv2d.py

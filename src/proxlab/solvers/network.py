@@ -11,7 +11,7 @@ from proxlab.errors import require
 from proxlab.problems.tv import Regression, require_lam
 from proxlab.solvers.regression import FirstOrder
 from proxlab.solvers.tv.weight_kinds import layer_class
-from proxlab.solvers.tv.weights import Step
+from proxlab.solvers.tv.weights import GradientStep
 
 RUNGS = (1, 2, 3, 5, 7, 11, 17, 26, 40)
 MAX_DEPTH = 1000
@@ -129,7 +129,7 @@ class Network(FirstOrder):
                 state[name] = own_weight(name, self.depth)
         return super().load_state_dict({k: v for k, v in state.items() if v is not None}, *args, **kwargs)
 
-    def steps(self, problem: Regression) -> Iterator[Step]:
+    def steps(self, problem: Regression) -> Iterator[GradientStep]:
         operator = self.operator_for(problem)
         return (layer(operator, problem.x) for layer in self.layers)
 

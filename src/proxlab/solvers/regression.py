@@ -11,7 +11,7 @@ from proxlab.errors import require, require_choice
 from proxlab.ops.linear import Operator
 from proxlab.problems.tv import Regression, TVRegression, per_sample
 from proxlab.solvers.base import Solver
-from proxlab.solvers.tv.weights import Step, StepSize
+from proxlab.solvers.tv.weights import GradientStep, StepSize
 
 
 class RegressionSolver(Solver):
@@ -64,5 +64,5 @@ class FirstOrder(RegressionSolver):
         self._design = self._design.to(problem.x.device)
         return self._design
 
-    def steps(self, problem: Regression) -> Iterator[Step]:
+    def steps(self, problem: Regression) -> Iterator[GradientStep]:
         return repeat(self.layer(self.operator_for(problem), problem.x), self.depth)

@@ -29,6 +29,9 @@ LEAP = 6
 SETTLE = 0.01
 """The weight of the last move in the loss. Charging for it makes the step contract faster."""
 
+SETTLED = 3e-4
+"""A squared move under this share of the squared error is as good as none, and earns no more."""
+
 
 @dataclass
 class _Slot:
@@ -72,8 +75,8 @@ class PoolTraining(Supervised):
         first = step(u, ALL)
         second = step(first, ALL)
         slot.u = (second + LEAP * self.rng.random() * (second - first)).detach()
-        error = (second - slot.truth).square().flatten(1).mean(1) + 1e-12
-        move = (second - first).square().flatten(1).mean(1) + 3e-4 * error.detach()
+        error = (second - slot.truth).square().flatten(1).mean(1) + 1e-12  # its logarithm stays finite
+        move = (second - first).square().flatten(1).mean(1) + SETTLED * error.detach()
         return (error.log() + SETTLE * move.log()).mean()
 
     def _refreshed(self, place: int, batch: Split) -> _Slot:

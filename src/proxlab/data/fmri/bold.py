@@ -5,7 +5,7 @@ from pathlib import Path
 
 from proxlab.data.fmri.bold_names import acquisitions, is_named_as_bold, preference, why_not_bold
 from proxlab.data.fmri.bold_series import ScanData
-from proxlab.data.fmri.scans import Scan
+from proxlab.data.fmri.scans import FoundScan
 from proxlab.data.people import label_in, owners
 from proxlab.errors import InputError
 from proxlab.io import bids
@@ -15,7 +15,7 @@ OTHER_BIDS_FOLDERS = ("anat", "dwi", "fmap", "perf", "pet")
 
 
 class Bold(ScanData):
-    def find(self) -> Iterator[Scan]:
+    def find(self) -> Iterator[FoundScan]:
         files = sorted(filter(_may_be_scan, self.files()), key=lambda f: preference(f.relative_to(self.root)))
         names = {file: file.relative_to(self.root) for file in files}
         by_convention = any(map(is_named_as_bold, names.values()))
@@ -34,7 +34,7 @@ class Bold(ScanData):
                 "task": entities.get("task", ""),
                 "space": entities.get("space", ""),
             }
-            yield Scan(
+            yield FoundScan(
                 file, labels, recordings.get(file), self._mask(file), bids.sidecar_of(file), reasons[file]
             )
 

@@ -15,7 +15,7 @@ from scipy import signal
 
 from proxlab.data.base import Splits, Table
 from proxlab.data.fmri import scans as selection
-from proxlab.data.fmri.scans import Scan, kept, name_of
+from proxlab.data.fmri.scans import FoundScan, kept, name_of
 from proxlab.data.regression import RegressionData
 from proxlab.errors import require
 from proxlab.io.masks import computed_mask, given_mask, usable
@@ -94,7 +94,7 @@ class ScanData(BoldData):
         require(self.root.is_dir(), f"data.path={path} is not a folder")
         require(self.mask is None or self.mask.is_file(), f"data.mask={mask} does not exist")
 
-    def find(self) -> Iterator[Scan]:
+    def find(self) -> Iterator[FoundScan]:
         """Every candidate, the best version of an acquisition first."""
         raise NotImplementedError
 
@@ -105,7 +105,7 @@ class ScanData(BoldData):
             yield from (Path(folder, name) for name in names)
 
     @cached_property
-    def scans(self) -> list[Scan]:
+    def scans(self) -> list[FoundScan]:
         return list(self.find())
 
     def load(self) -> Splits:
@@ -139,7 +139,9 @@ class ScanData(BoldData):
         ]
         return {"scans": {key: [row[key] for row in rows] for key in rows[0]}}
 
-    def _draw(self, split: str, n_frames: int, random: np.random.Generator) -> tuple[np.ndarray, list[Scan]]:
+    def _draw(
+        self, split: str, n_frames: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, list[FoundScan]]:
         """Series in a random order, and the scan that each is from."""
         scans = [scan for scan in kept(self.scans) if scan.split == split]
         drawn: list[np.ndarray] = []
@@ -157,7 +159,7 @@ class ScanData(BoldData):
         order = random.permutation(len(sources))
         return np.vstack(drawn)[order], [sources[row] for row in order]
 
-    def _read(self, scan: Scan, n_frames: int) -> np.ndarray:
+    def _read(self, scan: FoundScan, n_frames: int) -> np.ndarray:
         with opened(scan.file) as image:
             if mask := self.mask or scan.mask:
                 inside = given_mask(mask, image.shape[:3], image.affine)

@@ -16,7 +16,7 @@ from proxlab.io.volumes import frame_blocks
 
 
 @dataclass
-class Scan:
+class FoundScan:
     file: File
     labels: dict[str, str]
     """Its subject, session, task and space; empty where unknown."""
@@ -35,11 +35,11 @@ class Scan:
     """How many of its voxels were taken."""
 
 
-def kept(scans: list[Scan]) -> Iterator[Scan]:
+def kept(scans: list[FoundScan]) -> Iterator[FoundScan]:
     return (scan for scan in scans if not scan.skipped)
 
 
-def apply_filters(scans: list[Scan], filters: dict[str, Any]) -> None:
+def apply_filters(scans: list[FoundScan], filters: dict[str, Any]) -> None:
     """Each filter is None, a label or a list of labels."""
     for key, wanted in filters.items():
         if wanted is None:
@@ -56,11 +56,11 @@ def apply_filters(scans: list[Scan], filters: dict[str, Any]) -> None:
                 scan.skipped = f"another {key}"
 
 
-def take_each_once(scans: list[Scan], root: Path) -> None:
+def take_each_once(scans: list[FoundScan], root: Path) -> None:
     """Keep the first version of each acquisition, and no copy under another name."""
-    first: dict[object, Scan] = {}
+    first: dict[object, FoundScan] = {}
 
-    def claim(key: object, scan: Scan, relation: str) -> None:
+    def claim(key: object, scan: FoundScan, relation: str) -> None:
         if (earlier := first.setdefault(key, scan)) is not scan:
             scan.skipped = f"{relation}: {name_of(earlier, root)}"
 
@@ -78,7 +78,7 @@ def take_each_once(scans: list[Scan], root: Path) -> None:
                 )
 
 
-def common_length(scans: list[Scan], n_frames: int) -> int:
+def common_length(scans: list[FoundScan], n_frames: int) -> int:
     """`n_frames`, or the usual length where that is less. Shorter scans are skipped."""
     length = min(n_frames, median_high(scan.frames for scan in kept(scans)))
     for scan in kept(scans):
@@ -87,7 +87,7 @@ def common_length(scans: list[Scan], n_frames: int) -> int:
     return length
 
 
-def common_tr(scans: list[Scan], root: Path, tr: float | None) -> float:
+def common_tr(scans: list[FoundScan], root: Path, tr: float | None) -> float:
     """`tr` stands in where a scan's own is in doubt; it never hides that two scans differ."""
     stated = []
     for scan in kept(scans):
@@ -105,7 +105,7 @@ def common_tr(scans: list[Scan], root: Path, tr: float | None) -> float:
     return next(scan.tr for scan in kept(scans) if scan.tr)
 
 
-def halve(scans: list[Scan], root: Path) -> None:
+def halve(scans: list[FoundScan], root: Path) -> None:
     """The first half of the subjects train and the rest test; with one subject, of the scans."""
     used = sorted(kept(scans), key=lambda scan: natural_order(name_of(scan, root)))
     units = [plain_label(scan.labels["subject"]) for scan in used]
@@ -118,7 +118,7 @@ def halve(scans: list[Scan], root: Path) -> None:
         scan.split = "train" if unit in training else "test"
 
 
-def hold_out(scans: list[Scan]) -> None:
+def hold_out(scans: list[FoundScan]) -> None:
     """Mark the validation subjects among those whose series were drawn for training."""
     training = [scan for scan in kept(scans) if scan.split == "train"]
     subjects = validating(plain_label(scan.labels["subject"]) for scan in training)
@@ -126,5 +126,5 @@ def hold_out(scans: list[Scan]) -> None:
         scan.validates = plain_label(scan.labels["subject"]) in subjects
 
 
-def name_of(scan: Scan, root: Path) -> str:
+def name_of(scan: FoundScan, root: Path) -> str:
     return str(Path(str(scan.file)).relative_to(root))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from proxlab.data.fmri.bold_series import ScanData
-from proxlab.data.fmri.scans import Scan
+from proxlab.data.fmri.scans import FoundScan
 from proxlab.data.people import label_in, natural_order
 from proxlab.io.files import File, Member, reading
 
@@ -21,14 +21,14 @@ NOBODYS = {"fmri", "unusable", "non-bids", "func", "20227", "20249"}
 
 
 class UKBiobank(ScanData):
-    def find(self) -> Iterator[Scan]:
+    def find(self) -> Iterator[FoundScan]:
         files = {Path(str(file)): file for file in self._members()}
         for path, file in files.items():
             if not (kind := SCAN.search(path.as_posix())):
                 continue
             subject, session = _participant(path, self.root)
             task = "rest" if kind[1] else "task"
-            yield Scan(
+            yield FoundScan(
                 file,
                 {"subject": subject, "session": session, "task": task},
                 # A folder that does not name its visit holds the first imaging visit, number 2.

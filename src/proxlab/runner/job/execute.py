@@ -15,7 +15,7 @@ from proxlab.runner.job import machine, reuse
 from proxlab.runner.job.build import build, build_pair, prepare
 from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
 from proxlab.runner.job.evaluate import SAMPLES, Evaluation
-from proxlab.runner.job.fit import Fit, check_trainer
+from proxlab.runner.job.fit import Fitting, check_trainer
 from proxlab.runner.job.identity import identity
 from proxlab.runner.job.scores import Optimum
 from proxlab.runner.job.writer import Writer
@@ -34,7 +34,7 @@ def execute(link: Link, job: Job, workers: int, share_data: bool) -> None:
     logging.getLogger("proxlab").setLevel(logging.INFO)
     logging.getLogger("proxlab").addHandler(_Warnings(link))
     machine.share_cores(workers)
-    run = Run(link, job, share_data)
+    run = Execution(link, job, share_data)
     try:
         run.prepare()
         if run.claim():
@@ -48,7 +48,7 @@ def execute(link: Link, job: Job, workers: int, share_data: bool) -> None:
     run.report(**ending, files=run.writer.written, peak_memory=machine.peak_memory(run.device))
 
 
-class Run:
+class Execution:
     """The stages of a job, in order. Each reports what it finds at once, in case a later one dies."""
 
     def __init__(self, link: Link, job: Job, share_data: bool) -> None:
@@ -81,7 +81,7 @@ class Run:
         self.fit = None
         if will_train:
             training = build("solver.training", self.config["solver"]["training"], solver=self.solver)
-            self.fit = Fit(self.job, training, self.data, self.device, self.link)
+            self.fit = Fitting(self.job, training, self.data, self.device, self.link)
 
     def claim(self) -> bool:
         """Take the folder and begin, unless it holds this job's result already."""

@@ -30,7 +30,7 @@ from proxlab.training.base import Training
 log = logging.getLogger(__name__)
 
 
-class Fit:
+class Fitting:
     """Building it checks the options; calling it trains, and returns the seconds of all attempts."""
 
     def __init__(

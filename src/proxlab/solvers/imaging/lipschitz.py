@@ -9,10 +9,15 @@ from torch.nn.functional import conv2d, conv_transpose2d, pixel_shuffle, pixel_u
 from proxlab.solvers.imaging.unet import GUIDES
 
 GRID = 16
+"""A kernel's spectrum is sampled at this many frequencies a side."""
+STEP = 1.9
+"""Just under 2, where a layer would cease to be averaged."""
+FIRST_THRESHOLD, THRESHOLD_PACE = 0.002, 5.0
+"""τ before training, in typical values; and how many times faster than a weight its logarithm moves."""
 
 
 class Lipschitz(nn.Module):
-    """Layers z ← z − (1.9/‖W‖²)·Wᵀclip(Wz, ±τ) on the image's 2×2 blocks, with τ set by the guides.
+    """Layers z ← z − (STEP/‖W‖²)·Wᵀclip(Wz, ±τ) on the image's 2×2 blocks, with τ set by the guides.
 
     Each is a gradient step shorter than 2/L on a convex function with an L-Lipschitz gradient, so it is
     averaged; and so is their composition. The proof has no room for `move`, which is ignored.
@@ -36,12 +41,11 @@ class Lipschitz(nn.Module):
             z = pixel_unshuffle(u, 2).contiguous(memory_format=torch.channels_last)
             noise = guides[:, :1, 1:-1, 1:-1].exp()
             settings = torch.cat([guides.mean((2, 3)), torch.ones_like(guides[:, :1, 0, 0])], 1)
-            thresholds = (
-                0.002 * (5 * settings @ self.thresholds.reshape(len(self.weights), GUIDES + 1, -1)).exp()
-            )
+            learned = settings @ self.thresholds.reshape(len(self.weights), GUIDES + 1, -1)
+            thresholds = FIRST_THRESHOLD * (THRESHOLD_PACE * learned).exp()
             for kernel, threshold in zip(kernels, thresholds[..., None, None], strict=True):
                 clipped = nn.functional.hardtanh(conv2d(z, kernel) / noise / threshold) * threshold
-                z = z - 1.9 * conv_transpose2d(clipped * noise, kernel)
+                z = z - STEP * conv_transpose2d(clipped * noise, kernel)
             return pixel_shuffle(z, 2)
 
 

@@ -9,6 +9,8 @@ GUIDES = 3
 
 CONTRAST = 8.0
 """Details are about this many times weaker than the image; the network sees them amplified."""
+LARGEST_MOVE = 4.0
+"""An amplified move is clipped here, so that the leap of the first step does not swamp the features."""
 
 
 class UNet(nn.Module):
@@ -26,7 +28,7 @@ class UNet(nn.Module):
     def forward(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
         level = avg_pool2d(avg_pool2d(u, 2), 3, 1, 1, count_include_pad=False)
         details = CONTRAST * (pixel_unshuffle(u, 2) - level.repeat_interleave(4, 1))
-        moves = (2 * CONTRAST * pixel_unshuffle(move, 2)).clamp(-4, 4)
+        moves = (2 * CONTRAST * pixel_unshuffle(move, 2)).clamp(-LARGEST_MOVE, LARGEST_MOVE)
         features = torch.cat([details, moves, 2 * level - 1, guides], 1)
         fine = self.blocks[0](self.head(features.contiguous(memory_format=torch.channels_last)))
         halved = avg_pool2d(fine, 2)

@@ -10,7 +10,7 @@ from proxlab.ops.linear import Dense, Operator
 from proxlab.problems.tv import Regression, TVRegression
 from proxlab.solvers.network import Network
 from proxlab.solvers.tv.pgd import ProximalGradient
-from proxlab.solvers.tv.weights import Step
+from proxlab.solvers.tv.weights import GradientStep
 
 
 class DualPGD(ProximalGradient):
@@ -34,7 +34,7 @@ class DualPGD(ProximalGradient):
     def initial(self, problem: TVRegression) -> Tensor:
         return problem.x.new_zeros(len(problem), problem.shape[0] - 1)
 
-    def prox(self, problem: TVRegression, y: Tensor, step: Step) -> Tensor:
+    def prox(self, problem: TVRegression, y: Tensor, step: GradientStep) -> Tensor:
         bound = (step.gains[0] * problem.mu)[:, None]
         return y.clamp(-bound, bound)
 

@@ -9,7 +9,7 @@ from proxlab.ops.linear import Operator
 from proxlab.problems.tv import Regression, TVRegression
 from proxlab.solvers.network import Network
 from proxlab.solvers.tv.pgd import ProximalGradient
-from proxlab.solvers.tv.weights import Step
+from proxlab.solvers.tv.weights import GradientStep
 
 
 def to_synthesis(u: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ class ISTA(ProximalGradient):
     def initial(self, problem: TVRegression) -> Tensor:
         return to_synthesis(problem.start(self.start))
 
-    def prox(self, problem: TVRegression, y: Tensor, step: Step) -> Tensor:
+    def prox(self, problem: TVRegression, y: Tensor, step: GradientStep) -> Tensor:
         bound = self.weight(problem, step)[:, None]
         return torch.cat([y[:, :1], y[:, 1:] - y[:, 1:].clamp(-bound, bound)], 1)
 

@@ -18,7 +18,7 @@ from proxlab.solvers.network import Network
 from proxlab.solvers.tv.ista import ISTA, to_synthesis
 from proxlab.solvers.tv.pgd import ProximalGradient
 from proxlab.solvers.tv.weight_kinds import layer_class
-from proxlab.solvers.tv.weights import Free, Step
+from proxlab.solvers.tv.weights import Free, GradientStep
 
 INNER_REACH = 0.03
 """An inner layer acts `inner_depth` times, so its parameters move it by this over that depth."""
@@ -39,7 +39,7 @@ class InnerISTA(ISTA):
         )
         self.penalised = nn.Buffer((torch.arange(k) > 0).to(problem.x), persistent=False)
 
-    def prox(self, problem: Any, y: Tensor, step: Step) -> Tensor:
+    def prox(self, problem: Any, y: Tensor, step: GradientStep) -> Tensor:
         return torch.addcmul(y, nn.functional.hardtanh(y), self.penalised, value=-1)
 
     def approximate_prox(self, h: Tensor, mu: Tensor, layer: Any) -> Tensor:
@@ -50,7 +50,7 @@ class InnerISTA(ISTA):
 
 
 @dataclass
-class NestedStep(Step):
+class NestedStep(GradientStep):
     inner: nn.Module
 
 
@@ -69,7 +69,7 @@ class InexactPGD(ProximalGradient):
         self.inner.setup(problem)
         super().setup(problem)
 
-    def prox(self, problem: TVRegression, y: Tensor, step: Step) -> Tensor:
+    def prox(self, problem: TVRegression, y: Tensor, step: GradientStep) -> Tensor:
         arguments = y, self.weight(problem, step), getattr(step, "inner", self.inner.layer)
         if y.requires_grad and y.numel() * self.depth * self.inner.depth > MAX_KEPT_ENTRIES:
             return checkpoint(self.inner.approximate_prox, *arguments, use_reentrant=False)
@@ -128,7 +128,7 @@ class LPGDLPGD(Network, InexactPGD):
         layer.inner.log_gains.fill_(math.log(tau / (self.tau * self.inner.tau * self.inner.depth)))
         return layer
 
-    def steps(self, problem: Regression) -> Iterator[Step]:
+    def steps(self, problem: Regression) -> Iterator[GradientStep]:
         inner = self.inner.layer
         for layer, step in zip(self.layers, super().steps(problem), strict=True):
             inner = getattr(layer, "inner", inner)

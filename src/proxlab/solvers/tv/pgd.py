@@ -10,7 +10,7 @@ from proxlab.errors import require
 from proxlab.problems.tv import Regression, dot, per_sample
 from proxlab.solvers.network import Network
 from proxlab.solvers.regression import FirstOrder
-from proxlab.solvers.tv.weights import Step
+from proxlab.solvers.tv.weights import GradientStep
 
 
 class ProximalGradient(FirstOrder):
@@ -31,10 +31,10 @@ class ProximalGradient(FirstOrder):
     def initial(self, problem: Any) -> Tensor:
         return problem.start(self.start)
 
-    def weight(self, problem: Regression, step: Step) -> Tensor:
+    def weight(self, problem: Regression, step: GradientStep) -> Tensor:
         return self.tau * step.gains[0] * problem.mu
 
-    def prox(self, problem: Any, y: Tensor, step: Step) -> Tensor:
+    def prox(self, problem: Any, y: Tensor, step: GradientStep) -> Tensor:
         return problem.prox(y, self.weight(problem, step))
 
     def estimate(self, problem: Any, v: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class ProximalGradient(FirstOrder):
         for v in self.descend(problem, self.initial(problem), self.steps(problem)):
             yield self.estimate(problem, v)
 
-    def descend(self, problem: Any, v: Tensor, steps: Iterable[Step]) -> Iterator[Tensor]:
+    def descend(self, problem: Any, v: Tensor, steps: Iterable[GradientStep]) -> Iterator[Tensor]:
         ahead = v
         t: Any = 1.0
         for step in steps:

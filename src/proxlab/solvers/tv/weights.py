@@ -15,7 +15,7 @@ from proxlab.ops.linear import Convolution, Dense, Operator, toeplitz
 
 
 @dataclass
-class Step:
+class GradientStep:
     """A layer, bound to a batch."""
 
     descend: Callable[[Tensor], Tensor]
@@ -33,8 +33,8 @@ class Layer(nn.Module):
         self.tau = tau
         self.log_gains = zeros(gains)
 
-    def forward(self, operator: Operator, x: Tensor) -> Step:
-        return Step(self.descent(operator, x), self.log_gains.exp())
+    def forward(self, operator: Operator, x: Tensor) -> GradientStep:
+        return GradientStep(self.descent(operator, x), self.log_gains.exp())
 
     def descent(self, operator: Operator, x: Tensor) -> Callable[[Tensor], Tensor]:
         raise NotImplementedError
