@@ -43,6 +43,12 @@ def test_spikes_are_found(response, spike, tr, n_series, first):
     assert excluded(x, tr) == {"spike": list(range(first, first + len(spike)))}
 
 
+def test_a_spike_of_four_frames_is_found_whole():
+    x = noise(30, 150)
+    x[:, 60:64] += 10
+    assert excluded(x, 2) == {"spike": [60, 61, 62, 63]}
+
+
 def test_a_spike_needs_many_series_but_not_one_sign():
     x = noise(200, 100)
     x[0, 20] += 1000

@@ -8,6 +8,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 from proxlab import deconvolve
+from proxlab.apps.deconvolve.blocks import Steps
+from proxlab.apps.deconvolve.design import Design
+from proxlab.problems.hrf import double_gamma
 
 
 def noise(n_series, n_frames, rho=0.0, seed=0):
@@ -44,9 +47,36 @@ def test_noise_alone_gives_almost_no_activity(n_series, n_frames, tr, rho, seed)
 def test_nor_does_noise_that_is_shared_censored_or_heavy_tailed():
     shared = gaussian_filter1d(noise(100, 200, 0.4), 2, axis=0)
     censored = np.where(noise(1, 300, seed=1) > 0.8, np.nan, noise(40, 300, 0.9))
-    heavy = np.random.default_rng(0).standard_t(4, (100, 200))
+    heavy = np.random.default_rng(0).standard_t(3, (100, 200))
     for x, tr in ((shared, 2), (censored, 0.8), (heavy, 2)):
-        assert deconvolve(x, tr=tr).activity.std(1).mean() < 0.25 * np.nanstd(x)
+        assert deconvolve(x, tr=tr).activity.std(1).mean() < 0.18 * np.nanstd(x)
+
+
+def test_nor_does_very_smooth_noise_in_a_lone_series():
+    assert np.mean([deconvolve(x, tr=2).activity.std() for x in noise(20, 300, 0.9)]) < 0.25
+
+
+def test_brief_events_keep_their_height_when_each_series_has_its_own(response):
+    onsets = np.random.default_rng(0).uniform(0, 580, (30, 40))
+    bold = np.array([response([(onset, 2) for onset in row], 300, 2) for row in onsets])
+    x = 1.4 * bold / bold.std() + noise(30, 300, 0.2)
+    result = deconvolve(x, tr=2)
+    unshrunk = deconvolve(x, tr=2, lam=result.summary["lam"])
+    assert result.activity.std(1).mean() > 0.85 * unshrunk.activity.std(1).mean()
+
+
+@settings(max_examples=20, derandomize=True)
+@given(n=st.integers(12, 60), omitted=st.sets(st.integers(0, 11), max_size=5), tr=st.sampled_from([0.7, 3]))
+def test_steps_act_as_the_matrix_of_their_responses(n, omitted, tr):
+    fit = ~np.isin(np.arange(n), list(omitted))
+    design = Design(double_gamma(tr), tr, 128, np.empty((n, 0)), fit)
+    matrix = (design.response @ np.tri(n))[fit]
+    matrix -= matrix.mean(0)
+    steps, heights = Steps(design), noise(3, n) * (np.arange(n) > 0)
+    x = heights @ matrix.T
+    np.testing.assert_allclose(steps.response(heights), x, atol=1e-9)
+    np.testing.assert_allclose(steps.matches(x)[:, 1:], (x @ matrix)[:, 1:], atol=1e-9)
+    np.testing.assert_allclose(steps.gram, matrix.T @ matrix, atol=1e-9)
 
 
 def test_weak_responses_keep_their_height_among_silent_series_that_stay_silent(response):

@@ -7,11 +7,11 @@ clearly likelier than drift and noise alone, the steps say how much of its slow 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import toeplitz
-from scipy.sparse import csr_array
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import gammaln
 
 from proxlab.apps.deconvolve.autoregression import Autoregression
@@ -22,7 +22,7 @@ from proxlab.ops.jit import jit
 SLOWER_DRIFTS = (np.inf, 4, 1)
 """The drifts that are tried beside the steps, as multiples of the period given by `drift`."""
 SLOW_SHARE = 0.25
-"""With less of its variance among the drifts, a series or a run of blocks loses little height to them."""
+"""Blocks count as long if the drifts could take more than this share of their variance."""
 STEP_COST = 2.0
 """A step costs the log of the number of frames for its time, and this for its height."""
 CLEAR_ODDS = 3.0
@@ -37,7 +37,65 @@ PATIENCE = 2
 """So many steps in a row may fail to pay. A block pays only once it has both edges."""
 
 
+class Nuisance(NamedTuple):
+    """Drifts and confounds that are fitted beside the steps."""
+
+    basis: np.ndarray
+    """(frames that count, regressors), orthonormal."""
+    matches: np.ndarray
+    """(regressors, onsets): the product of each with every step."""
+
+
+class Steps:
+    """The BOLD of activity that rises by 1 at an onset and stays there, centred on the frames that count.
+
+    There is a step at every frame but the first. They are applied by convolution, and never stored.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.fit, self.kernel = design.fit, design.kernel
+        self.padded_length = next_fast_len(len(self.fit) + len(self.kernel), real=True)
+        self.transfer = rfft(self.kernel, self.padded_length)
+
+    def response(self, heights: np.ndarray) -> np.ndarray:
+        """The sum of the steps, for each row of heights (series, onsets)."""
+        bold = self._filtered(heights.cumsum(1), self.transfer).compress(self.fit, axis=1)
+        return bold - bold.mean(1, keepdims=True)
+
+    def matches(self, x: np.ndarray) -> np.ndarray:
+        """(series, onsets): the product of each centred row with every step. Onset 0 has none: ignore it."""
+        whole = np.zeros((len(x), len(self.fit)))
+        whole[:, self.fit] = x
+        return self._filtered(whole, self.transfer.conj())[:, ::-1].cumsum(1)[:, ::-1]
+
+    def beside(self, basis: np.ndarray) -> Nuisance:
+        return Nuisance(basis, np.ascontiguousarray(self.matches(basis.T)))
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """(onsets, onsets): the product of every step with every other, without a cubic cost."""
+        n = len(self.fit)
+        rise = np.pad(self.kernel, (0, n))[:n].cumsum()
+        at_last_frame = rise[::-1]
+        gram = np.outer(at_last_frame, at_last_frame)
+        # Two steps that both start a frame earlier overlap as before, and for one more frame.
+        for onset in range(n - 2, -1, -1):
+            gram[onset, :-1] += gram[onset + 1, 1:]
+        # Take out the frames that do not count, and then the means.
+        omitted = sliding_window_view(np.r_[at_last_frame, np.zeros(n - 1)], n)[::-1][~self.fit]
+        sums = rise.cumsum()[::-1] - omitted.sum(0)
+        removed = np.vstack([omitted, sums / self.fit.sum() ** 0.5])
+        gram -= removed.T @ removed
+        gram[0] = gram[:, 0] = 0  # activity has always had its first value
+        return gram
+
+    def _filtered(self, x: np.ndarray, transfer: np.ndarray) -> np.ndarray:
+        return irfft(rfft(x, self.padded_length) * transfer, self.padded_length)[:, : len(self.fit)]
+
+
 class Blocks:
+    """The search for steps, in series of one design."""
+
     def __init__(self, design: Design) -> None:
         self.design = design
         self.step_cost = np.log(len(design.fit)) + STEP_COST
@@ -51,23 +109,18 @@ class Blocks:
         return Autoregression(self.design)
 
     @cached_property
-    def steps(self) -> np.ndarray:
-        """(frames that count, onsets): the centred response to activity that rises by 1 and stays."""
-        n = len(self.design.fit)
-        rise = np.pad(self.design.kernel, (0, n))[:n].cumsum()
-        steps = toeplitz(rise, np.zeros(n))[self.design.fit]
-        steps -= steps.mean(0)
-        steps[:, 0] = 0  # activity has always had its first value
-        return steps
+    def steps(self) -> Steps:
+        return Steps(self.design)
 
     @cached_property
-    def gram(self) -> np.ndarray:
-        return self.steps.T @ self.steps
-
-    @cached_property
-    def bases(self) -> list[np.ndarray]:
+    def drift_choices(self) -> list[Nuisance]:
         assert self.design.drift is not None
-        return [replace(self.design, drift=self.design.drift * factor).basis for factor in SLOWER_DRIFTS]
+        designs = [replace(self.design, drift=self.design.drift * factor) for factor in SLOWER_DRIFTS]
+        return [self.steps.beside(design.basis) for design in designs]
+
+    @cached_property
+    def all_drifts(self) -> Nuisance:
+        return self.steps.beside(self.design.basis)
 
     def long(self, x: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
         """The response to the long blocks of each centred row, on the frames that count; 0 if it has none.
@@ -81,51 +134,56 @@ class Blocks:
             return found
         x, best = x[rows], np.full(len(rows), CLEAR_ODDS)
         without_steps = self._log_likelihood(x)
-        for response, n_steps in self._candidates(x, known):
-            tried = np.flatnonzero(n_steps)
-            rest = x[tried] - response[tried]
-            edges = self._confirmed(self._log_likelihood(rest) - without_steps[tried], x[tried], rest)
-            odds = edges + _drift_cost(x[tried], basis) - _drift_cost(rest, basis)
-            odds -= self._cost(n_steps[tried])
+        drift_cost = _drift_cost(x, basis)
+        for tried, response, n_steps in self._candidates(x, known):
+            rest = x[tried] - response
+            # The log odds from a series' quick part, which holds the edges, and from its slow part.
+            edges = self._log_likelihood(rest) - without_steps[tried]
+            slow = drift_cost[tried] - _drift_cost(rest, basis) - self._cost(n_steps)
             # A staircase can follow a smooth drift too, but then the series does not have its edges.
-            better = (odds > best[tried]) & (edges > LEAST_EDGE * n_steps[tried])
-            best[tried[better]] = odds[better]
-            found[rows[tried[better]]] = response[tried[better]]
+            needed = np.maximum(best[tried] - slow, LEAST_EDGE * n_steps)
+            edges = self._confirmed(edges, x[tried], rest, needed)
+            better = edges > needed
+            best[tried[better]] = (edges + slow)[better]
+            found[rows[tried[better]]] = response[better]
         # Short blocks compete too, or their edges would pay for a staircase along the drift beside them.
         found[rows[_slow_share(found[rows], basis) <= SLOW_SHARE]] = 0
         return found
 
     def log_odds(self, x: np.ndarray, as_noise: np.ndarray) -> np.ndarray:
-        """Of steps, long or short, against each row's log likelihood `as_noise`. Only their edges count."""
+        """That each row holds steps, judged by their edges. `as_noise` is its log likelihood without them."""
         x, odds = x[:, self.design.fit], np.full(len(x), -np.inf)
-        heights = self._heights(x, x @ self.steps, self.design.basis)
+        heights = self._heights(x, self.steps.matches(x), self.all_drifts)
         tried = np.flatnonzero(heights.any(1))
-        rest = x[tried] - csr_array(heights[tried]) @ self.steps.T
+        rest = x[tried] - self.steps.response(heights[tried])
         cost = self._cost(np.count_nonzero(heights[tried], axis=1))
         edges = self.spectra.of(self._cleaned(rest)).as_noise - as_noise[tried]
         odds[tried] = self._confirmed(edges, x[tried], rest, cost) - cost
         return odds
 
-    def _confirmed(self, odds: np.ndarray, x: np.ndarray, rest: np.ndarray, least: Any = 0) -> np.ndarray:
-        """The odds of `rest` against x, where above `least`, but no higher than an exact likelihood has them.
+    def _confirmed(self, odds: np.ndarray, x: np.ndarray, rest: np.ndarray, needed: np.ndarray) -> np.ndarray:
+        """The log odds that `rest` is noise and x is not, lowered to those of an exact likelihood.
 
-        Gaps and confounds spread slow noise over the spectrum, which then favours whatever removes it.
+        `odds` come from spectra. Gaps and confounds spread slow noise over a spectrum, which then favours
+        whatever removes it. The exact likelihood is slow, so only odds above `needed` are checked.
         """
-        if (rows := odds > least).any():
+        if (rows := odds > needed).any():
             exact = self.autoregression.log_likelihood
             odds[rows] = np.minimum(odds[rows], exact(rest[rows]) - exact(x[rows]))
         return odds
 
-    def _candidates(self, x: np.ndarray, known: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Responses that could explain the rows, each with the number of heights that were fitted."""
-        matches = x @ self.steps
-        for drifts in self.bases:
+    def _candidates(self, x: np.ndarray, known: np.ndarray | None) -> Iterator[tuple[np.ndarray, ...]]:
+        """Explanations: the rows that each is for, their responses, and how many heights were fitted."""
+        matches = self.steps.matches(x)
+        for drifts in self.drift_choices:
             heights = self._heights(x, matches, drifts)
-            yield csr_array(heights) @ self.steps.T, np.count_nonzero(heights, axis=1)
+            n_steps = np.count_nonzero(heights, axis=1)
+            tried = np.flatnonzero(n_steps)
+            yield tried, self.steps.response(heights[tried]), n_steps[tried]
         if known is not None and len(known):
-            drifts = self.bases[1]
-            heights = x @ np.linalg.pinv(known - known @ drifts @ drifts.T)
-            yield heights @ known, np.full(len(x), len(known))
+            slowest = self.drift_choices[1].basis
+            heights = x @ np.linalg.pinv(known - known @ slowest @ slowest.T)
+            yield np.arange(len(x)), heights @ known, np.full(len(x), len(known))
 
     def _cost(self, n_steps: np.ndarray) -> np.ndarray:
         """In log odds. The order in which the steps were found does not matter."""
@@ -139,14 +197,15 @@ class Blocks:
         spectrum = self.spectra.of(self._cleaned(x))
         return np.logaddexp(spectrum.as_noise, spectrum.with_activity)
 
-    def _heights(self, x: np.ndarray, matches: np.ndarray, drifts: np.ndarray) -> np.ndarray:
-        slow, slow_steps = x @ drifts, drifts.T @ self.steps
+    def _heights(self, x: np.ndarray, matches: np.ndarray, drifts: Nuisance) -> np.ndarray:
+        """(series, onsets): the few steps that explain each row best beside the drifts; 0 elsewhere."""
+        slow = x @ drifts.basis
         seconds = x.shape[1] * self.design.tr
         independent = min(x.shape[1], seconds / INDEPENDENT_SECONDS)
         return _greedy_steps(
-            self.gram,
-            slow_steps,
-            matches - slow @ slow_steps,
+            self.steps.gram,
+            drifts.matches,
+            matches - slow @ drifts.matches,
             np.vecdot(x, x) - np.vecdot(slow, slow),
             2 * self.step_cost / independent,
             int(min(seconds / SECONDS_A_STEP, x.shape[1] / 4)),
@@ -158,7 +217,10 @@ def _slow_share(x: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 
 def _drift_cost(x: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Minus the log likelihood of the slow part, as terms of the noise's size with heavy tails (Cauchy)."""
+    """Minus the log likelihood of the slow part as drift.
+
+    Each of its terms is Cauchy: usually of the noise's size, but at times far larger.
+    """
     slow = np.square(x @ basis)
     variance = np.maximum(np.vecdot(x, x) - slow.sum(1), 0)[:, None] / (x.shape[1] - basis.shape[1]) + TINY
     return (np.log(variance + slow) - np.log(variance) / 2).sum(1)

@@ -13,8 +13,9 @@ from proxlab.apps.deconvolve.design import Design, one_blas_thread
 from proxlab.apps.deconvolve.estimator import Estimator, chunks
 from proxlab.apps.deconvolve.evidence import context_of
 from proxlab.apps.deconvolve.frames import outliers
-from proxlab.apps.deconvolve.result import Deconvolution, Voxels
+from proxlab.apps.deconvolve.result import Deconvolution
 from proxlab.apps.deconvolve.sources import read_source
+from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.apps.deconvolve.weight import choose_lam
 from proxlab.errors import is_number, require, require_choice
 from proxlab.io.gaps import count_missing, missing_frames
@@ -68,17 +69,17 @@ def deconvolve(
         "flagged": nuisance.flagged & ~nuisance.unsteady & ~missing,
         "spike": np.zeros_like(missing),
     }
-    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, _neither(excluded))
+    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, _without_cause(excluded))
     skipped = _skipped_series(series, design)
-    if find_outliers and _neither(skipped).any():
-        dummies, excluded["spike"] = outliers(series, np.flatnonzero(_neither(skipped)), design)
+    if find_outliers and _without_cause(skipped).any():
+        dummies, excluded["spike"] = outliers(series, np.flatnonzero(_without_cause(skipped)), design)
         excluded["non_steady"] |= dummies
         if (found := dummies | excluded["spike"]).any():
             design = design.without(found)
             skipped = _skipped_series(series, design)
     if units == "percent":
-        skipped["no_baseline"] = _without_baseline(series, _neither(skipped))
-    columns = np.flatnonzero(_neither(skipped))
+        skipped["no_baseline"] = _without_baseline(series, _without_cause(skipped))
+    columns = np.flatnonzero(_without_cause(skipped))
     counts = {cause: int(which.sum()) for cause, which in skipped.items()}
     gaps = count_missing(series)[columns]
 
@@ -124,12 +125,15 @@ def deconvolve(
     return Deconvolution(layout, design, voxels, summary)
 
 
-def _neither(causes: dict[str, np.ndarray]) -> np.ndarray:
+def _without_cause(causes: dict[str, np.ndarray]) -> np.ndarray:
     return ~np.any(list(causes.values()), axis=0)
 
 
 def _skipped_series(series: np.ndarray, design: Design) -> dict[str, np.ndarray]:
-    """By cause. Frames that stay out of the fit must not decide it, so each series repeats a value there."""
+    """For each cause, which series cannot be solved.
+
+    Only the frames that count may decide that, so the others are overwritten with the series' largest value.
+    """
     design.require_enough_frames()
     if not design.fit.all():
         series[~design.fit] = np.fmax.reduce(series, initial=np.nan, where=design.fit[:, None])
@@ -154,6 +158,7 @@ def _solve_in_place(voxels: Voxels, columns: np.ndarray, units: str, progress: b
 
 
 def _without_baseline(series: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """The series whose mean is under half their range, so that a percentage of it means nothing."""
     low, high = np.fmin.reduce(series), np.fmax.reduce(series)
     total = sum(np.nan_to_num(frame.astype(np.float64)) for frame in series)
     centred = usable & (total < (len(series) - count_missing(series)) * (high - low) / 2)

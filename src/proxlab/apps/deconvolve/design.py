@@ -20,8 +20,8 @@ TINY = np.finfo(float).tiny
 ANCHOR = 0.25
 """The part of Hu that looks like drift or confounds costs ½·ANCHOR·lam times its squared norm.
 
-Left free, that part wanders wherever it saves a jump, and turns rapid events into a staircase.
-In proportion to lam, the cost stays too weak to bend a long block that the data support.
+The data cannot decide that part. Without a cost it takes whatever shape needs the fewest jumps, which turns
+rapid events into a staircase. The cost scales with lam, so that it never outweighs the cost of the jumps.
 """
 CLEAR_TREND = 16.0
 """A trend is removed if that lowers the misfit by this many noise variances."""
@@ -30,7 +30,7 @@ one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 """numpy's BLAS threads spin after each product, on the cores that the solver's threads need."""
 
 
-class Fit(NamedTuple):
+class CertifiedActivity(NamedTuple):
     """One row or entry a series."""
 
     u: np.ndarray
@@ -45,11 +45,11 @@ class Design:
     """The HRF at the frames, with unit gain."""
     tr: float
     drift: float | None
-    """Cosines slower than this many seconds are nuisance."""
+    """Cosines slower than this many seconds are nuisance: fitted, but no part of the activity."""
     confounds: np.ndarray
     """(frames, regressors)"""
     fit: np.ndarray
-    """Which frames count."""
+    """True at the frames that count, and False at those that stay out of the fit."""
     anchor: float = ANCHOR
 
     @cached_property
@@ -81,7 +81,7 @@ class Design:
 
     @cached_property
     def basis(self) -> np.ndarray:
-        """Q: orthonormal, and orthogonal to a constant, so that an offset in x only shifts u."""
+        """Q: an orthonormal basis of the nuisance. It holds no constant, so an offset in x only shifts u."""
         return orth(self.nuisance[self.fit], rcond=1e-7)
 
     @property
@@ -104,13 +104,17 @@ class Design:
 
     def solve(
         self, x: np.ndarray, lam: float, near: np.ndarray | None = None, slow: np.ndarray | None = None
-    ) -> Fit:
-        """For each centred row of x, at `lam` of its own λmax. QᵀHu is anchored to `slow`, or to 0."""
+    ) -> CertifiedActivity:
+        """The activity of each centred row of x, at `lam` times its own λmax.
+
+        near: a solution to start from. slow: what ANCHOR pulls QᵀHu towards; 0 by default.
+        """
         a, x = self.operator(lam), self.clean(x)
         if slow is not None and slow.any():
             x += self._slow_weight(lam) * slow @ self.basis.T
         pull = product(x, a)
-        # As A·1 = 1 and x is centred, λmax is the peak of the running sum of Aᵀx.
+        # As A·1 = 1 and x is centred, λmax is the peak of the running sum of Aᵀx. The misfit below needs Aᵀx
+        # too, so `problems.tv.lam_max` would cost a second product.
         mu = lam * np.abs(pull.cumsum(1)).max(1)
         k = a.shape[1]
         u, gap, converged = solve_tv(a, x, mu, TOLERANCE, None if near is None else near[:, :k])
@@ -118,7 +122,7 @@ class Design:
         penalty = mu * np.abs(np.diff(u)).sum(1)
         misfit = np.maximum(np.vecdot(x, x) - np.vecdot(pull, u) - penalty, 0)
         held = np.pad(u, ((0, 0), (0, len(self.fit) - k)), mode="edge")
-        return Fit(held, gap / (misfit / 2 + penalty + TINY), converged)
+        return CertifiedActivity(held, gap / (misfit / 2 + penalty + TINY), converged)
 
     def _slow_weight(self, lam: float) -> float:
         return min(self.anchor * lam, 1) ** 0.5

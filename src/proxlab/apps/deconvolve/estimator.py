@@ -20,7 +20,7 @@ so it still shows in the mean of a region."""
 CHUNK = 2**20
 """How many values are solved at a time."""
 IN_CACHE, FEWEST_ROWS = 2**17, 64
-"""How many values, and at least how many series, a thread assesses at a time."""
+"""A thread assesses this many values at a time, so that they stay in cache, but at least this many series."""
 
 
 class Estimate(NamedTuple):

@@ -24,15 +24,16 @@ SLOWEST_T1 = 5.0
 DUMMY_SDS, TAIL_SDS = 5.0, 3.0
 """By how many standard deviations the first frame must stand out, and then those after it."""
 
-AROUND_SECONDS, AROUND_FRAMES = 5.0, 3
+AROUND_SECONDS, AROUND_FRAMES = 5.0, 5
 """A frame is compared with the median of those within the longer of these."""
 LEAST_JUMP = 1.4
 """Every spike changes the series this many times more than a usual frame does: a quick first test."""
 SPIKE_SDS = 7.0
 SPIKE_RATIO = 2.5
-"""A spike also deviates this many times as far as a usual frame, as many series make any excess certain."""
+"""A spike deviates by SPIKE_SDS, and this many times as far as a usual frame. Over many series, the first
+alone would catch frames that are only slightly worse than the rest."""
 LARGEST_VOTE = 12.0
-"""One series counts as if it deviated by this many standard deviations at most, so that it is not global."""
+"""A series' deviation is capped at this many standard deviations, so that one series cannot make a spike."""
 BESIDE_A_SPIKE, PASSES = 0.3, 3
 """A spike shifts its neighbours' medians. One with less than this share of it waits for the next pass."""
 ABRUPT_SHARE = 0.7
@@ -103,6 +104,7 @@ def _leading(flags: np.ndarray) -> int:
 
 
 def _spikes(x: np.ndarray, known: np.ndarray, kernel: np.ndarray, tr: float) -> np.ndarray:
+    """Runs of frames far from the running median of x (series, frames), and too abrupt for a response."""
     spikes = np.zeros(len(known), bool)
     jumps = np.abs(np.diff(x)).mean(0)
     if jumps.max() < LEAST_JUMP * np.median(jumps):
@@ -117,6 +119,8 @@ def _spikes(x: np.ndarray, known: np.ndarray, kernel: np.ndarray, tr: float) -> 
     height = np.linalg.norm(deviation, axis=0)
     suspects &= height > BESIDE_A_SPIKE * maximum_filter1d(height * suspects, 3)
     for (run,) in find_objects(label(suspects)[0]):
+        # A running median also cuts the corners of smooth responses. Third differences, which are near 0 on
+        # anything smooth, show whether the series really holds the abrupt deviation.
         around = slice(max(run.start - 3, 0), run.stop + 3)
         alone = np.zeros_like(x[:, around])
         alone[:, run.start - around.start : run.stop - around.start] = deviation[:, run]
@@ -129,7 +133,10 @@ def _spikes(x: np.ndarray, known: np.ndarray, kernel: np.ndarray, tr: float) -> 
 
 
 def _is_large(pattern: np.ndarray, x: np.ndarray, run: slice) -> bool:
-    """The overshoot of a strong block is sharp too, and so is an edge that the scan's end cuts short."""
+    """Whether a suspect, whose deviation in each series is `pattern`, is large beside the changes near it.
+
+    The overshoot of a strong block is sharp too, and so is an edge that the scan's end cuts short.
+    """
     course = pattern @ x
     if run.stop == len(course):
         return bool(pattern @ pattern > MARGIN * np.quantile(np.abs(np.diff(course)), STEEP_QUANTILE))

@@ -11,7 +11,7 @@ HELD_SECONDS = 4.0
 """Frames are held out in runs this long, or noise that is correlated in time would pass for signal."""
 N_FOLDS = 5
 FEW_SERIES, FEW_FRAMES = 1000, 600
-"""Up to this size every fold is held out in turn. Beyond it one is, as each costs another solution."""
+"""Up to this size every fold is held out in turn; beyond it only one, as each costs another solution."""
 
 
 def folds_of(design: Design, folds: Iterable[int]) -> list[np.ndarray]:

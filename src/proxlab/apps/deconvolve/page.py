@@ -4,26 +4,30 @@ import base64
 import io
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Template
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from proxlab.apps.deconvolve import pictures
-from proxlab.apps.deconvolve.result import Deconvolution
+from proxlab.apps.deconvolve.layouts import Layout
 from proxlab.apps.deconvolve.tally import in_words
+from proxlab.apps.deconvolve.voxels import Voxels
 
 STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
 
 
-def page_of(result: Deconvolution) -> str:
-    drawings = {"carpets": pictures.carpets, "maps": pictures.maps, "samples": pictures.samples}
-    with rc_context(STYLE):  # type: ignore[arg-type]
-        drawn = {name: _png(draw(result)) for name, draw in drawings.items() if len(result.voxels.shown)}
+def page_of(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> str:
+    drawn = {}
+    if len(voxels.shown):
+        with rc_context(STYLE):  # type: ignore[arg-type]
+            drawn["carpets"] = _png(pictures.carpets(voxels, summary))
+            drawn["maps"] = _png(pictures.maps(layout, voxels))
+            drawn["samples"] = _png(pictures.samples(layout, voxels, summary))
     template = Template(
         (files("proxlab.apps.deconvolve") / "page.html").read_text(encoding="utf-8"), autoescape=True
     )
-    summary = result.summary
     return template.render(
         name=Path(summary["bold"]).name, pictures=drawn, words=in_words(summary), **summary
     )

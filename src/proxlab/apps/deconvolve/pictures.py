@@ -8,8 +8,8 @@ from nibabel import as_closest_canonical
 
 from proxlab.apps.deconvolve.design import TINY
 from proxlab.apps.deconvolve.frames import evenly
-from proxlab.apps.deconvolve.layouts import Volume
-from proxlab.apps.deconvolve.result import Deconvolution
+from proxlab.apps.deconvolve.layouts import Layout, Volume
+from proxlab.apps.deconvolve.voxels import Voxels
 
 WIDTH = 10
 CARPET_ROWS, BEST = 300, 4
@@ -19,9 +19,9 @@ NAMED = 40
 """Up to this many series are drawn by name."""
 
 
-def carpets(result: Deconvolution) -> Figure:
-    bold, fitted, activity = _series(result, evenly(result.voxels.shown, CARPET_ROWS))
-    times, tr = result.summary["frame_times"], result.design.tr
+def carpets(voxels: Voxels, summary: dict[str, Any]) -> Figure:
+    bold, fitted, activity = _series(voxels, evenly(voxels.shown, CARPET_ROWS))
+    times, tr = summary["frame_times"], summary["tr"]
     scale = np.nanstd(bold, axis=1, keepdims=True) + TINY
     figure = Figure((WIDTH, 5.5), layout="constrained")
     panels = figure.subplots(3, sharex=True)
@@ -39,9 +39,8 @@ def carpets(result: Deconvolution) -> Figure:
     return figure
 
 
-def maps(result: Deconvolution) -> Figure:
+def maps(layout: Layout, voxels: Voxels) -> Figure:
     """Axial slices of a volume; for any other layout, one mark a series."""
-    voxels, layout = result.voxels, result.layout
     figure = Figure((WIDTH, 4.4), layout="constrained")
     measures = {"Variance explained": (voxels.explained, LEAST_TOP), "SD of activity": (voxels.spread, TINY)}
     panels = figure.subplots(2, sharex=True)
@@ -65,33 +64,31 @@ def maps(result: Deconvolution) -> Figure:
     return figure
 
 
-def samples(result: Deconvolution) -> Figure:
-    voxels, times = result.voxels, result.summary["frame_times"]
+def samples(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> Figure:
+    times = summary["frame_times"]
     ranked = voxels.shown[np.argsort(-voxels.explained[voxels.shown])]
     columns = list(dict.fromkeys([*ranked[:BEST], ranked[len(ranked) // 2]]))
     figure = Figure((WIDTH, 0.8 + 1.4 * len(columns)), layout="constrained")
     panels = figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
-    for axes, column, bold, fitted, activity in zip(panels, columns, *_series(result, columns), strict=True):
+    for axes, column, bold, fitted, activity in zip(panels, columns, *_series(voxels, columns), strict=True):
         axes.plot(times, bold, color="0.65", linewidth=0.8, label="Cleaned BOLD")
         axes.plot(times, fitted, color="#0173b2", linewidth=1.3, label="Fit")
         axes.step(times, activity, color="#d55e00", linewidth=1.1, where="mid", label="Activity")
-        title = f"{result.layout.label(column)[:60]}: {max(voxels.explained[column], 0):.0%} explained"
+        title = f"{layout.label(column)[:60]}: {max(voxels.explained[column], 0):.0%} explained"
         axes.set_title(title, loc="left", fontsize=9)
         axes.margins(x=0)
     panels[-1].set_xlabel("Time (s)")
-    figure.supylabel(
-        "Percent signal change" if "percent" in result.summary["units"] else "Scan units", size=9
-    )
+    figure.supylabel("Percent signal change" if "percent" in summary["units"] else "Scan units", size=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 
-def _series(result: Deconvolution, columns: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _series(voxels: Voxels, columns: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """BOLD less its mean and fitted nuisance, the fit and the activity."""
-    voxels = result.voxels
+    whole = voxels.estimator.design
     bold, activity = voxels.bold[np.searchsorted(voxels.shown, columns)], voxels.activity[:, columns].T
-    fitted, cleaned = activity @ result.design.response.T, np.full(bold.shape, np.nan)
-    for design, rows in result.design.by_gaps(bold):
+    fitted, cleaned = activity @ whole.response.T, np.full(bold.shape, np.nan)
+    for design, rows in whole.by_gaps(bold):
         counted = np.ix_(rows, design.fit)
         cleaned[counted] = fitted[counted] + design.with_trends().clean(bold[rows] - fitted[rows])
     return cleaned, fitted, activity

@@ -1,59 +1,15 @@
 """What a deconvolution gives back."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from proxlab.apps.deconvolve.design import Design
-from proxlab.apps.deconvolve.estimator import Estimator
-from proxlab.apps.deconvolve.held_out import variance_explained
+from proxlab.apps.deconvolve.destination import SERIES
 from proxlab.apps.deconvolve.layouts import Layout
-
-
-@dataclass
-class Voxels:
-    """The solution for each column of the scan's series; zero in the columns that were skipped."""
-
-    activity: np.ndarray
-    """(frames, series), less `baseline`, which would cost float32 its digits."""
-    baseline: np.ndarray
-    lam: np.ndarray
-    gain: np.ndarray
-    gap: np.ndarray
-    spread: np.ndarray
-    """The standard deviation of the activity."""
-    shown: np.ndarray
-    """The columns that the report draws, in order."""
-    bold: np.ndarray
-    """(shown, frames): their centred series, NaN where a value is missing."""
-    estimator: Estimator
-
-    @classmethod
-    def blank(cls, series: np.ndarray, columns: np.ndarray, shown: np.ndarray, estimator: Estimator) -> Self:
-        """Takes over `series`."""
-        n = series.shape[1]
-        series[:, np.setdiff1d(np.arange(n), columns, assume_unique=True)] = 0
-        baseline, lam, gain, gap, spread = np.zeros((5, n))
-        bold = np.empty((len(shown), len(series)), series.dtype)
-        return cls(series, baseline, lam, gain, gap, spread, shown, bold, estimator)
-
-    def solve(self, columns: np.ndarray, x: np.ndarray) -> None:
-        """`x` holds the centred series of `columns`, one a row."""
-        u, self.gain[columns], self.gap[columns] = self.estimator(x)
-        self.activity[:, columns], self.spread[columns] = u.T, u.std(1)
-        self.lam[columns] = self.estimator.lam
-        rows = np.isin(columns, self.shown)
-        self.bold[np.searchsorted(self.shown, columns[rows])] = x[rows]
-
-    @cached_property
-    def explained(self) -> np.ndarray:
-        """The share of variance predicted in held-out frames. It costs more solving: NaN unless `shown`."""
-        explained = np.full(len(self.lam), np.nan)
-        explained[self.shown] = variance_explained(self.estimator, self.bold, self.gain[self.shown])
-        return explained
+from proxlab.apps.deconvolve.voxels import Voxels
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,4 +63,5 @@ class Deconvolution:
         """Write the files of `proxlab-deconvolve`, all of them or none."""
         from proxlab.apps.deconvolve.outputs import write_outputs  # only now, as it brings matplotlib
 
-        write_outputs(self, Path(out).expanduser(), overwrite)
+        series = {name: getattr(self, f"{name}_at") for name in SERIES}
+        write_outputs(series, self.layout, self.voxels, self.summary, Path(out).expanduser(), overwrite)

@@ -26,7 +26,7 @@ MOST_FRAMES = 6000
 READABLE = re.compile(r"\.(nii|csv|tsv|txt|1d)(\.gz)?$", re.IGNORECASE)
 
 
-class Source(NamedTuple):
+class LoadedBold(NamedTuple):
     series: np.ndarray
     """A copy, free to be overwritten."""
     layout: Layout
@@ -35,7 +35,7 @@ class Source(NamedTuple):
     masked_out: int = 0
 
 
-def read_source(bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any = None) -> Source:
+def read_source(bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any = None) -> LoadedBold:
     is_table_file = isinstance(bold, str | Path) and not str(bold).lower().endswith((".nii", ".nii.gz"))
     for key, value in {"header": header, "decimal": decimal}.items():
         require(value is None or is_table_file, f"{key}= applies only when bold= is the file of a table")
@@ -59,7 +59,7 @@ def read_source(bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any 
         return _from_image(image, path, mask, tr)
 
 
-def _from_image(image: Any, path: Path | None, mask: Any, tr: Any) -> Source:
+def _from_image(image: Any, path: Path | None, mask: Any, tr: Any) -> LoadedBold:
     name, sidecar = str(path or "the image"), bids.sidecar_of(path) if path else {}
     if isinstance(image, Cifti2Image):
         return _from_cifti(image, name, sidecar, mask, tr)
@@ -77,10 +77,10 @@ def _from_image(image: Any, path: Path | None, mask: Any, tr: Any) -> Source:
     else:
         inside, origin = given_mask(mask, image.shape[:3], image.affine), _origin(mask)
     layout = Volume(n_frames, timing, inside, np.dtype(np.float32), image)
-    return Source(read_series(image, name, inside, n_frames), layout, origin, int((~inside).sum()))
+    return LoadedBold(read_series(image, name, inside, n_frames), layout, origin, int((~inside).sum()))
 
 
-def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> Source:
+def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> LoadedBold:
     require(mask is None, f"{name} is a CIFTI file, which takes no mask")
     axes = [image.header.get_axis(axis) for axis in range(image.ndim)]
     require(
@@ -92,26 +92,28 @@ def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: An
     with reading(name):
         for first in range(0, series.shape[1], step):
             series[:, first : first + step] = image.dataobj[:, first : first + step]
-    return Source(series, layout, None)
+    return LoadedBold(series, layout, None)
 
 
-def _from_table(table: pd.DataFrame, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> Source:
+def _from_table(table: pd.DataFrame, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> LoadedBold:
     require(mask is None, f"{name} is a table, which takes no mask")
     n_frames = _checked_length(len(table), name)
     timing = timing_of(name, None, sidecar, tr)
     columns = series_columns(table, timing.tr, name)
     layout = Table(n_frames, timing, table, columns)
-    return Source(table.iloc[:, columns].to_numpy(np.float64, copy=True, na_value=np.nan), layout, None)
+    return LoadedBold(table.iloc[:, columns].to_numpy(np.float64, copy=True, na_value=np.nan), layout, None)
 
 
-def _from_array(bold: np.ndarray, mask: Any, tr: Any) -> Source:
+def _from_array(bold: np.ndarray, mask: Any, tr: Any) -> LoadedBold:
     require(
         bold.ndim and bold.size, f"bold has shape {bold.shape}, but needs series with time as the last axis"
     )
     n_frames, grid = _checked_length(bold.shape[-1], "bold, whose last axis is time,"), bold.shape[:-1]
     inside = np.ones(grid, bool) if mask is None else given_mask(mask, grid, None)
     layout = Array(n_frames, timing_of("the array", None, {}, tr), inside, bold.dtype)
-    return Source(bold.T[:, inside.T], layout, None if mask is None else _origin(mask), int((~inside).sum()))
+    return LoadedBold(
+        bold.T[:, inside.T], layout, None if mask is None else _origin(mask), int((~inside).sum())
+    )
 
 
 def _checked_length(n_frames: int, name: str) -> int:

@@ -15,19 +15,20 @@ from proxlab.apps.deconvolve.design import TINY, Design
 
 BANDS_AN_OCTAVE = 4
 AT_A_TIME = 256
+"""Cosines that are cleaned together, which bounds memory."""
 HIGHEST_HZ = 0.5
 """Above this lie the heartbeat and no BOLD."""
 FEWEST_COSINES, FEWEST_DEGREES = 16, 0.25
-"""A very short scan is judged on higher frequencies too. A band that cleaning has emptied is not judged."""
+"""A scan is judged on at least this many cosines, and on the bands left with this much after cleaning."""
 MOST_DEGREES = 600
-"""No spectrum below is exactly right, so a longer scan is not allowed to make the verdict any surer."""
+"""Evidence from more cosines than this is scaled down, or small errors in the models would decide."""
 
 MEMORIES = (0.5, 0.8, 1.2, 1.7, 2.4, 3.3, 4.5, 6.5, 10, 16, 30)
 """Time constants of first-order autoregressive noise, in seconds."""
 USUAL_MEMORY, USUAL_CORRELATION = 4.5, 0.75
 """Usual noise stays within this memory, or within this correlation from one frame to the next."""
 MIXED_MEMORIES, MIXED_SHARES = (1.5, 3, 5), (0.15, 0.3, 0.5, 0.7)
-"""The same beside white noise, with its share of the variance. A longer memory would resemble blocks."""
+"""Autoregressive plus white noise: the former's time constant, and its share of the variance."""
 PINK_CORNERS = (0.02, 0.06, 0.2, 10)
 """Where 1/f noise falls to the level of white noise, in Hz."""
 
@@ -62,7 +63,8 @@ class Spectra:
         octaves = np.arange(0, np.log2(count), 1 / BANDS_AN_OCTAVE)
         self.starts, self.count = np.unique((2**octaves).astype(int)), count
 
-        # Cleaning and gaps remove some frequencies and spread others. Every spectrum gets the same treatment.
+        # Cleaning and gaps remove some frequencies and spread others, so each cosine is put through them.
+        # `surviving` is what is left of it, and `mixing` turns a model's spectrum into power in the bands.
         self.surviving, spread = np.empty(n), np.empty((n, len(self.starts)))
         for first in range(0, n, AT_A_TIME):
             rows = slice(first, first + AT_A_TIME)
