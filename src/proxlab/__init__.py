@@ -1,4 +1,4 @@
-"""Classic and learned solvers for TV regression and sparse-view CT."""
+"""Classic and learned solvers for TV regression, CT and other imaging problems."""
 
 from importlib import import_module
 from typing import Any
