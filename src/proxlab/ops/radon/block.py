@@ -9,6 +9,13 @@ from torch import Tensor
 from proxlab.ops.radon import Radon
 
 BANDS = 3
+"""Of frequencies along the detector: from those that one view measures alone to those that all share."""
+RELAXATION = 1.7
+"""Empirical. A longer step than the projection's converges faster, as long as this stays below 2."""
+PADDING = 1.25
+"""A view is padded to at least this times its length, so that filtering wraps little around its ends."""
+CHORD_MARGIN = 1 / 8
+"""Of the image's side, added to each chord. Rays that graze the image would otherwise get a huge gain."""
 
 
 class Block:
@@ -22,7 +29,7 @@ class Block:
 
     period = 1
 
-    def __init__(self, radon: Radon, x: Tensor, damping: Tensor, relaxation: float = 1.7) -> None:
+    def __init__(self, radon: Radon, x: Tensor, damping: Tensor, relaxation: float = RELAXATION) -> None:
         """`damping` broadcasts to (n, BANDS, views, bins)."""
         self.radon, self.x = radon, x
         filters, gram = _bands(radon)
@@ -47,13 +54,19 @@ def _weigh(r: Tensor, filters: Tensor, gains: Tensor) -> Tensor:
 def _bands(radon: Radon) -> tuple[Tensor, Tensor]:
     """Each band's filter (BANDS, 1, frequencies) and its stand-in for AAᵀ (BANDS, views, bins)."""
     device = radon.angles.device
-    f = torch.fft.rfftfreq(2 ** math.ceil(math.log2(1.25 * radon.bins + 1)), radon.bin_width, device=device)
+    length = 2 ** math.ceil(math.log2(PADDING * radon.bins + 1))
+    f = torch.fft.rfftfreq(length, radon.bin_width, device=device)
+    # c(f). In the image's spectrum, views lie πf/views apart and are each 1/size wide.
     most = radon.views + 1
     sharing = (1 + (radon.views / (math.pi * radon.size * f)) ** 2).sqrt().clamp(max=most)
     band = torch.arange(BANDS, device=device)[:, None, None]
+    # The bands' values of c rise geometrically, and each frequency is shared between the two nearest.
     centres = most ** (band / (BANDS - 1))
     partition = (1 - (sharing.log() / math.log(most) * (BANDS - 1) - band).abs()).clamp(min=0)
     filters = (partition * centres / sharing).sqrt()
-    gram = ((radon.chords + radon.size / 8) ** 2 + (centres**2 - 1) * radon.size**2).sqrt() / radon.bin_width
+    chords = radon.chords + CHORD_MARGIN * radon.size
+    # A ray's own chord where c is 1, and about c·size where many views overlap.
+    gram = (chords**2 + (centres**2 - 1) * radon.size**2).sqrt() / radon.bin_width
+    # These are estimates, so a power iteration finds the factor that makes ‖AᵀKA‖ at most 1.
     start = torch.randn(1, radon.size, radon.size, generator=torch.Generator().manual_seed(0)).to(device)
     return filters, gram * radon.weighted_squared_norm(lambda r: _weigh(r, filters, 1 / gram), start + 1)

@@ -20,7 +20,13 @@ INNER_STEP = 0.18
 """Their step size, safely below the 2/‖∇‖² = ¼ at which they diverge."""
 
 USUAL_WEIGHT = 3.0
-"""For an image of typical value 1; where the search starts."""
+"""For an image of typical value 1; where the search on held-out measurements starts."""
+FIRST_TUNED_WEIGHT = 7.0
+"""Where tuning on validation data starts. Their images lie within [0, 1], so their typical value is less."""
+SEARCH_DEPTH, SEARCH_TOL = 25, 5e-4
+"""The search only ranks weights, so it solves roughly."""
+SEARCH_FACTOR, SEARCH_REACH = 2.0, 6
+"""It doubles or halves the weight, this many times at most."""
 PREFERENCE = 0.01
 """Of weights that predict equally well, the larger wins: doubling it may cost 0.7% in squared error.
 On a very clean scan the small ones go on to fit the pixels' own error, after the search's few steps."""
@@ -41,7 +47,7 @@ class TV(Stopping, Tunable):
     ) -> None:
         super().__init__(depth=depth, tol=tol)
         self.negative = negative
-        self.setting("weight", weight, start=7.0)
+        self.setting("weight", weight, start=FIRST_TUNED_WEIGHT)
         self.register_buffer("from_data", torch.tensor(weight is None))
 
     def tune(self, problem: Imaging, truth: Tensor | None) -> dict[str, float]:
@@ -104,7 +110,7 @@ def weight_for(problem: Imaging, negative: bool = False) -> float:
     if not folds:
         return USUAL_WEIGHT / (typical or 1)
     precision = 1 / problem.per_measurement(problem.variance(problem.x.new_ones(1)).flatten(1).mean(1))
-    solver = TV(depth=25, tol=5e-4, weight=1.0, negative=negative)
+    solver = TV(depth=SEARCH_DEPTH, tol=SEARCH_TOL, weight=1.0, negative=negative)
 
     def error(weight: float) -> float:
         residuals = held_out_residuals(
@@ -114,4 +120,4 @@ def weight_for(problem: Imaging, negative: bool = False) -> float:
         broad, fine = (float((r.square() * precision).sum()) for r in (residuals, residuals.diff()))
         return math.log(broad * fine + 1e-300) / 2 - PREFERENCE * math.log(weight)
 
-    return minimise(error, USUAL_WEIGHT / typical, 2.0, reach=6)
+    return minimise(error, USUAL_WEIGHT / typical, SEARCH_FACTOR, SEARCH_REACH)
