@@ -17,6 +17,7 @@ from proxlab.data.imaging.restoration import MRI, Deblurring, Inpainting
 from proxlab.data.imaging.tomography import ATTENUATION
 from proxlab.ops.linear import Operator
 from proxlab.report.page import write_report
+from proxlab.runner.tracking.payload import pictures
 from proxlab.solvers.imaging.ffpn import FFPN
 from proxlab.solvers.imaging.gradient import gradient
 from proxlab.solvers.imaging.tv import TV
@@ -91,6 +92,12 @@ def test_tv_minimises_its_objective(kind):
     assert gradient(u).abs().sum() > 0 and (u.min() < 0) == (kind == "mri")
 
 
+def test_tv_settles_on_a_blur_with_little_noise():
+    problem = Deblurring(size=24, noise=1e-3, n_val=1, n_test=1).splits.test.problem
+    usual, long = TV(depth=300, weight=3)(problem), TV(depth=1500, tol=0, weight=3)(problem)
+    assert (usual - long).norm() < 0.005 * long.norm()
+
+
 @every_kind
 @pytest.mark.parametrize("regulariser", ["unet", "lipschitz"])
 def test_scaling_the_measurements_scales_the_image(kind, regulariser):
@@ -155,6 +162,21 @@ def test_colour_pictures_keep_their_colour_and_complex_arrays_their_phase(tmp_pa
     torch.testing.assert_close(truth.mean((0, 2, 3)), torch.tensor([0.3, -0.4]))
     with pytest.raises(InputError, match=r"data\.size=32"):
         Inpainting(path=str(tmp_path), size=32).load()
+
+
+def test_an_array_may_hold_bytes_with_its_colours_last(tmp_path):
+    np.save(tmp_path / "photos.npy", np.tile(np.uint8([255, 51, 0]), (5, 16, 20, 1)))
+    truth = Inpainting(path=str(tmp_path / "photos.npy"), size=16, channels=3).splits.test.truth
+    torch.testing.assert_close(truth.mean((0, 2, 3)), torch.tensor([1, 0.2, 0]))
+
+
+def test_wandb_shows_colours_and_magnitudes(tmp_path):
+    ramp = np.linspace(0, 1, 16).reshape(1, 4, 4)
+    grey = np.hstack([(255 * ramp[0]).round()] * 2)
+    red = np.stack([ramp, 0 * ramp, 0 * ramp], 1)
+    for images, expected in (-1j * ramp, grey), (red, np.dstack([grey, 0 * grey, 0 * grey])):
+        np.savez(tmp_path / "samples.npz", truth=images, estimate=images)
+        np.testing.assert_array_equal(next(pictures(tmp_path))[0], expected)
 
 
 def test_ct_keeps_its_arc_and_its_photons_when_training_varies_it():

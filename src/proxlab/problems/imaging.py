@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import is_number, require
+from proxlab.ops.blur import Blur, filtered
 from proxlab.ops.sampling import from_channels
 from proxlab.ops.ssim import ssim
 from proxlab.problems.base import Problem
@@ -89,7 +90,11 @@ class Imaging(Problem):
 
     def dual_metric(self, damping: Tensor) -> Metric:
         """A K with K⁻¹ ⪰ AAᵀ + damping/2, as a primal-dual method needs. The nearer, the faster."""
-        gain = 1 / (self.operator.squared_norm + self.per_measurement(damping.flatten(1).amax(1)))
+        largest = self.per_measurement(damping.flatten(1).amax(1))
+        if isinstance(self.operator, Blur):  # one gain for all frequencies would barely move the fine ones
+            gains = 1 / (self.operator.gains.square() + largest)
+            return lambda r, rows: filtered(r, gains[rows])
+        gain = 1 / (self.operator.squared_norm + largest)
         return lambda r, rows: gain[rows] * r
 
     def precision(self, variance: Tensor) -> Tensor:

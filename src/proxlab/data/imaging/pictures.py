@@ -39,13 +39,9 @@ class Stored(Generated):
 
     def __init__(self, path: Path, channels: int, size: int) -> None:
         super().__init__(channels, size)
-        self.parts = _rows_of(path) if path.suffix.lower() == ".npy" else _pictures_in(path, channels)
+        read = _rows_of if path.suffix.lower() == ".npy" else _pictures_in
+        self.parts = read(path, channels, size)
         for image in (image for part in self.parts.values() for image in part):
-            require(
-                min(image.shape[1:]) >= size and len(image) == channels,
-                f"{path} has an image of {len(image)} channels and {tuple(image.shape[1:])} pixels, "
-                f"but data.channels={channels} and data.size={size}",
-            )
             self.is_complex = image.is_complex()
             self.signed = self.signed or self.is_complex or bool(image.min() < 0)
 
@@ -67,7 +63,13 @@ class Stored(Generated):
         return patch
 
 
-def _pictures_in(folder: Path, channels: int) -> dict[int, list[Tensor]]:
+def _require_fit(file: Path, image: Tensor, channels: int, size: int) -> None:
+    count, height, width = image.shape
+    require(count == channels, f"{file} has images of {count} channels, but data.channels={channels}")
+    require(min(height, width) >= size, f"{file} has {height}×{width} pixels, too few for data.size={size}")
+
+
+def _pictures_in(folder: Path, channels: int, size: int) -> dict[int, list[Tensor]]:
     require(channels in (1, 3), f"data.channels={channels} must be 1 (grey) or 3 (colour) for pictures")
     train, val, test = split_pictures(folder)
     if not val:
@@ -80,6 +82,7 @@ def _pictures_in(folder: Path, channels: int) -> dict[int, list[Tensor]]:
     for part, files in zip(parts.values(), (train, val, test), strict=True):
         for file in files:
             part.append(torch.from_numpy(read_stretched(file, colour=channels == 3)))
+            _require_fit(file, part[-1], channels, size)
             values += part[-1].numel()
             require(
                 values <= MOST_VALUES, f"{folder} holds over 4 GB of pixels: point data.path at a part of it"
@@ -87,7 +90,7 @@ def _pictures_in(folder: Path, channels: int) -> dict[int, list[Tensor]]:
     return parts
 
 
-def _rows_of(file: Path) -> dict[int, list[Tensor]]:
+def _rows_of(file: Path, channels: int, size: int) -> dict[int, list[Tensor]]:
     with reading(file):
         array = np.lib.format.open_memmap(file, mode="r")
     require(
@@ -97,8 +100,13 @@ def _rows_of(file: Path) -> dict[int, list[Tensor]]:
     require(array.size <= MOST_VALUES, f"{file} holds over 4 GB of pixels")
     images = torch.from_numpy(np.array(array, np.complex64 if array.dtype.kind == "c" else np.float32))
     require(images.isfinite().all(), f"{file} holds NaN or infinity")
+    if array.dtype.kind in "iu":  # levels, as in a picture file
+        images /= images.abs().max().clamp(min=1)
+    if images.ndim == 4 and images.shape[1] != channels == images.shape[3]:
+        images = images.movedim(3, 1)
     peak = float(images.abs().max())
     require(0 < peak <= 2, f"{file} reaches {peak:g}: scale it to a peak near 1, the range of PSNR and SSIM")
     rows = list(images.reshape(len(images), -1, *images.shape[-2:]))
+    _require_fit(file, rows[0], channels, size)
     tests, validates = (max(1, round(share * len(rows))) for share in SHARES.values())
     return {TRAIN: rows[: -tests - validates], VAL: rows[-tests - validates : -tests], TEST: rows[-tests:]}

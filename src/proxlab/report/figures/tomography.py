@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from proxlab.pixels import as_picture
 from proxlab.report import style
 from proxlab.report.grouping import curves, panels, probed
 from proxlab.report.items import Item, Picture
@@ -41,12 +42,12 @@ def _reconstructions(runs: list[Run]) -> Figure | None:
     if not runs:
         return None
     deepest = [max(same, key=lambda run: run.depth) for same in curves(runs).values()]
-    truth = _picture(runs[0].samples["truth"][0])
+    truth = as_picture(runs[0].samples["truth"][0])
     images = {"truth\n": truth}
     for run in sorted(deepest, key=lambda run: run.metrics["psnr"])[-MAX_SOLVERS:]:
         scores = run.table("images")
         score = "" if scores is None else f"{scores.psnr[0]:.2f} dB, {scores.ssim[0]:.3f}"
-        images[f"{style.plain(run.label, 24)}\n{score}"] = _picture(run.samples["estimate"][0])
+        images[f"{style.plain(run.label, 24)}\n{score}"] = as_picture(run.samples["estimate"][0])
     columns = len(images) if len(images) <= 2 * PER_ROW - 1 else PER_ROW
     figure, grid = style.grid(-(-len(images) // columns), columns)
     figure.set_size_inches(1.6 * columns, 1.95 * len(grid))
@@ -58,14 +59,6 @@ def _reconstructions(runs: list[Run]) -> Figure | None:
         axes.set_title(title, size="small")
         _with_inset(axes, image, corner, vmin=truth.min(), vmax=truth.max())
     return figure
-
-
-def _picture(image: np.ndarray) -> np.ndarray:
-    """A complex image by its magnitude, three channels as colour, and any other number by their mean."""
-    image = np.abs(image) if np.iscomplexobj(image) else image
-    if image.ndim == 2:
-        return image
-    return np.moveaxis(image, 0, 2).clip(0, 1) if len(image) == 3 else image.mean(0)
 
 
 def _busiest_square(truth: np.ndarray) -> tuple[int, int]:
@@ -80,8 +73,10 @@ def _busiest_square(truth: np.ndarray) -> tuple[int, int]:
 def _with_inset(axes: Axes, image: np.ndarray, corner: tuple[int, int], vmin: float, vmax: float) -> None:
     side, (top, left) = len(image) // ZOOM, np.array(corner) - 0.5
     inset = axes.inset_axes((0.58, 0, 0.42, 0.42), xticks=[], yticks=[])
+    # Scaled here, since imshow ignores vmin and vmax for colour.
+    shades = ((image - vmin) / (vmax - vmin or 1)).clip(0, 1)
     for each in axes, inset:
-        each.imshow(image, cmap="gray", vmin=vmin, vmax=vmax, interpolation="none")
+        each.imshow(shades, cmap="gray", vmin=0, vmax=1, interpolation="none")
     inset.set(xlim=(left, left + side), ylim=(top + side, top))
     inset.spines[:].set(color="gold", linewidth=1)
     axes.add_patch(Rectangle((left, top), side, side, fill=False, color="gold", linewidth=0.8))

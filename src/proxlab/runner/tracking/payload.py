@@ -65,11 +65,13 @@ def pictures(folder: Path) -> Iterator[tuple[Any, str]]:
     """For each saved image, the truth beside the estimate on one grey scale, and a caption."""
     import numpy as np
 
+    from proxlab.pixels import as_picture
+
     with np.load(folder / SAMPLES) as samples:
         names = [name for name in ("truth", "estimate") if name in samples and samples[name].ndim > 2]
-        for images in zip(*(samples[name] for name in names), strict=True):
+        for images in zip(*(map(as_picture, samples[name]) for name in names), strict=True):
             low, high = images[0].min(), images[0].max()
-            row = np.hstack([image.reshape(-1, image.shape[-1]) for image in images])
+            row = np.hstack(images)
             yield (
                 (255 * np.clip((row - low) / (high - low or 1), 0, 1)).round().astype("uint8"),
                 " | ".join(names),
