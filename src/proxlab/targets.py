@@ -5,16 +5,29 @@ it is a class of the expected kind, in a module that the user has imported alrea
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from proxlab.errors import InputError, require
 
 _trusted: dict[str, Callable[..., Any]] = {}
+_supplied: ContextVar[dict[str, Any]] = ContextVar("supplied")
 
 
 def trust(name: str, target: Callable[..., Any]) -> None:
     _trusted[name] = target
+
+
+@contextmanager
+def supplying(key: str, ready: Any) -> Iterator[None]:
+    """Within this, `build` gives `ready` for `key`, whatever its node names. None changes nothing."""
+    token = _supplied.set({} if ready is None else {key: ready})
+    try:
+        yield
+    finally:
+        _supplied.reset(token)
 
 
 def imported_class(name: str, is_expected: Callable[[type], bool]) -> Any:
@@ -30,9 +43,14 @@ def imported_class(name: str, is_expected: Callable[[type], bool]) -> Any:
 
 def build(key: str, node: dict[str, Any], is_expected: Callable[[type], bool]) -> Any:
     """Call the node's `_target_` with its other keys. Those that are nodes themselves must be trusted."""
+    if key in _supplied.get({}):
+        return _supplied.get()[key]
     require(isinstance(node.get("_target_"), str), f"{key} needs a _target_")
     name = node["_target_"]
-    target = _trusted.get(name) or imported_class(name, is_expected)
+    try:
+        target = _trusted.get(name) or imported_class(name, is_expected)
+    except InputError as error:
+        raise InputError(f"{error}, or pass it as load(path, {key.split('.')[1]}=...)") from error
     options = {
         option: build(f"{key}.{option}", value, lambda _: False) if is_node(value) else value
         for option, value in node.items()

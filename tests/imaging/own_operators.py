@@ -7,6 +7,8 @@ import torch
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from proxlab.ops.sampling import MaskedFourier
+
 
 def smear(u):
     return (2 * u + u.roll(1, -1)) / 3
@@ -63,6 +65,46 @@ class InNumpy:
         return unsmear(r).double().numpy()
 
 
+def one_array_at_a_time(gain=1.0):
+    """With a flipped view for a result, and lambdas, which plain pickle refuses."""
+
+    def shifted(image, by):
+        return (gain * (2 * image.astype(float) + np.roll(image, by, axis=1))[::-1] / 3)[::-1]
+
+    return lambda u: shifted(u.reshape(16, 16), 1), lambda r: shifted(r, -1)
+
+
+def one_tensor_at_a_time():
+    """On a batch these run too, but mix its images."""
+    return lambda u: smear(u).flip(0), lambda r: unsmear(r.flip(0))
+
+
+class Matvec:
+    """With the interface of a PyLops operator."""
+
+    shape, dtype = (256, 256), np.float32
+
+    def matvec(self, v):
+        return matrix() @ v
+
+    def rmatvec(self, v):
+        return matrix().T @ v
+
+
+def on_two_channels():
+    """As deepinv's MRI takes complex images."""
+    return MaskedFourier(torch.ones(16, 16))
+
+
+class Attention(torch.nn.Module):
+    def forward(self, u):
+        return u + 0.01 * torch.nn.functional.scaled_dot_product_attention(u, u, u)
+
+
+def network():
+    return torch.nn.Sequential(torch.nn.Conv2d(1, 1, 3, padding=1), torch.nn.BatchNorm2d(1), Attention())
+
+
 class Fourier:
     def __call__(self, u):
         return torch.fft.fft2(u, norm="ortho")[..., :9, :]
@@ -77,7 +119,8 @@ def faulty(kind):
         "scaled": (smear, lambda r: 1.01 * unsmear(r)),
         "unconjugated": (lambda u: 1j * u, lambda r: 1j * r),
         "affine": (lambda u: smear(u) + 1, unsmear),
-        "one image at a time": (lambda u: u.reshape(256), lambda r: r.reshape(16, 16)),
+        "for other images": (lambda u: u.reshape(100), lambda r: r.reshape(10, 10)),
+        "unflipped, in numpy": (one_array_at_a_time()[0],) * 2,
         "no adjoint": smear,
         "wrong size": np.eye(10),
     }[kind]

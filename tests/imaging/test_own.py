@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import pickle
 import sys
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import torch
 
 from proxlab import InputError, load, targets
 from proxlab.data.imaging.own import OwnImaging
+from proxlab.solvers.imaging.ffpn import FFPN
+from proxlab.solvers.imaging.tv import TV
 
 BRIEF = "solver.training.epochs=1 solver.training.steps=2 depth=3"
 
@@ -32,11 +35,12 @@ def data_for(own, monkeypatch):
     return loaded
 
 
-@pytest.mark.parametrize(
-    "form", ["functions", "matrix", "dense", "torch_sparse", "linear_operator", "Physics", "InNumpy"]
-)
+MATRICES = ["matrix", "dense", "torch_sparse", "linear_operator", "Matvec"]
+
+
+@pytest.mark.parametrize("form", ["functions", "one_array_at_a_time", "InNumpy", "Physics", *MATRICES])
 def test_every_form_is_the_same_differentiable_operator(own, data_for, form):
-    A = data_for(form).operator
+    A = pickle.loads(pickle.dumps(data_for(form).operator))  # as under DDP
     u = torch.rand(3, 16, 16, generator=torch.Generator().manual_seed(0)).requires_grad_()
     x = A(u)
     torch.testing.assert_close(x.reshape(u.shape), own.smear(u))
@@ -50,12 +54,31 @@ def test_complex_measurements_of_real_and_complex_images(data_for, complex):
     assert problem.x.shape == (2, 9, 16, 2) and problem.start().shape[1:] == (2, 16, 16)[not complex :]
 
 
+def test_functions_that_would_mix_a_batch_get_one_image_at_a_time(own, data_for):
+    u = torch.rand(3, 16, 16, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(data_for("one_tensor_at_a_time").operator(u), own.smear(u).flip(1))
+
+
+def test_an_operator_may_take_complex_images_as_two_channels(own, data_for):
+    problem = data_for("on_two_channels", complex=True)
+    u = problem.start()
+    torch.testing.assert_close(problem.operator(u), own.on_two_channels()(u))
+
+
+@pytest.mark.parametrize("gain", [1e-12, 1e12])
+def test_the_scale_of_an_operator_changes_no_image(data_for, gain):
+    usual, scaled = (data_for("one_array_at_a_time", gain=each) for each in (1, gain))
+    for solver in TV(depth=5, weight=20), FFPN(depth=2):
+        torch.testing.assert_close(solver(scaled), solver(usual), atol=1e-3, rtol=0)
+
+
 FAULTS = {
     "unflipped": "adjoint of data.operator is wrong",
     "scaled": "adjoint of data.operator is wrong",
     "unconjugated": "adjoint of data.operator is wrong",
     "affine": "not linear",
-    "one image at a time": r"fails on a batch of shape \(2, 16, 16\)",
+    "unflipped, in numpy": "adjoint of data.operator is wrong",
+    "for other images": r"fails on a batch of shape \(2, 16, 16\)",
     "no adjoint": "must be a callable with an `adjoint`",
     "wrong size": "10 columns",
 }
@@ -118,6 +141,15 @@ def test_a_checkpoint_calls_no_function_and_checks_the_operator_that_it_is_given
         with pytest.raises(InputError, match="leave_a_mark"):
             load("edited.ckpt")
     assert not Path("mark").exists()
+
+
+def test_a_regulariser_from_a_function_is_diagnosed_and_can_be_loaded(job, own):
+    result = job("data=deblurring solver=ffpn solver.regulariser._target_=own_operators.network", BRIEF)
+    assert "jacobian_norm" in result["metrics"]
+    with pytest.raises(InputError, match=r"load\(path, regulariser="):
+        load("run/model.ckpt")
+    outputs_again(regulariser=(network := own.network()))
+    assert network.training
 
 
 def test_a_regulariser_passes_over_solvers_without_one_and_serves_ct(job):

@@ -34,7 +34,12 @@ class Operator(Record, ABC):
 
     def damped_inverse(self, r: Tensor, damping: Tensor) -> Tensor:
         """The v with (AᵀA + damping)·v = Aᵀr, by default roughly. There is one damping a sample."""
-        return conjugate_gradients(lambda v: self.adjoint(self(v)) + damping * v, self.adjoint(r), CG_STEPS)
+        unit = self.squared_norm  # without it, the steps would need ‖A‖⁶ to fit in float32
+
+        def normal(v: Tensor) -> Tensor:
+            return (self.adjoint(self(v)) + damping * v) / unit
+
+        return conjugate_gradients(normal, self.adjoint(r) / unit, CG_STEPS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,22 +13,56 @@ from torch import Tensor, nn
 from proxlab.errors import InputError, require
 from proxlab.ops.device import for_cpu_kernel
 
-Map = Callable[[Tensor], Any]
+Map = Callable[[Any], Any]
+
+
+class Manner(NamedTuple):
+    """How a user's functions take their input. By default it is a batch of tensors."""
+
+    complex_as_channels: bool = False
+    one_at_a_time: bool = False
+    as_arrays: bool = False
 
 
 def is_operator_class(kind: type) -> bool:
-    return hasattr(kind, "adjoint") or hasattr(kind, "A_adjoint")
+    return any(hasattr(kind, name) for name in ("adjoint", "A_adjoint", "rmatvec"))
 
 
-def maps_of(given: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
-    """A and its adjoint, for images of this shape."""
+def manners_of(given: Any, is_complex: bool) -> list[Manner]:
+    """Those that `given` may be written for, the fastest first."""
+    if _is_matrix(given):
+        return [Manner(one_at_a_time=True, as_arrays=True)]
+    either = (False, True)
+    return list(map(Manner._make, product(either if is_complex else [False], either, either)))
+
+
+def maps_of(given: Any, shape: tuple[int, ...], manner: Manner) -> tuple[Map, Map]:
+    """A and its adjoint on batches of tensors, for images of this shape."""
+    forward, adjoint = _functions_of(given, shape)
+    return partial(_call, forward, manner), partial(_call, adjoint, manner)
+
+
+def _call(function: Map, manner: Manner, batch: Tensor) -> Tensor:
+    values = for_cpu_kernel("data.operator", batch) if manner.as_arrays else batch
+    if manner.one_at_a_time:
+        return torch.stack([_as_tensor(function(one)) for one in values])
+    return _as_tensor(function(values))
+
+
+def _as_tensor(values: Any) -> Tensor:
+    """An array is copied, since torch takes none that is flipped or read-only."""
+    return values.resolve_conj() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+
+
+def _is_matrix(given: Any) -> bool:
     from scipy.sparse import issparse
-    from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-    if isinstance(given, Tensor):
-        given = _as_scipy(given)
-    if issparse(given) or isinstance(given, np.ndarray | LinearOperator):
-        return _of_matrix(aslinearoperator(given), shape)
+    return isinstance(given, Tensor | np.ndarray) or issparse(given) or hasattr(given, "matvec")
+
+
+def _functions_of(given: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
+    if _is_matrix(given):
+        return _of_matrix(given, shape)
     if isinstance(given, tuple | list) and len(given) == 2 and all(map(callable, given)):
         return given[0], given[1]
     if hasattr(given, "A") and hasattr(given, "A_adjoint"):
@@ -49,20 +85,17 @@ def _as_scipy(matrix: Tensor) -> Any:
     return csr_array((entries.values().numpy(), entries.indices().numpy()), entries.shape)
 
 
-def _of_matrix(matrix: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
-    """It acts on images flattened row by row."""
+def _of_matrix(given: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
+    """It acts on one image, flattened row by row: a LinearOperator may take only plain vectors."""
+    from scipy.sparse.linalg import aslinearoperator
+
+    matrix = aslinearoperator(_as_scipy(given) if isinstance(given, Tensor) else given)
     require(
         matrix.shape[1] == math.prod(shape),
         f"data.operator has {matrix.shape[1]} columns, but an image of shape {tuple(shape)} has "
         f"{math.prod(shape)} values: check data.size and data.channels",
     )
-
-    def each(product: Callable[[np.ndarray], np.ndarray], batch: Tensor) -> Tensor:
-        # A LinearOperator made from functions may take only plain vectors, not columns.
-        rows = for_cpu_kernel("data.operator", batch.flatten(1))
-        return torch.from_numpy(np.stack([product(row) for row in rows]))
-
-    return lambda u: each(matrix.matvec, u), lambda r: each(matrix.rmatvec, r).reshape(-1, *shape)
+    return lambda u: matrix.matvec(u.ravel()), lambda r: matrix.rmatvec(r).reshape(shape)
 
 
 def _of_physics(physics: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
@@ -74,8 +107,8 @@ def _of_physics(physics: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
 def _beside_its_input(owner: Any, method: Map) -> Map:
     """A module follows its input to a GPU."""
 
-    def moved(values: Tensor) -> Any:
-        if isinstance(owner, nn.Module):
+    def moved(values: Any) -> Any:
+        if isinstance(owner, nn.Module) and isinstance(values, Tensor):
             owner.to(values.device)
         return method(values)
 

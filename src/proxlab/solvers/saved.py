@@ -1,5 +1,7 @@
 """A solver inside a checkpoint: plain values and tensors only, so that nothing is unpickled."""
 
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +17,7 @@ from proxlab.problems.base import Problem
 from proxlab.shipped import model_path
 from proxlab.solvers.base import Solver
 from proxlab.solvers.checkpoint import FORMAT, KEY, read
-from proxlab.targets import imported_class
+from proxlab.targets import imported_class, is_node, supplying
 
 PREFIX = "solver."
 
@@ -62,10 +64,11 @@ class Model:
         return like(x, u.reshape(*batch, *u.shape[1:]))
 
 
-def load(path: str | Path, operator: Any = None) -> Model:
+def load(path: str | Path, operator: Any = None, regulariser: torch.nn.Module | None = None) -> Model:
     """The solver that a run saved as `model.ckpt`, or a shipped model by its name.
 
-    A run on `data=imaging` needs its `operator` again, unless that is a class that has been imported.
+    A user's own `operator` or `regulariser` is needed again, unless it is of a class that has been imported.
+    The regulariser is copied, and the copy gets the saved weights.
     """
     path = model_path(path)
     checkpoint = read(path)
@@ -73,9 +76,14 @@ def load(path: str | Path, operator: Any = None) -> Model:
     saved = checkpoint[KEY]
     try:
         template = _rebuild(saved["problem"])
-        solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
+        with supplying("solver.regulariser", deepcopy(regulariser)):
+            solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
     except TypeError as error:
         raise InputError(f"{path} does not fit the classes that it names: {error}") from error
+    require(
+        regulariser is None or is_node(solver.options.get("regulariser")),
+        f"{path} has no regulariser of a user's: leave regulariser= out",
+    )
     if isinstance(template.operator, OwnOperator):
         template = replace(template, operator=template.operator.bound(operator))
     else:
@@ -125,7 +133,8 @@ def _name(instance: object) -> str:
 
 def _find(name: str, base: type) -> Any:
     if name.startswith(("proxlab.ops.", "proxlab.problems.", "proxlab.solvers.")):
-        import_module(name.rpartition(".")[0])
+        with suppress(ModuleNotFoundError):  # refused below
+            import_module(name.rpartition(".")[0])
     return imported_class(name, lambda kind: issubclass(kind, base))
 
 

@@ -1,9 +1,11 @@
 """A user's network as the regulariser: any module from images (n, c, h, w) to images of that shape."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from proxlab import targets
 from proxlab.errors import InputError, require
@@ -21,7 +23,9 @@ class OwnRegulariser(nn.Module):
 
     def forward(self, u: Tensor, move: Tensor | None = None, guides: Tensor | None = None) -> Tensor:
         """For images of typical value 1. Only the built-in regularisers use `move` and `guides`."""
-        with torch.autocast(u.device.type, enabled=False):  # 16 bits are too few for a whole image
+        # A trained step's Jacobian is measured by second derivatives, which fused attention lacks.
+        attention = sdpa_kernel(SDPBackend.MATH) if u.requires_grad and not self.training else nullcontext()
+        with attention, torch.autocast(u.device.type, enabled=False):  # 16 bits are too few for a whole image
             return self.network(TYPICAL * u) / TYPICAL
 
     @torch.no_grad()
@@ -29,8 +33,8 @@ class OwnRegulariser(nn.Module):
         was_training = self.training
         try:
             shape = getattr(self.eval()(images), "shape", None)
-        except (RuntimeError, TypeError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
+        except Exception as error:  # the user's code may raise anything
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
             raise InputError(f"{KEY} fails on images of shape {tuple(images.shape)}: {cause}") from error
         self.train(was_training)
         require(shape == images.shape, f"{KEY} must keep the shape {tuple(images.shape)}, not give {shape}")
