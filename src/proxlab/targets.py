@@ -5,12 +5,16 @@ it is a class of the expected kind, in a module that the user has imported alrea
 """
 
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 from proxlab.errors import InputError, require
+
+LIBRARIES = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
 
 _trusted: dict[str, Callable[..., Any]] = {}
 _supplied: ContextVar[dict[str, Any]] = ContextVar("supplied")
@@ -36,7 +40,7 @@ def imported_class(name: str, is_expected: Callable[[type], bool]) -> Any:
     found = vars(sys.modules[module]).get(attribute)
     require(
         isinstance(found, type) and is_expected(found),
-        f"the model names {name}, which is not a class of the kind that it needs",
+        f"the model names {name}, which is not a class that a checkpoint may build",
     )
     return found
 
@@ -48,7 +52,7 @@ def build(key: str, node: dict[str, Any], is_expected: Callable[[type], bool]) -
     require(isinstance(node.get("_target_"), str), f"{key} needs a _target_")
     name = node["_target_"]
     try:
-        target = _trusted.get(name) or imported_class(name, is_expected)
+        target = _trusted.get(name) or imported_class(name, lambda kind: is_expected(kind) and _is_own(kind))
     except InputError as error:
         raise InputError(f"{error}, or pass it as load(path, {key.split('.')[1]}=...)") from error
     options = {
@@ -60,6 +64,13 @@ def build(key: str, node: dict[str, Any], is_expected: Callable[[type], bool]) -
         return target(**options)
     except TypeError as error:
         raise InputError(f"cannot build {key} from {name}: {error}") from error
+
+
+def _is_own(kind: type) -> bool:
+    """A library's constructor may download or unpickle whatever its arguments say. Torch's layers do not."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    is_installed = file is not None and any(map(Path(file).is_relative_to, LIBRARIES))
+    return kind.__module__.startswith("torch.nn.modules.") or not is_installed
 
 
 def is_node(value: Any) -> bool:

@@ -128,3 +128,10 @@ def faulty(kind):
 
 def leave_a_mark(**options):
     Path("mark").touch()
+
+
+def below_zero():
+    network = torch.nn.Conv2d(1, 1, 1)
+    torch.nn.init.zeros_(network.weight)
+    torch.nn.init.constant_(network.bias, -0.1)
+    return network

@@ -165,6 +165,26 @@ def test_a_regulariser_that_changes_the_shape_is_refused(job, capsys):
     assert "must keep the shape" in capsys.readouterr().err
 
 
+def test_a_regulariser_that_starts_below_zero_still_trains(job):
+    keys = "solver.regulariser._target_=own_operators.below_zero solver.training.lr=3e-2"
+    assert (
+        job("data=deblurring solver=ffpn depth=5", keys, "solver.training.steps=60 solver.training.epochs=1")[
+            "metrics"
+        ]["psnr"]
+        > 11
+    )
+
+
+def test_a_checkpoint_builds_no_class_of_a_library_but_torchs_layers():
+    def built(name, **options):
+        return targets.build("solver.regulariser", {"_target_": name, **options}, lambda kind: True)
+
+    assert isinstance(built("torch.nn.AvgPool2d", kernel_size=2), torch.nn.AvgPool2d)
+    for name in "torch.nn.DataParallel", "pathlib.Path":
+        with pytest.raises(InputError, match="regulariser="):
+            built(name)
+
+
 def test_an_own_learned_solver_improves_with_training(job):
     keys = "data=inpainting solver=learned_descent solver.training.steps=60"
     before, after = job(keys, "train=false", out="before"), job(keys)

@@ -68,9 +68,8 @@ def _describe(
     for name, same in by(runs, lambda run: run.name(group) or group).items():
         keys = sorted(key for key in _differing(same) | outside | always if covers(key))
         for run in same:
-            settings = [
-                f"{key.removeprefix(f'{group}.')}={run.config[key]}" for key in keys if key in run.config
-            ]
+            names = {key: key.removeprefix(f"{group}.").removesuffix("._target_") for key in keys}
+            settings = [f"{names[key]}={run.config[key]}" for key in keys if key in run.config]
             setattr(run, field, ", ".join([name, *settings]))
 
 

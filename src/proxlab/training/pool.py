@@ -26,9 +26,6 @@ REPLACED_EVERY = 5
 LEAP = 6
 """A state is stored up to this many moves ahead, which exposes slow drift within a few visits."""
 
-SETTLE = 0.01
-"""The weight of the last move in the loss. Charging for it makes the step contract faster."""
-
 SETTLED = 3e-4
 """A squared move under this share of the squared error is as good as none, and earns no more."""
 
@@ -77,7 +74,7 @@ class PoolTraining(Supervised):
         slot.u = (second + LEAP * self.rng.random() * (second - first)).detach()
         error = (second - slot.truth).square().flatten(1).mean(1) + 1e-12  # its logarithm stays finite
         move = (second - first).square().flatten(1).mean(1) + SETTLED * error.detach()
-        return (error.log() + SETTLE * move.log()).mean()
+        return (error.log() + self.data.settling * move.log()).mean()
 
     def _refreshed(self, place: int, batch: Split) -> _Slot:
         """The pool's batch at `place`, with some of its samples replaced by the first of `batch`."""

@@ -23,6 +23,10 @@ PREFETCHED = 8
 class ImagingData(ProblemData):
     """Square images of side `size`, with their noisy measurements."""
 
+    settling = 0.04
+    """The weight of a fixed-point network's last move in its training loss. Charging for the move makes the
+    step contract faster, which matters most where much of an image is not measured."""
+
     def __init__(self, *, size: int, noise: float, seed: int) -> None:
         super().__init__()
         require(

@@ -32,6 +32,7 @@ class TomographyData(ImagingData):
 
     poses = Tomography
     even_noise = False
+    settling = 0.01  # as for the shipped models
 
     def __init__(
         self,

@@ -8,7 +8,6 @@ attribute to 2, then to 3, and so on; its subclasses follow.
 import ast
 import hashlib
 import sys
-import sysconfig
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,7 @@ from hydra.utils import get_object
 from proxlab.files import plain
 from proxlab.result_file import checksum
 from proxlab.runner.spec import Job
-
-LIBRARIES = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
+from proxlab.targets import LIBRARIES
 
 
 def identity(job: Job, data_fingerprint: str) -> dict[str, Any]:

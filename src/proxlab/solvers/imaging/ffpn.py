@@ -87,7 +87,11 @@ class _Iteration:
         move = feasible - as_channels(u)
         with torch.autocast(u.device.type, torch.bfloat16, enabled=self.autocast):
             regular = self.regulariser(_padded(feasible / scale), _padded(move / scale), self.guides[rows])
-        bounded = regular[..., :height, :width].clamp(self.lowest, BRIGHTEST)
+        regular = regular[..., :height, :width]
+        bounded = regular.clamp(self.lowest, BRIGHTEST)
+        if isinstance(self.regulariser, OwnRegulariser) and self.regulariser.training:
+            # A fresh network may give only negative values, from which the clamp would pass no gradient.
+            bounded = regular + (bounded - regular).detach()
         return (bounded * self.typical[rows]).reshape(u.shape)
 
 
