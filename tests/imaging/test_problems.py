@@ -113,7 +113,7 @@ def test_scaling_the_measurements_scales_the_image(kind, regulariser):
 
 
 def test_training_fills_in_pixels_and_every_kind_of_image_is_reported(job, tmp_path):
-    budget = "solver=ffpn solver.training.epochs=1 solver.training.steps=40 depth=30"
+    budget = "solver=ffpn solver.training.epochs=1 solver.training.steps=120 depth=30"
     trained = job("data=inpainting data.channels=3", budget, out="runs/colour")
     untrained = job("data=inpainting data.channels=3", budget, "train=false", out="runs/untrained")
     assert trained["metrics"]["psnr"] > untrained["metrics"]["psnr"] + 1.5

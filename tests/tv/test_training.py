@@ -198,7 +198,7 @@ class Trap:
 def test_a_file_cannot_run_code(model_file, tmp_path):
     path, _ = model_file()
     checkpoint = torch.load(path, weights_only=True)
-    for name, cause in [("this.d", "import this"), ("os.system", "not a Solver")]:
+    for name, cause in [("this.d", "import this"), ("os.system", "not a class that a checkpoint may build")]:
         checkpoint["proxlab"]["solver"]["class"] = name
         torch.save(checkpoint, path)
         with pytest.raises(InputError, match=cause):

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -49,7 +48,9 @@ def prepare(key: str, node: dict[str, Any]) -> Any:
     parts = {name: node[name] for name in _named_parts(key, node) if is_node(node.get(name))}
     try:
         rest = {name: value for name, value in node.items() if name not in parts}
-        return partial(instantiate(_literal(rest), _partial_=True, _convert_="all"), **parts)
+        factory = instantiate(_literal(rest), _partial_=True, _convert_="all")
+        factory.keywords.update(parts)
+        return factory
     except InstantiationException as error:
         cause: BaseException = error
         while cause.__cause__:
