@@ -77,6 +77,13 @@ def test_dead_columns_are_interpolated(rods, first, width, value):
     assert rms(result.x - x) < 0.02
 
 
+@pytest.mark.parametrize("column", [20, 31, 33])
+def test_a_column_that_counts_next_to_nothing_is_dead_on_the_axis_too(rods, column):
+    x = rods().scan(DEGREES)
+    x[:, column] = np.log(1e4 / np.random.default_rng(0).poisson(8, 60))
+    assert clean(x).corrections["dead_columns"] == [column]
+
+
 def test_a_dead_border_is_not_taken_for_air(rods):
     x = rods().scan(DEGREES)
     spoilt = x + 0.4

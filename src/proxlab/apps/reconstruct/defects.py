@@ -18,6 +18,8 @@ GROSS = 0.3
 """A column that is off by this share of the sinogram's range in most views is dead, however it changes."""
 SIGMAS, FAINTEST_ZINGER = 8.0, 0.05
 """A zinger stands out by this many times its surroundings' roughness, and by this share of the range."""
+FLICKER = 0.03
+"""A wire's column jumps from view to view by less than this share of its height, beyond the noise."""
 WIDE = 3
 """Zingers of up to twice this many bins are found among bins this far apart, if they are GROSS."""
 PARTS = 6
@@ -57,10 +59,14 @@ def _far_off(x: np.ndarray, axis: float) -> np.ndarray:
     # of a tube around it. The wall is told by its tail towards the axis.
     profile = np.pad(np.median(x, 0), 3, "edge")
     has_tail = np.abs(profile[6:] - profile[:-6]) > GROSS * distance
-    on_axis = np.abs(np.arange(x.shape[1]) - axis) <= 2
+    # A wire is steady. A column that counts next to nothing flickers, on the axis as anywhere.
+    flicker = np.median(np.abs(np.diff(x, 2, axis=0)), 0)
+    is_wire = (np.abs(np.arange(x.shape[1]) - axis) <= 2) & (
+        flicker <= 2 * SIGMAS * noise + FLICKER * distance
+    )
     # And the last few bins are lower than the next ones wherever a strip of air is left there.
     is_inner = np.abs(np.arange(x.shape[1]) - (x.shape[1] - 1) / 2) < x.shape[1] / 2 - 3
-    return far & np.where(np.median(x - expected, 0) < 0, is_inner, ~(has_tail | on_axis))
+    return far & np.where(np.median(x - expected, 0) < 0, is_inner, ~(has_tail | is_wire))
 
 
 def _stuck(x: np.ndarray) -> np.ndarray:

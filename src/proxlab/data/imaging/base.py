@@ -25,7 +25,8 @@ class ImagingData(ProblemData):
 
     settling = 0.04
     """The weight of a fixed-point network's last move in its training loss. Charging for the move makes the
-    step contract faster, which matters most where much of an image is not measured."""
+    step contract faster, which matters most where much of an image is not measured. Four times as much
+    teaches the network on MRI to stand still instead."""
 
     def __init__(self, *, size: int, noise: float, seed: int) -> None:
         super().__init__()
