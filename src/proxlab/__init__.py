@@ -12,6 +12,7 @@ _HOMES = {
     "load": "solvers.saved",
     "deconvolve": "apps.deconvolve.deconvolve",
     "reconstruct": "apps.reconstruct.reconstruct",
+    "load_runs": "report.frames",
     "InputError": "errors",
 }
 __all__ = list(_HOMES)

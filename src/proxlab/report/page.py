@@ -1,6 +1,5 @@
 """Draw everything, and write it beside an index.html."""
 
-import logging
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,16 +18,12 @@ from proxlab.report.runs import find_runs
 FIGURES = (norm_ratio, probed, convergence, bold, images, tomography, summary, payoff)
 ROWS_ON_PAGE = 200
 
-log = logging.getLogger(__name__)
-
 
 def write_report(root: Path, out: Path, overwrite: bool = False) -> Path:
     """Report on the runs under `root`. Nothing in `out` changes until everything is drawn."""
     check_destination([out / "index.html"], overwrite=overwrite)
     runs, unreadable = find_runs(root)
     name_runs(runs)
-    for folder, cause in unreadable.items():
-        log.warning("%s is left out: %s", folder, cause)
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=draft_prefix(), dir=out) as scratch, matplotlib.rc_context(style.THEME):
         draft = Path(scratch)

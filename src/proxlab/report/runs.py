@@ -1,6 +1,7 @@
 """Run folders, read from their files alone."""
 
 import json
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +12,12 @@ import pandas as pd
 
 from proxlab.errors import InputError, is_number, require
 from proxlab.result_file import check_result, checksum
-from proxlab.settings import comparable, flatten
+from proxlab.settings import ADDED, comparable, flatten
 
 MAX_RUNS = 50_000
+GROUPS = ("experiment", "data", "solver")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -31,6 +35,15 @@ class Run:
 
     def __post_init__(self) -> None:
         self.config = comparable(flatten(self.result["config"]))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The chosen options and the whole config. A key that is newer than the run has its old value."""
+        as_before = dict(ADDED.get("", {}))
+        for key, target in self.config.items():
+            if key.endswith("._target_"):
+                as_before |= flatten(ADDED.get(target, {}), prefix=key.removesuffix("_target_"))
+        return {group: self.name(group) or None for group in GROUPS} | as_before | self.config
 
     def name(self, group: str) -> str:
         """The chosen option of `data`, `solver` or `experiment`."""
@@ -68,7 +81,7 @@ class Run:
 
 def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
     """The runs under `root`, and the reason for each folder that cannot be read."""
-    require(root.is_dir(), f"runs={root} is not a folder")
+    require(root.is_dir(), f"{root} is not a folder")
     paths = sorted(root.glob("**/result.json"))
     require(len(paths) <= MAX_RUNS, f"{root} holds over {MAX_RUNS:,} runs: report on a part of it")
     runs, unreadable = [], {}
@@ -80,6 +93,8 @@ def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
             unreadable[path.parent] = str(error)
     causes = "".join(f"; {folder}: {cause}" for folder, cause in list(unreadable.items())[:1])
     require(runs, f"no run with a readable result.json lies under {root}{causes}")
+    for folder, cause in unreadable.items():
+        log.warning("%s is left out: %s", folder, cause)
     return runs, unreadable
 
 
