@@ -96,6 +96,13 @@ class Lab:
             name: column for name, column in self.table(f"{folder}/curve.csv").items() if name != "seconds"
         }
 
+    def history(self, folder="run"):
+        """The rows of training.jsonl without the clock, which must never run back."""
+        rows = [json.loads(line) for line in Path(folder, "training.jsonl").read_text().splitlines()]
+        seconds = [row.pop("seconds") for row in rows]
+        assert seconds == sorted(seconds) and seconds[-1] > 0
+        return rows
+
     def table(self, path):
         with Path(path).open() as file:
             header, *rows = csv.reader(file)

@@ -6,6 +6,7 @@ from pytorch_lightning import LightningModule, Trainer
 
 from proxlab.data.tv.simulated import Simulated
 from proxlab.runner.job import checkpoints
+from proxlab.runner.job.clock import Clock
 from proxlab.solvers import saved
 from proxlab.solvers.tv.exact import Exact
 
@@ -49,7 +50,7 @@ def fit(path, resume, **limits):
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
-        callbacks=[checkpoints.Resumable(path, description)],
+        callbacks=[checkpoints.Resumable(path, description, Clock())],
         plugins=[checkpoints.AtomicIO()],
         **limits,
     )

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from proxlab.files import draft_prefix
 from proxlab.runner import child, folder
@@ -31,7 +32,7 @@ def unbroken(lab):
     def check():
         assert lab.result()["status"] == "done"
         assert lab.curve() == lab.curve("unbroken")
-        assert Path("run/training.jsonl").read_text() == Path("unbroken/training.jsonl").read_text()
+        assert lab.history() == lab.history("unbroken")
         assert sorted(os.listdir("run")) == sorted(os.listdir("unbroken"))  # noqa: PTH208
 
     return check
@@ -62,6 +63,14 @@ def test_a_job_killed_in_training_resumes_from_its_checkpoint(lab, unbroken, poi
     lab(LEARNED)
     assert "epoch 0" not in epochs(lab) and point in epochs(lab)
     unbroken()
+
+
+def test_the_logged_time_goes_on_from_the_checkpoint(lab):
+    crash(lab, "TOY_KILL", "epoch 3")
+    torch.save(torch.load("run/last.ckpt") | {"train_seconds": 1e6}, "run/last.ckpt")
+    lab(LEARNED)
+    first, *_, last = map(json.loads, Path("run/training.jsonl").read_text().splitlines())
+    assert first["seconds"] < 1e6 <= last["seconds"] <= lab.result()["seconds"]["train"] + 1e-3
 
 
 @pytest.mark.parametrize("name", ["last.ckpt", "model.ckpt", "curve.csv", "samples.npz"])

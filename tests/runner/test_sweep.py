@@ -180,7 +180,7 @@ def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
     assert "unloading Python" not in lab.journal()
     assert lab.journal().count("epoch 3") == 2 and lab.result()["data"]["n_test"] == 7
     assert lab.curve() == lab.curve("evaluated") != lab.curve("untrained")
-    assert len(Path("run/training.jsonl").read_text().splitlines()) == 4 * 2
+    assert len(lab.history()) == 4 * 2
 
     lab(network, "data=simulated", "trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2", "out=two")
     lab(network, "data=simulated", "trainer=cpu", "out=one")

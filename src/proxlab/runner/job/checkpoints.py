@@ -14,6 +14,7 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from proxlab.errors import InputError
+from proxlab.runner.job.clock import Clock
 from proxlab.runner.job.writer import Writer
 from proxlab.solvers.checkpoint import KEY, read
 
@@ -27,11 +28,10 @@ log = logging.getLogger(__name__)
 class Resumable(Checkpoint):
     """Saves at the end of an epoch, with the solver's description, the clock and the random state."""
 
-    def __init__(self, path: Path, description: dict[str, Any]) -> None:
+    def __init__(self, path: Path, description: dict[str, Any], clock: Clock) -> None:
         self.path = path
         self.description = description
-        self.origin = time.time()
-        """When training would have begun, had it never been interrupted."""
+        self.clock = clock
         self.due = 0.0
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -52,7 +52,7 @@ class Resumable(Checkpoint):
     ) -> None:
         name, keys, *rest = np.random.get_state()
         checkpoint[KEY] = self.description | {"finished": False}
-        checkpoint[SECONDS] = time.time() - self.origin
+        checkpoint[SECONDS] = self.clock.seconds()
         checkpoint["random"] = {
             "python": random.getstate(),
             "numpy": (name, np.asarray(keys).tolist(), *rest),

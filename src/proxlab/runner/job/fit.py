@@ -2,12 +2,11 @@
 
 import logging
 import re
-import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
-from numba.core.event import install_timer
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -18,9 +17,10 @@ from torch.multiprocessing import ProcessRaisedException
 
 from proxlab.data.base import ProblemData
 from proxlab.errors import InputError, require
-from proxlab.runner.folder import CHECKPOINT
+from proxlab.runner.folder import CHECKPOINT, HISTORY
 from proxlab.runner.job.build import require_known
 from proxlab.runner.job.checkpoints import AtomicIO, Resumable, seconds_trained
+from proxlab.runner.job.clock import Clock
 from proxlab.runner.job.ddp import QuickExit, error_in_process
 from proxlab.runner.link import Link
 from proxlab.runner.spec import Job
@@ -39,7 +39,9 @@ class Fitting:
         self.training = training
         self.data = data
         self.path = job.folder / CHECKPOINT
-        self.resumable = Resumable(self.path, saved.describe(training.solver, data.splits.val.problem))
+        self.clock = Clock()
+        self.relay = Relay(link, self.clock)
+        description = saved.describe(training.solver, data.splits.val.problem)
         options = {
             "num_sanity_val_steps": 0,
             "log_every_n_steps": 1,
@@ -49,11 +51,12 @@ class Fitting:
             **job.config["trainer"],
             "accelerator": device.type,
             "default_root_dir": job.folder,
-            "logger": Relay(link),
+            "logger": self.relay,
             # Not Slurm's environment: requeueing is the launcher's business.
             "plugins": [AtomicIO(), LightningEnvironment()],
         }
-        options["callbacks"] = [*options.get("callbacks", ()), Progress(link), QuickExit(), self.resumable]
+        ours = [self.clock, Progress(link), QuickExit(), Resumable(self.path, description, self.clock)]
+        options["callbacks"] = [*options.get("callbacks", ()), *ours]
         logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*LeafSpec")
@@ -70,17 +73,16 @@ class Fitting:
         before = seconds_trained(self.path)
         if before is not None:
             log.info("Resuming from %s, after %.1f s of training", self.path.name, before)
-        self.resumable.origin = time.time() - (before or 0)
-        compiling: list[float] = []
+        self.relay.follow(self.path.with_name(HISTORY))
+        self.clock.start(before or 0.0)
+        resume = None if before is None else self.path
         try:
-            with install_timer("numba:compiler_lock", compiling.append):
-                resume = None if before is None else self.path
-                self.trainer.fit(self.training, datamodule=self.data, ckpt_path=resume, weights_only=True)
+            self.trainer.fit(self.training, datamodule=self.data, ckpt_path=resume, weights_only=True)
         except ProcessRaisedException as error:
             raise error_in_process(error) from error
         logged = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
         self.outcome = self.training.outcome(logged)
-        return time.time() - self.resumable.origin - sum(compiling)
+        return self.clock.seconds()
 
 
 def check_trainer(options: dict[str, Any]) -> None:
@@ -100,16 +102,26 @@ def _require_own_precision(precision: str, training: Training) -> None:
 
 
 class Relay(Logger):
-    """Passes what a LightningModule logs to the supervisor."""
+    """Passes what a LightningModule logs to the supervisor, with the training time so far."""
 
     name, version = "proxlab", 0
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, clock: Clock) -> None:
         self.link = link
+        self.clock = clock
+        self.seconds = 0.0
+
+    def follow(self, history: Path) -> None:
+        """Rows since the last checkpoint are kept, so time would run back if repeating them is quicker."""
+        if history.exists():
+            logged = re.findall(rb'"seconds": (\d+\.\d+)[,}]', history.read_bytes())
+            self.seconds = max(map(float, logged), default=0.0)
 
     @rank_zero_only
     def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None:
-        self.link.tell("log", {"step": step} | {name: float(value) for name, value in metrics.items()})
+        self.seconds = max(self.seconds, round(self.clock.seconds(), 3))
+        values = {name: float(value) for name, value in metrics.items()}
+        self.link.tell("log", {"step": step, **values, "seconds": self.seconds})
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """The config is in the run files already."""
