@@ -9,6 +9,8 @@ from proxlab.errors import is_number, require
 
 FORMAT = 1
 STATUSES = ("done", "diverged", "failed", "interrupted")
+SPLITS = {"test": "test", "val": "validation"}
+"""The values of `split`, and what messages call each."""
 
 NUMBER = (int, float)
 EVERY_RUN: dict[str, tuple[type, ...]] = {
@@ -16,6 +18,8 @@ EVERY_RUN: dict[str, tuple[type, ...]] = {
     "config": (dict,),
     "names": (dict,),
     "metrics": (dict,),
+    "validation": (dict, NoneType),
+    "split": (str, NoneType),
     "data": (dict,),
     "data.fingerprint": (str, NoneType),
     "gap_floor": (*NUMBER, NoneType),
@@ -37,13 +41,25 @@ def check_result(result: dict[str, Any]) -> None:
     require(status in STATUSES, f"status in result.json must be one of {', '.join(STATUSES)}")
     for key, types in EVERY_RUN.items():
         require(isinstance(_at(result, key), types), f"{key} in result.json is missing or of the wrong kind")
-    for name, value in result["metrics"].items():
-        require(value is None or is_number(value), f"metrics.{name} in result.json must be a number")
+    require(split_of(result) in SPLITS, f"split in result.json must be one of {', '.join(SPLITS)}")
+    for key in ("metrics", "validation"):
+        for name, value in (result.get(key) or {}).items():
+            require(value is None or is_number(value), f"{key}.{name} in result.json must be a number")
     if status == "done":
         for key in AMOUNTS:
             amount = _at(result, key)
             require(is_number(amount) and amount >= 0, f"{key} in result.json must be a number from 0")
         require(result["data"]["n_test"], "data.n_test in result.json must not be 0")
+
+
+def split_of(result: dict[str, Any]) -> str:
+    """The split that a run's curve, samples and tables describe. Release 0.1.0 knew the test split alone."""
+    return result.get("split") or "test"
+
+
+def scores_of(result: dict[str, Any]) -> dict[str, float]:
+    """A run's final scores on that split."""
+    return result.get("validation" if split_of(result) == "val" else "metrics") or {}
 
 
 def checksum(path: Path) -> str | None:

@@ -32,6 +32,7 @@ MOVED = {
 
 SCANNER = {"arc": 180, "photons": None}
 ADDED: dict[str, dict[str, Any]] = {
+    "": {"split": "test"},
     "proxlab.solvers.tv.dual_pgd.LPGDDual": {"start": "pinv"},
     "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None, **SCANNER},
     "proxlab.data.imaging.ellipses.Ellipses": SCANNER,

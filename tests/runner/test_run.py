@@ -27,7 +27,8 @@ def test_the_gap_is_the_mean_excess_over_the_optimum_on_the_test_split(lab):
     expected = objective(u, x, mu).mean()
     gap = expected - objective(prox_tv(x, mu), x, mu).mean()
     result = lab.result()
-    assert result["metrics"] == pytest.approx({"objective": expected, "gap": gap}, rel=1e-12)
+    error = np.sqrt(((u - x) ** 2).mean(1)).mean()  # the toy's truth is x
+    assert result["metrics"] == pytest.approx({"objective": expected, "gap": gap, "error": error}, rel=1e-12)
     assert lab.curve()["gap"][-1] == result["metrics"]["gap"]
     assert result["certified"] and 0 < result["gap_floor"] < 1e-10
     assert result["data"]["n_test"] == 7
@@ -45,7 +46,7 @@ def test_a_network_leaves_every_rung_and_a_model_that_loads(lab):
         "data=simulated", "solver=lpgd_taut", "depth=2", "solver.training.evaluations=5", "save_estimate=true"
     )
     result, curve = lab.result(), lab.table("run/curve.csv")
-    assert list(curve) == ["depth", "step", "seconds", "objective", "gap"]
+    assert list(curve) == ["depth", "step", "seconds", "objective", "gap", "error"]
     assert (curve["depth"], curve["step"]) == ([1, 2, 2], [1, 1, 2])
     assert 0 < curve["seconds"][1] < curve["seconds"][2] == result["seconds"]["solve"]
     assert (result["format"], result["status"], result["error"], result["learned"]) == (1, "done", None, True)
@@ -154,6 +155,7 @@ def test_training_that_diverges_is_a_result(lab):
         ("solver.fault=a,b", "-m"),
         ("-m seed=range(0)", "no jobs"),
         ("-m seed=range(1000000000)", "10,000 jobs at most"),
+        ("split=train", "split=train is not one of"),
         ("depth=0", "depth=0 must be"),
         ("depth=2.5", "depth=2.5 must be"),
         ("seed=-1", "seed=-1 must be"),

@@ -53,12 +53,17 @@ class ProblemData(LightningDataModule):
     private: ClassVar[bool] = False
     """Patient data: only aggregate metrics leave the run's folder."""
 
+    reads_test = True
+    """False with `split=val`. `load` may then leave the test samples unread, as `splits` drops them."""
+
     def load(self) -> Splits:
         raise NotImplementedError
 
     @cached_property
     def splits(self) -> Splits:
-        return self.load()
+        """Unless `reads_test`, the validation split stands in for the test split, even for probes."""
+        train, val, test = self.load()
+        return Splits(train, val, test if self.reads_test else val)
 
     def varied(self, batch: Split, factor: float, rng: np.random.Generator) -> Split:
         """A training batch with about `factor` times the measurements, if the data set can make them."""

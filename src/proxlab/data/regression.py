@@ -43,8 +43,9 @@ class RegressionData(ProblemData):
 
         The rest test.
         """
+        most = len(x) - 1 if self.reads_test else len(x)
         require(
-            isinstance(n_train, int) and 0 <= n_train < len(x),
+            isinstance(n_train, int) and 0 <= n_train <= most,
             f"data.n_train={n_train} must be a whole number that leaves some of the {len(x)} samples to test",
         )
         x = x.double()

@@ -12,7 +12,7 @@ import yaml
 
 from proxlab.errors import InputError, is_number, require
 from proxlab.files import DRAFT, atomic, check_writable, clear_drafts, plain, write_json
-from proxlab.result_file import FORMAT, check_result, checksum
+from proxlab.result_file import FORMAT, SPLITS, check_result, checksum
 from proxlab.runner.lock import LockedError, take_lock
 from proxlab.runner.spec import FINISHED, Job, deciding
 
@@ -108,7 +108,9 @@ class RunFolder:
             "status": "failed",
             "error": None,
             "names": self.job.names,
+            "split": self.job.split if self.job.split in SPLITS else None,
             "metrics": {},
+            "validation": {},
             "seconds": {"train": 0.0, "solve": 0.0},
             "parameters": 0,
             "peak_memory": 0,

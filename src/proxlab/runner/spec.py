@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from proxlab.errors import DivergedError, InputError, is_number, require
+from proxlab.errors import DivergedError, InputError, is_number, require, require_choice
+from proxlab.result_file import SPLITS
 from proxlab.runner.tracking.mode import mode_of
 from proxlab.settings import comparable, flatten
 from proxlab.shipped import model_path
@@ -43,13 +44,17 @@ class Job:
         return None if self.config["model"] is None else model_path(str(self.config["model"]))
 
     @property
+    def split(self) -> str:
+        return str(self.config["split"])
+
+    @property
     def learned(self) -> bool:
         return "training" in self.config["solver"]
 
     @property
     def data_key(self) -> str:
         """Equal for jobs that load the same data. The global seed counts, as a data set may use it."""
-        return repr((self.config["data"], self.config["seed"]))
+        return repr((self.config["data"], self.config["seed"], self.split))
 
     def check(self) -> None:
         """Refuse bad values of the top-level keys. Data sets and solvers check their own."""
@@ -59,6 +64,7 @@ class Job:
         require(
             type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1"
         )
+        require_choice("split", self.split, tuple(SPLITS))
         require(self.model is None or self.model.is_file(), f"the model {model} does not exist")
         require(isinstance(logger, dict), "write logger=none to run without wandb")
         for key in self.config["logger"]:
@@ -89,11 +95,13 @@ class Outcome:
     """As in result.json."""
     error: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)
+    """On the split that the job traced, which is `split`."""
     refused: bool = False
     """It failed on its input, before any work."""
     skipped: bool = False
     """Its result was there already."""
     warnings: list[str] = field(default_factory=list)
+    split: str = "test"
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from proxlab.errors import InputError
 from proxlab.files import plain
+from proxlab.result_file import scores_of, split_of
 from proxlab.runner import child
 from proxlab.runner.folder import HISTORY, LOG, RESULT, RunFolder
 from proxlab.runner.spec import Job, Launch, Outcome, ending_of
@@ -151,8 +152,8 @@ class Supervisor:
         self.tracker.finish(result)
         self.folder.unlock()
         warnings = list(filter(None, dict.fromkeys(self.warnings + self.tracker.warnings)))
-        status, error_line, metrics = result["status"], result.get("error"), result.get("metrics", {})
-        return Outcome(status, error_line, metrics, refused, bool(self.earlier), warnings)
+        status, error_line, metrics = result["status"], result.get("error"), scores_of(result)
+        return Outcome(status, error_line, metrics, refused, bool(self.earlier), warnings, split_of(result))
 
 
 def _fate(code: int) -> dict[str, Any]:

@@ -66,13 +66,14 @@ def across_lam(solver: Solver, data: ProblemData, low: float, high: float, count
 
 @torch.no_grad()
 def shift(solver: Solver, data: Simulated, key: str, values: list[float]) -> Table:
-    """The test gap when the test signals alone are drawn with other values of `snr` or `nonzeros`."""
+    """The test gap when the signals are drawn again with other values of `snr` or `nonzeros`."""
     require(isinstance(data, Simulated), "the shift experiment needs data=simulated")
     gaps = []
     for value in values:
         shifted = copy(data)
-        setattr(shifted, key, (getattr(data, key)[0], value))
-        problem: Any = shifted.load().test.problem
+        setattr(shifted, key, (value, value))  # both halves, as the validation split is in the first
+        vars(shifted).pop("splits", None)
+        problem: Any = shifted.splits.test.problem
         gaps.append(_mean_gap(problem, solver(problem)))
     return {key: list(values), "gap": gaps}
 

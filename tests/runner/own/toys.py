@@ -98,6 +98,8 @@ class Shrink(Solver):
         match self.fault:
             case "blow_up":
                 return u * torch.nan
+            case "blow_up_on_validation" if len(problem) == 4:
+                return u * torch.nan
             case "raise":
                 raise ZeroDivisionError("a bug in the solver")
             case "kill":

@@ -123,7 +123,7 @@ class ScanData(BoldData):
             )
         random = np.random.default_rng(self.seed)
         train, sources = self._draw("train", n_frames, random)
-        test, _ = self._draw("test", n_frames, random)
+        test = self._draw("test", n_frames, random)[0] if self.reads_test else train[:0]
         selection.hold_out(self.scans)
         held_out = torch.tensor([scan.validates for scan in sources])
         x = band_passed(np.vstack([train, test]), tr)

@@ -35,9 +35,8 @@ class Ellipses(TomographyData):
         return self.measure(random_ellipses(n, self.operator.size, rng), rng)
 
     def load(self) -> Splits:
-        return Splits(
-            None, self.draw(self.n_val, self.random(VAL)), self.draw(self.n_test, self.random(TEST))
-        )
+        val = self.draw(self.n_val, self.random(VAL))
+        return Splits(None, val, self.draw(self.n_test, self.random(TEST)) if self.reads_test else val)
 
 
 def random_ellipses(n: int, size: int, rng: np.random.Generator) -> Tensor:

@@ -74,8 +74,10 @@ class LinearImaging(ImagingData):
         return (self.size, self.size) if channels == 1 else (channels, self.size, self.size)
 
     def load(self) -> Splits:
-        val, test = self.random(VAL), self.random(TEST)
-        return Splits(None, self._drawn(VAL, self.n_val, val), self._drawn(TEST, self.n_test, test))
+        val = self._drawn(VAL, self.n_val, self.random(VAL))
+        return Splits(
+            None, val, self._drawn(TEST, self.n_test, self.random(TEST)) if self.reads_test else val
+        )
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
         return self._drawn(TRAIN, n, rng)

@@ -62,9 +62,8 @@ class LoDoPaB(TomographyData):
         self.parts: dict[str, Part] = {}
 
     def load(self) -> Splits:
-        return Splits(
-            None, self._spread("validation", self.n_val, VAL), self._spread("test", self.n_test, TEST)
-        )
+        val = self._spread("validation", self.n_val, VAL)
+        return Splits(None, val, self._spread("test", self.n_test, TEST) if self.reads_test else val)
 
     def batches(self, n: int, rng: np.random.Generator) -> Iterator[Split]:
         """A zipped file must be unpacked whole, so samples are drawn from a few files at a time."""

@@ -47,10 +47,13 @@ class Arrays(RegressionData):
     def load(self) -> Splits:
         arrays = read_npz(self.path, ("A", "x"), ("u",))
         require(arrays["x"].ndim == 2, f"x must be (n, m), not {arrays['x'].shape}")
+        n_train = len(arrays["x"]) // 2 if self.n_train is None else self.n_train
+        if not self.reads_test and isinstance(n_train, int):
+            # Blanked rather than cut off, so that the other rows round as they do with split=test.
+            arrays["x"][n_train:] = 0
         problem = TVRegression.of(arrays["A"], arrays["x"], 0.0)
         truth = as_tensor(arrays["u"], "u").double() if "u" in arrays else None
         if truth is not None:
             expected = (len(problem), *problem.shape)
             require(truth.shape == expected, f"u has shape {tuple(truth.shape)}, but A and x need {expected}")
-        n_train = len(problem) // 2 if self.n_train is None else self.n_train
         return self.split(problem.operator, problem.x, n_train, truth)

@@ -1,4 +1,4 @@
-"""Trace every rung of a solver on the whole test split, each sample once."""
+"""Trace every rung of a solver on a whole split, each sample once."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from proxlab.ops.precision import full_precision
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tv import Regression
 from proxlab.runner.job.scores import Gap, Optimum, Quality
-from proxlab.runner.job.trace import Score, Trace, pool, retime, trace, warm_up
+from proxlab.runner.job.trace import Score, Trace, pool, retime, trace, trace_end, warm_up
 from proxlab.solvers.base import Solver
 from proxlab.solvers.imaging.stopping import Stopping
 
@@ -24,20 +24,32 @@ BRIEF_SECONDS, RETIMINGS = 0.1, 2
 
 
 class Evaluation:
-    """`best` is the optimum of a regression, which is traced whole; any other problem has none."""
+    """`best` is the optimum of a regression, which is traced whole; any other problem has none.
 
-    def __init__(self, test: Split, best: Optimum | None, *, learned: bool, keep_estimate: bool) -> None:
-        self.test = test
+    `end_only` scores the last step of the deepest rung alone, and takes no care over the clock.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        best: Optimum | None,
+        *,
+        learned: bool = False,
+        keep_estimate: bool = False,
+        end_only: bool = False,
+    ) -> None:
+        self.split = split
+        self.end_only = end_only
         self.best = best
         self.learned = learned
-        self.kept = len(test) if keep_estimate else SAMPLES
-        self.rows = [slice(0, len(test))] if best else test.batch_rows()
+        self.kept = len(split) if keep_estimate else SAMPLES
+        self.rows = [slice(0, len(split))] if best else split.batch_rows()
         self.curves: list[dict[str, np.ndarray]] = []
         """One for each rung. All the rest describes the last."""
         self.batches: list[Trace] = []
         self.summary: dict[str, float] = {}
         self.on_cpu: set[str] = set()
-        """The solver's steps that left the test split's device for the CPU."""
+        """The solver's steps that left the split's device for the CPU."""
 
     def run(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
         if isinstance(solver, Stopping):
@@ -47,8 +59,8 @@ class Evaluation:
             self._trace_rungs(solver, on_progress)
 
     def _trace_rungs(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
-        before = fingerprint(self.test.problem)
-        rungs = solver.rungs()
+        before = fingerprint(self.split.problem)
+        rungs = solver.rungs()[-1:] if self.end_only else solver.rungs()
         total, done = len(self.rows) * sum(rung.depth for rung in rungs), 0
 
         def on_step() -> None:
@@ -56,7 +68,8 @@ class Evaluation:
             done += 1
             on_progress(done / total)
 
-        warm_up(rungs[-1], self.test.problem[self.rows[0]])
+        if not self.end_only:
+            warm_up(rungs[-1], self.split.problem[self.rows[0]])
         for rung in rungs:
             self._trace(rung, on_step)
             curve = pool(self.batches)
@@ -64,7 +77,7 @@ class Evaluation:
             self.curves.append({"depth": depth, **curve})
             if self.diverged:
                 break
-        if fingerprint(self.test.problem) != before:
+        if fingerprint(self.split.problem) != before:
             raise ValueError("the solver wrote to its problem, so its scores mean nothing")
 
     @property
@@ -89,23 +102,24 @@ class Evaluation:
 
     def _trace(self, rung: Any, on_step: Callable[[], None]) -> None:
         self.batches, self.summary = [], defaultdict(float)
+        follow = trace_end if self.end_only else trace
         for rows in self.rows:
             # A new slice for each pass, so that nothing that a problem caches is computed off the clock.
-            batch = trace(rung, self.test.problem[rows], self._score(rows), on_step)
+            batch = follow(rung, self.split.problem[rows], self._score(rows), on_step)
             batch.estimate = batch.estimate[: max(self.kept - rows.start, 0)].to("cpu", copy=True)
             self.batches.append(batch)
             if batch.diverged:
                 return
             for name, value in rung.summary().items():
-                self.summary[name] += float(value) * batch.size / len(self.test)
+                self.summary[name] += float(value) * batch.size / len(self.split)
             if rows == self.rows[0]:
                 self.summary.update({name: float(value) for name, value in rung.diagnosis().items()})
-        if len(self.rows) == 1 and batch.columns["seconds"][-1] < BRIEF_SECONDS:
+        if not self.end_only and len(self.rows) == 1 and batch.columns["seconds"][-1] < BRIEF_SECONDS:
             for _ in range(RETIMINGS):
-                retime(batch, rung, self.test.problem[:])
+                retime(batch, rung, self.split.problem[:])
 
     def _score(self, rows: slice) -> Score:
-        split = self.test[rows]
+        split = self.split[rows]
         if self.best and isinstance(split.problem, Regression):
-            return Gap(split.problem, self.best)
+            return Gap(split.problem, self.best, split.truth)
         return Quality(split.problem, split.truth)

@@ -8,8 +8,10 @@ from typing import Any
 import pytorch_lightning
 import torch
 
+from proxlab.data.base import Split
 from proxlab.errors import DivergedError, require
 from proxlab.problems.tv import Regression
+from proxlab.result_file import SPLITS
 from proxlab.runner import folder
 from proxlab.runner.job import machine, reuse
 from proxlab.runner.job.build import build, build_pair, prepare
@@ -41,6 +43,7 @@ def execute(link: Link, job: Job, workers: int, share_data: bool) -> None:
             run.train()
             run.tune()
             run.test()
+            run.validate()
         ending: dict[str, Any] = {"status": "done", "error": None}
     except Exception as error:
         ending = ending_of(error)
@@ -68,11 +71,12 @@ class Execution:
         check_trainer(self.config["trainer"])
         self._seed()
         data, self.solver = build_pair(self.job)
+        data.reads_test = self.job.split == "test"
         self.probes = {name: prepare(f"probes.{name}", node) for name, node in self.config["probes"].items()}
         self._seed()
         self.data, self.fingerprint = reuse.load(self.link, data, self.share_data)
         self.link.tell("classify", self.data.private)
-        require(len(self.data.splits.test), "the test split is empty")
+        require(len(self.data.splits.test), f"the {SPLITS[self.job.split]} split is empty")
         self._seed()
         self.solver.setup(self.data.splits.val.problem)
         will_train = self.job.learned and self.config["train"]
@@ -94,7 +98,9 @@ class Execution:
         self.report(environment=machine.environment(self.device))
         for name, table in self.data.tables().items():
             self.writer.table(f"tables/{name}.csv", table)
-        self.best = self._certify(test.problem) if isinstance(test.problem, Regression) else None
+        self.best = self._certify(test, self.job.split)
+        if self.best:
+            self.report(gap_floor=float(self.best.floor.mean()), certified=bool(self.best.certified.all()))
         machine.reset_peak_memory()
         return True
 
@@ -128,6 +134,7 @@ class Execution:
         self.writer.checkpoint(folder.MODEL, checkpoint)
 
     def test(self) -> None:
+        """Trace the test split. With `split=val`, the data give the validation split in its place."""
         test, keep = self.data.splits.test.to(self.device), self.config["save_estimate"]
         result = Evaluation(test, self.best, learned=self.job.learned, keep_estimate=keep)
         result.run(self.solver, partial(self.link.progress, "solving"))
@@ -136,17 +143,34 @@ class Execution:
         if result.diverged:
             raise DivergedError(result.diverged)
         self.seconds["solve"] = float(result.curves[-1]["seconds"][-1])
-        self.report(metrics=result.metrics, seconds=self.seconds)
+        self.report(**{"metrics" if self.data.reads_test else "validation": result.metrics})
+        self.report(seconds=self.seconds)
         self._write_estimates(result)
         self.solver.cpu()
         for name, probe in self.probes.items():
             self.writer.table(f"tables/{name}.csv", probe(self.solver, self.data))
 
-    def _certify(self, problem: Regression) -> Optimum:
-        best = reuse.certify(self.link, problem, self.fingerprint)
+    def validate(self) -> None:
+        """Score the validation split, unless it was traced. Divergence here leaves the test scores valid."""
+        val = self.data.splits.val
+        if not self.data.reads_test or not len(val):
+            return
+        self._seed()
+        result = Evaluation(val.to(self.device), self._certify(val, "val"), end_only=True)
+        result.run(self.solver.to(self.device), partial(self.link.progress, "validating"))
+        if result.diverged:
+            log.warning("No validation scores, as the solver diverged on that split: %s", result.diverged)
+        else:
+            self.report(validation=result.metrics)
+
+    def _certify(self, split: Split, name: str) -> Optimum | None:
+        if not isinstance(split.problem, Regression):
+            return None
+        best = reuse.certify(self.link, split.problem, SPLITS[name], self.fingerprint)
         if uncertified := int((~best.certified).sum()):
-            log.warning("%d of %d optima are not certified: see gap_floor", uncertified, len(problem))
-        self.report(gap_floor=float(best.floor.mean()), certified=not uncertified)
+            log.warning(
+                "%d of %d optima are not certified on the %s split", uncertified, len(split), SPLITS[name]
+            )
         return best
 
     def _write_estimates(self, result: Evaluation) -> None:

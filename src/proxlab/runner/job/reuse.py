@@ -31,12 +31,12 @@ def load(link: Link, data: ProblemData, share_data: bool) -> tuple[ProblemData, 
     return loaded
 
 
-def certify(link: Link, problem: Regression, fingerprint: str) -> Optimum:
-    key = f"optimum of {fingerprint}"
+def certify(link: Link, problem: Regression, split: str, fingerprint: str) -> Optimum:
+    key = f"optimum of the {split} split of {fingerprint}"
     if shared := link.ask("fetch", key):
         return Optimum(*map(torch.from_numpy, shared))
     link.progress("certifying", 0)
     best = Optimum.of(problem[:])
-    log.info("Certified the optima of the test split")
+    log.info("Certified the optima of the %s split", split)
     link.tell("share", key, [values.numpy() for values in vars(best).values()])
     return best

@@ -26,10 +26,12 @@ class Optimum:
 
 
 class Gap:
-    """P(u) and P(u) − P*, in float64 whatever the solver works in."""
+    """P(u) and P(u) − P*, in float64 whatever the solver works in; with a truth, the RMS of u − truth too."""
 
-    def __init__(self, problem: Regression, best: Optimum) -> None:
+    def __init__(self, problem: Regression, best: Optimum, truth: Tensor | None = None) -> None:
         self.problem = problem
+        known = truth is not None and truth.shape[1:] == problem.shape and truth.isfinite().all()
+        self.truth = truth if known else None
         self.best = best.objective.to(problem.x.device)
         self.floor = best.floor.to(problem.x.device)
 
@@ -43,7 +45,10 @@ class Gap:
             raise ArithmeticError(
                 f"a gap of {gap.min():.3g} is negative beyond rounding: the optimum is wrong"
             )
-        return {"objective": objective, "gap": gap}
+        scores = {"objective": objective, "gap": gap}
+        if self.truth is not None:
+            scores["error"] = (u.double() - self.truth).flatten(1).square().mean(1).sqrt()
+        return scores
 
 
 class Quality:

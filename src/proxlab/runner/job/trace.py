@@ -1,7 +1,7 @@
 """The one loop that times and scores every solver. The clock runs during the solver's steps alone."""
 
 from array import array
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -52,6 +52,27 @@ def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], 
     except DivergedError as error:
         result.diverged = f"{error} at step {result.steps + 1}"
     require(result.steps or result.diverged, "the solver yielded no iterate")
+    return result
+
+
+@torch.no_grad()
+def trace_end(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], None]) -> Trace:
+    """The same, but quicker: the scores before the last step are left as NaN."""
+    last_two: deque[Tensor] = deque(maxlen=2)  # a score may compare an iterate with the one before
+
+    def keep(u: Tensor) -> dict[str, Tensor]:
+        last_two.append(u.clone())
+        return {}
+
+    result = trace(solver, problem, keep, on_step)
+    try:
+        for u in last_two:
+            result.scores = score(u)
+    except DivergedError as error:
+        result.diverged = str(error)
+    for name, values in result.scores.items():
+        total = float(values.sum(dtype=torch.float64))
+        result.columns[name] = array("d", [np.nan] * (result.steps - 1) + [total])
     return result
 
 

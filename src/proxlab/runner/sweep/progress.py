@@ -9,11 +9,12 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from proxlab.result_file import SPLITS
 from proxlab.runner.spec import Job, Outcome
 from proxlab.runner.sweep.board import Board
 
 BAR = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
-HEADLINES = ("objective", "gap", "psnr", "ssim")
+HEADLINES = ("objective", "gap", "error", "psnr", "ssim")
 
 
 @contextmanager
@@ -79,4 +80,4 @@ def status(outcome: Outcome) -> str:
 
 def detail(outcome: Outcome) -> str:
     scores = [f"{name} {value:.4g}" for name in HEADLINES if (value := outcome.metrics.get(name)) is not None]
-    return outcome.error or ", ".join(scores)
+    return outcome.error or f"{', '.join(scores)} on the {SPLITS[outcome.split]} split".strip()

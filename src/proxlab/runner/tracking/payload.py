@@ -57,7 +57,8 @@ def curve_rows(folder: Path) -> Iterator[dict[str, float]]:
 
 def summary(result: dict[str, Any]) -> dict[str, Any]:
     """The run's final figures. The error is left out, as its text may name a file."""
-    kept = {key: result[key] for key in ("status", "seconds", "parameters", "peak_memory") if key in result}
+    keys = ("status", "split", "validation", "seconds", "parameters", "peak_memory")
+    kept = {key: result[key] for key in keys if key in result}
     return flatten(kept | result.get("metrics", {}), joint="/")
 
 
