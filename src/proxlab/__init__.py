@@ -9,6 +9,7 @@ _HOMES = {
     "prox_tv2d": "ops.tv.prox2d",
     "lam_max": "problems.tv",
     "solve_tv": "solvers.tv.exact",
+    "fit": "training.on_arrays",
     "load": "solvers.saved",
     "deconvolve": "apps.deconvolve.deconvolve",
     "reconstruct": "apps.reconstruct.reconstruct",

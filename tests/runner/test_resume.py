@@ -123,7 +123,7 @@ def test_each_way_to_train_ends_where_it_would_have(lab, monkeypatch, job):
     monkeypatch.delenv("TOY_KILL_WRITING")
     lab(words)
     assert "Resuming from last.ckpt" in Path("run/run.log").read_text()
-    assert lab.curve() == lab.curve("unbroken")
+    assert lab.curve() == lab.curve("unbroken") and lab.history() == lab.history("unbroken")
 
 
 def test_a_file_that_does_not_fit_fails_the_job_with_the_cause(lab, unbroken):

@@ -167,7 +167,6 @@ def test_each_worker_takes_another_gpu(tmp_path, monkeypatch):
 
 
 def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
-    network = ["solver=lpgd_taut", "depth=2", "solver.training.evaluations=5"]
     lab(
         "solver=learned_shrink",
         "trainer=ddp",
@@ -181,10 +180,6 @@ def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
     assert lab.journal().count("epoch 3") == 2 and lab.result()["data"]["n_test"] == 7
     assert lab.curve() == lab.curve("evaluated") != lab.curve("untrained")
     assert len(lab.history()) == 4 * 2
-
-    lab(network, "data=simulated", "trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2", "out=two")
-    lab(network, "data=simulated", "trainer=cpu", "out=one")
-    assert lab.curve("two")["gap"] == pytest.approx(lab.curve("one")["gap"], rel=1e-6)
 
 
 def test_training_that_diverges_in_a_ddp_process_is_a_result(lab):

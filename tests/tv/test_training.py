@@ -115,7 +115,7 @@ def test_bfgs_descends_through_kinks(history, monkeypatch):
 
     monkeypatch.setattr(bfgs, "MAX_HISTORY", history)
     path = bfgs.descend(lambda weights: function(weights.clone()), torch.zeros(5).double(), 400)
-    losses = [function(weights.clone())[0] for weights in path]
+    losses = [function(weights.clone())[0] for weights, _ in path]
     assert losses == sorted(losses, reverse=True) and losses[-1] < 1e-3
 
 

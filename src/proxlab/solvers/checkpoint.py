@@ -1,9 +1,10 @@
-"""Reading a checkpoint of any release. Loading, `model=` and resuming all come through `read`.
+"""Writing a checkpoint, and reading one of any release. Loading, `model=` and resuming all call `read`.
 
 Under `KEY` a checkpoint describes its solver and problem, each by a class's path. When its module moves, it
 needs a row in `settings.MOVED` and nothing else. Any other change raises `FORMAT` and adds a migration.
 """
 
+import io
 import stat
 import zipfile
 from pathlib import Path
@@ -12,11 +13,20 @@ from typing import Any
 import torch
 
 from proxlab.errors import InputError, require
+from proxlab.files import atomic
 from proxlab.settings import moved
 
 FORMAT = 2
 KEY = "proxlab"
 ZIP_START = b"PK\x03\x04"
+
+
+def write(path: Path, checkpoint: dict[str, Any]) -> None:
+    # Through memory, since torch's own file writer hides the cause of a failure.
+    buffer = io.BytesIO()
+    torch.save(checkpoint, buffer)
+    with atomic(path) as draft:
+        draft.write_bytes(buffer.getbuffer())
 
 
 def read(path: str | Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A solver inside a checkpoint: plain values and tensors only, so that nothing is unpickled."""
 
+import os
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -16,7 +17,7 @@ from proxlab.ops.record import Record
 from proxlab.problems.base import Problem
 from proxlab.shipped import model_path
 from proxlab.solvers.base import Solver
-from proxlab.solvers.checkpoint import FORMAT, KEY, read
+from proxlab.solvers.checkpoint import FORMAT, KEY, read, write
 from proxlab.targets import imported_class, is_node, supplying
 
 PREFIX = "solver."
@@ -63,9 +64,23 @@ class Model:
         u = problem.for_user(u.to(samples.dtype))
         return like(x, u.reshape(*batch, *u.shape[1:]))
 
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write a checkpoint that `load` and `model=` open."""
+        require(isinstance(overwrite, bool), f"overwrite={overwrite} must be True or False")
+        file = Path(path).expanduser()
+        require(not file.is_dir(), f"{file} is a folder: name a file in it")
+        require(
+            overwrite or not os.path.lexists(file),
+            f"{file} exists: choose another path, or pass overwrite=True to replace it",
+        )
+        try:
+            write(file, checkpoint_of(self.solver, self.template))
+        except OSError as error:
+            raise InputError(f"cannot write {file}: {error.strerror}") from error
+
 
 def load(path: str | Path, operator: Any = None, regulariser: torch.nn.Module | None = None) -> Model:
-    """The solver that a run saved as `model.ckpt`, or a shipped model by its name.
+    """The solver in a run's `model.ckpt` or a file from `Model.save`, or a shipped model by its name.
 
     A user's own `operator` or `regulariser` is needed again, unless it is of a class that has been imported.
     The regulariser is copied, and the copy gets the saved weights.

@@ -1,1 +1,1 @@
-"""The LightningModules, one for each way to train."""
+"""The LightningModules, one for each way to train, and `fit`, which needs no Lightning."""

@@ -49,9 +49,13 @@ class InverseHessian:
 
 def descend(
     function: Callable[[Tensor], tuple[float, Tensor]], weights: Tensor, budget: int
-) -> Iterator[Tensor]:
-    """Yield ever better weights, for about `budget` calls of `function`, which gives loss and gradient."""
+) -> Iterator[tuple[Tensor, float]]:
+    """Yield the start and then ever better weights, each with its loss.
+
+    `function` gives loss and gradient, and is called about `budget` times.
+    """
     loss, gradient = function(weights)
+    yield weights, loss
     hessian, scale, calls = InverseHessian(weights, budget), 0.01, 1
     recent = deque([math.inf], maxlen=PATIENCE)
     while calls < budget and recent[0] - loss > LEAST_GAIN and gradient.any():
@@ -78,4 +82,4 @@ def descend(
         weights, loss, gradient = trial, new_loss, new_gradient
         scale *= 1.05 if step >= 1 else step**0.1
         recent.append(loss)
-        yield weights
+        yield weights, loss

@@ -1,7 +1,7 @@
 """The loss of an unrolled network, and the signals that it is measured on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -36,15 +36,42 @@ def resample(problem: Regression, count: int, generator: torch.Generator) -> Reg
     return replace(problem, x=torch.cat([problem.x, x]), mu=torch.cat([problem.mu, base.mu]))
 
 
-class LogGap:
-    """The logarithm of the mean gap over some signals. With `lam_range`, each has its own lam in it."""
+@dataclass(frozen=True)
+class Team:
+    """The processes that share the signals under DDP, of which this is number `rank`."""
 
-    def __init__(self, problem: Regression, lam_range: Sequence[float] | None) -> None:
+    rank: int
+    size: int
+
+    def total(self, part: Tensor) -> Tensor:
+        """The sum of every process's `part`, without a gradient. All of them must call this together."""
+        total = part.detach().clone()
+        if self.size > 1:
+            torch.distributed.all_reduce(total)
+        return total
+
+
+ALONE = Team(rank=0, size=1)
+
+
+class LogGap:
+    """The logarithm of the mean gap over some signals. With `lam_range`, each has its own lam in it.
+
+    Each process of a team solves its share of the signals. It gets the whole loss and its own part of the
+    gradient.
+    """
+
+    def __init__(self, problem: Regression, lam_range: Sequence[float] | None, team: Team) -> None:
         if lam_range is not None:
             # Golden-ratio steps cover √lam evenly, which favours the small lams: they are the hard ones.
             shares = torch.arange(len(problem)).to(problem.mu) * (5**0.5 - 1) / 2 % 1
             low, high = (end**0.5 for end in lam_range)
             problem = replace(problem, mu=(low + shares * (high - low)).square() * problem.lam_scale())
+        self.team, self.count = team, len(problem)
+        if len(problem) < team.size:  # too few to share, so every process solves them all
+            self.count *= team.size
+        elif team.size > 1:
+            problem = problem[torch.arange(team.rank, len(problem), team.size)]
         best = optimum(problem)
         self.problem = problem
         # Measured from just under the optimum, so that the logarithm is always defined.
@@ -52,4 +79,7 @@ class LogGap:
 
     def __call__(self, network: Network) -> Tensor:
         gaps = self.problem.objective(network(self.problem)) - self.bound
-        return gaps.mean().clamp_min(1e-300).log()
+        part = gaps.sum() / self.count
+        # The second term is 0, and only carries the gradient.
+        mean = self.team.total(part) + (part - part.detach())
+        return mean.clamp_min(1e-300).log()
