@@ -1,4 +1,4 @@
 _target_: proxlab.solvers.tv.admm.ADMM
 depth: ${depth}
 start: pinv # or zero
-penalty: 2.0 # β over the mean eigenvalue of AᵀA
+penalty: null # β over the mean eigenvalue of AᵀA; null tunes it

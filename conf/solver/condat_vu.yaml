@@ -1,4 +1,4 @@
 _target_: proxlab.solvers.tv.condat_vu.CondatVu
 depth: ${depth}
 start: pinv # or zero
-dual_step: 0.125 # σ over ‖A‖²
+dual_step: null # σ over ‖A‖², from which the primal step follows; null tunes it

@@ -43,6 +43,20 @@ ADDED: dict[str, dict[str, Any]] = {
 Top-level keys go under "".
 """
 
+NOW_TUNED: dict[str, dict[str, float]] = {
+    "proxlab.solvers.tv.admm.ADMM": {"solver.penalty": 2.0},
+    "proxlab.solvers.tv.condat_vu.CondatVu": {"solver.dual_step": 0.125},
+}
+"""For each solver, the keys that are null by default today, with their default in 0.1.0."""
+
+
+def former_defaults(then: dict[str, Any], now: dict[str, Any]) -> dict[str, float]:
+    """The keys that flat settings of 0.1.0 have at that release's default, and `now` leaves to be tuned."""
+    if "split" in then:  # which every later release writes
+        return {}
+    defaults = NOW_TUNED.get(now.get("solver._target_", ""), {})
+    return {key: value for key, value in defaults.items() if then.get(key) == value and now.get(key) is None}
+
 
 def moved(name: str) -> str:
     """Today's path of a class or a function."""

@@ -22,8 +22,8 @@ from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
 from proxlab.solvers.imaging.fixed_point import ALL, jacobian_norms
 from proxlab.solvers.imaging.gradient import divergence, gradient
 from proxlab.solvers.imaging.lipschitz import Lipschitz, squared_norm_bound
-from proxlab.solvers.imaging.tuning import minimise
 from proxlab.solvers.imaging.tv import TV, weight_for
+from proxlab.solvers.tuning import minimise
 
 OTHER_VALUES = {
     FBP: {"window": "ramp", "cutoff": 0.5},

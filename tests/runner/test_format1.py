@@ -36,7 +36,7 @@ def test_a_stored_model_gives_its_stored_outputs(name):
     assert_estimate_is_stored_one(load(STORED / name / "model.ckpt")(x), name)
 
 
-@pytest.mark.parametrize("name", ["lpgd_dual", "lpgd_taut_momentum", "ffpn"])
+@pytest.mark.parametrize("name", ["lpgd_dual", "lpgd_taut_momentum", "ffpn", "admm", "condat_vu"])
 def test_a_stored_model_is_evaluated_by_its_own_command(lab, name):
     lab(command_of(name), f"model={STORED / name / 'model.ckpt'}", "train=false")
     assert_estimate_is_stored_one(np.load("run/samples.npz")["estimate"], name)
@@ -88,13 +88,29 @@ def test_every_stored_run_is_reported(tmp_path):
     assert len(FINISHED) == 28 and all(run.name("solver") in page for run in runs)
 
 
-def test_a_stored_half_run_is_resumed(lab):
-    lab(command_of("interrupted"), "train=false", "out=untrained")
-    shutil.copytree(STORED / "interrupted", "run")
+def copy_to_run(lab, name):
+    """A stored run, as if it had been made here. Its solver, untrained, is evaluated in `untrained`."""
+    lab(command_of(name), "train=false", "out=untrained")
+    shutil.copytree(STORED / name, "run")
     # Another processor may round the simulated data differently, and their fingerprint sees every bit.
     record = json.loads(Path("run/.hydra/job.json").read_text())
     record["identity"]["content"]["the input data"] = lab.result("untrained")["data"]["fingerprint"]
     Path("run/.hydra/job.json").write_text(json.dumps(record))
+
+
+def test_a_run_at_a_former_default_is_skipped_until_tuning_is_asked_for(lab):
+    copy_to_run(lab, "admm")
+    ended = lab(command_of("admm"))
+    assert "skipped" in ended.out and "solver.penalty=2.0" in ended.err
+    assert not lab(command_of("admm"), "solver.penalty=2").err
+    assert "solver.penalty was 2.0" in lab.refuses(command_of("admm"), "solver.penalty=null")
+    assert "solver.penalty was 2.0" in lab.refuses(command_of("admm"), "save_estimate=true")
+    lab(command_of("admm"), "overwrite=true")
+    assert lab.result()["tuned"] == lab.result("untrained")["tuned"] != {}
+
+
+def test_a_stored_half_run_is_resumed(lab):
+    copy_to_run(lab, "interrupted")
     lab(command_of("interrupted"))
     assert "Resuming from last.ckpt" in Path("run/run.log").read_text()
     first_rung = "solver.stacks.1.0.wx"

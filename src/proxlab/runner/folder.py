@@ -15,6 +15,7 @@ from proxlab.files import DRAFT, atomic, check_writable, clear_drafts, plain, wr
 from proxlab.result_file import FORMAT, SPLITS, check_result, checksum
 from proxlab.runner.lock import LockedError, take_lock
 from proxlab.runner.spec import FINISHED, Job, deciding
+from proxlab.settings import former_defaults
 
 RESULT, RECORD, LOCK = "result.json", ".hydra/job.json", ".hydra/lock"
 CURVE, SAMPLES, ESTIMATE = "curve.csv", "samples.npz", "estimate.npy"
@@ -33,6 +34,8 @@ class RunFolder:
         """The identity of the job that the folder holds, the launch that last ran it, and its wandb id."""
         self.private = True
         """Whether the job may be on patient data. It is taken to be until its data have loaded."""
+        self.former: dict[str, float] = {}
+        """The defaults of an earlier release with which the folder's run was made, for the same command."""
         self._lock: ExitStack | None = None
 
     def claim(self, identity: dict[str, Any]) -> dict[str, Any] | None:
@@ -44,7 +47,9 @@ class RunFolder:
         version = result.get("format")
         newer = self.record and is_number(version) and version > FORMAT
         require(not newer or self.job.config["overwrite"], f"{self.path} holds a run of a newer proxlab")
-        changes = differences(self.record.get("identity", {}), identity)
+        then = self.record.get("identity", {})
+        self.former = self._former_defaults(then.get("config", {}), result)
+        changes = differences(then, identity | {"config": identity["config"] | self.former})
         # A requeued job meets its own launch's files, and must not start again.
         if self.job.config["overwrite"] and self.record.get("launch") != self.launch:
             self._clear(result)
@@ -130,6 +135,15 @@ class RunFolder:
         if result["status"] in FINISHED:
             self._remove([CHECKPOINT])
         return result
+
+    def _former_defaults(self, then: dict[str, Any], result: dict[str, Any]) -> dict[str, float]:
+        """They count as this job's, unless its command sets them or it would replace a finished result."""
+        if result.get("status") in FINISHED and not self._intact(result):
+            return {}
+        typed = {override.partition("=")[0].lstrip("+") for override in self.job.overrides}
+        return {
+            key: value for key, value in former_defaults(then, self.job.settings).items() if key not in typed
+        }
 
     def _intact(self, result: dict[str, Any]) -> bool:
         """Whether the job has finished, and every file that it should have matches its checksum."""

@@ -87,6 +87,9 @@ class Supervisor:
         self.earlier = self.folder.claim(identity)
         if self.earlier is None:
             self._start(self.early_log.read_text(errors="replace"))
+        else:
+            for key, value in self.folder.former.items():
+                self.warn(f"a skipped run has {key}={value}, the default of its day: overwrite=true tunes it")
         return self.started
 
     def report(self, findings: dict[str, Any]) -> None:

@@ -3,13 +3,17 @@
 import inspect
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor, nn
 
-from proxlab.errors import require
+from proxlab.errors import is_number, require
 from proxlab.ops.precision import full_precision
 from proxlab.problems.base import Problem
+from proxlab.solvers.tuning import search_on
 
 
 class Solver(nn.Module):
@@ -27,6 +31,12 @@ class Solver(nn.Module):
     options: dict[str, Any]
     """The constructor's arguments."""
 
+    tunable: tuple[str, ...] = ()
+    """The settings that were left at None."""
+
+    kept_settings: tuple[str, ...] = ()
+    """Those of them that `tune` leaves as they are."""
+
     def __new__(cls, **options: Any) -> Self:
         solver = super().__new__(cls)
         solver.options = options
@@ -40,12 +50,68 @@ class Solver(nn.Module):
     def setup(self, problem: Any) -> None:
         """Build coefficients or weights for this operator, or refuse it with an `InputError`.
 
-        Called once, before anything else. The problem may hold no samples.
+        Called before anything else, and again if `tunes_by_setup`. The problem may hold no samples.
         """
 
+    def setting(self, name: str, value: float | None, start: float) -> None:
+        """Keep the positive option `name` as an attribute. None leaves it to `tune`, from `start`."""
+        valid = value is None or (is_number(value) and value > 0)
+        require(valid, f"solver.{name}={value} must be a positive number, or null to tune it")
+        setattr(self, name, float(start if value is None else value))
+        if value is None:
+            self.tunable += (name,)
+
+    @property
+    def tunes_by_setup(self) -> bool:
+        """Whether `setup` follows each change of a setting. Not where that would undo training."""
+        return not list(self.parameters())
+
     def tune(self, problem: Any, truth: Tensor | None) -> dict[str, float]:
-        """Choose free settings on validation data, keep them in buffers, and return them by name."""
-        return {}
+        """Choose settings on validation data, and return them by name. An override keeps them in buffers."""
+        searched = self._search(
+            [name for name in self.tunable if name not in self.kept_settings], problem, truth
+        )
+        return {name: getattr(self, name) for name in (self.tunable if searched else self.kept_settings)}
+
+    def keep_settings(self, options: dict[str, Any]) -> None:
+        """Take from a model's options the settings that were left at None. Call it before `setup`."""
+        self.kept_settings = tuple(name for name in self.tunable if is_number(options.get(name)))
+        for name in self.kept_settings:
+            self._assign(name, options[name])
+
+    def _search(self, names: Sequence[str], problem: Problem, truth: Tensor | None) -> bool:
+        """Give each of these settings its best value in turn. False if there is nothing to go by."""
+        if not names or (search := search_on(problem, truth, self.depth)) is None:
+            return False
+
+        def change(name: str, value: float) -> None:
+            self._assign(name, value)
+            if self.tunes_by_setup:
+                self.setup(problem.to("cpu"))
+                self.to(problem.x.device)
+
+        def trial(name: str, value: float, samples: Problem) -> Iterator[Tensor]:
+            change(name, value)
+            return islice(self.iterates(samples), self.depth)
+
+        with torch.no_grad(), full_precision():
+            for name in [*names] * min(len(names), 2):  # twice, where settings depend on each other
+                change(name, search(partial(trial, name), getattr(self, name)))
+        return True
+
+    def _assign(self, name: str, value: float) -> None:
+        """Among the options too, so that a checkpoint rebuilds the solver with it."""
+        self.options[name] = float(value)
+        setattr(self, name, float(value))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """Release 0.1.0 stored the settings of imaging solvers among their weights."""
+        for name, value in list(vars(self).items()):
+            if isinstance(value, float) and prefix + name in state_dict:
+                stored = state_dict.pop(prefix + name)
+                if name in self.tunable:
+                    self._assign(name, stored)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def iterates(self, problem: Any) -> Iterator[Tensor]:
         """Yield the batch's estimate after each step, `depth` times at most."""
@@ -73,7 +139,7 @@ class Solver(nn.Module):
             return
         defaults = _default_options(type(self))
         then, now = defaults | saved, defaults | self.options
-        for key in sorted((then | now).keys() - set(self.free_options)):
+        for key in sorted((then | now).keys() - {*self.free_options, *self.tunable}):
             require(
                 then.get(key) == now.get(key),
                 f"the model was trained with solver.{key}={then.get(key)}, not {now.get(key)}",

@@ -117,6 +117,30 @@ class Shrink(Solver):
         return u
 
 
+class Scaled(Solver):
+    """u = gain·x, with the gain's effect worked out in `setup`. Large gains diverge."""
+
+    serves = (TVRegression,)
+
+    def __init__(self, *, depth, gain=None):
+        super().__init__(depth=depth)
+        self.setting("gain", gain, start=1e-5)
+
+    def setup(self, problem):
+        self.factor = self.gain if self.gain < 10 else torch.nan
+
+    def iterates(self, problem):
+        yield self.factor * problem.x
+
+
+class SelfTuned(Shrink):
+    """Overrides `tune`."""
+
+    def tune(self, problem, truth):
+        self.weight.data.fill_(len(problem) / 8)
+        return {"samples": len(problem)}
+
+
 class NoisyAdam(Training):
     """Depends on the optimiser's state, the shuffling and all three global generators."""
 

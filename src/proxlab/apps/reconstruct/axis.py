@@ -9,7 +9,7 @@ from torch import Tensor
 
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.apps.reconstruct.sketch import Sketch, is_cut_off
-from proxlab.solvers.imaging.tuning import walk_downhill
+from proxlab.solvers.tuning import walk_downhill
 
 OPPOSITE, EXACTLY = 1.5, 0.05
 """Views within this many degrees of opposite are mirror images, roughly or exactly."""

@@ -24,6 +24,8 @@ from proxlab.runner.job.writer import Writer
 from proxlab.runner.link import Link, redirect_output
 from proxlab.runner.spec import Job, ending_of
 from proxlab.solvers import saved
+from proxlab.solvers.checkpoint import KEY
+from proxlab.solvers.network import Network
 
 TRAINING = "training"
 """The key in model.ckpt for how training ended, which a resumed job reports again."""
@@ -78,8 +80,12 @@ class Execution:
         self.link.tell("classify", self.data.private)
         require(len(self.data.splits.test), f"the {SPLITS[self.job.split]} split is empty")
         self._seed()
-        self.solver.setup(self.data.splits.val.problem)
         will_train = self.job.learned and self.config["train"]
+        # More training calls for new settings, unless the weights were learned around the old ones.
+        if self.job.model and (not will_train or isinstance(self.solver, Network)):
+            checkpoint = saved.read(self.job.model)
+            self.solver.keep_settings(checkpoint[KEY]["solver"]["options"] if KEY in checkpoint else {})
+        self.solver.setup(self.data.splits.val.problem)
         if self.job.model:
             saved.restore(self.solver, self.job.model, self.data.splits.val.problem, will_train=will_train)
         self.fit = None
@@ -124,6 +130,8 @@ class Execution:
         self.link.progress("tuning", 0)
         val = self.data.splits.val.to(self.device)
         chosen = self.solver.to(self.device).eval().tune(val.problem, val.truth)
+        if not len(val) and (untuned := [name for name in self.solver.tunable if name not in chosen]):
+            log.warning("There are no validation data on which to tune solver.%s", ", solver.".join(untuned))
         parameters = sum(weights.numel() for weights in self.solver.rungs()[-1].parameters())
         tuned = {name: float(value) for name, value in chosen.items()}
         self.report(tuned=tuned, parameters=parameters, seconds=self.seconds)

@@ -7,12 +7,12 @@ from torch import Tensor
 from proxlab.errors import require_choice
 from proxlab.ops.radon.filters import WINDOWS, filtered_back_projection
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.imaging.tuning import Tunable
+from proxlab.solvers.base import Solver
 
 
-class FBP(Tunable):
+class FBP(Solver):
     serves = (Tomography,)
-    cutoff: Tensor
+    cutoff: float
 
     def __init__(self, *, depth: int = 1, window: str = "hann", cutoff: float | None = 1.0) -> None:
         super().__init__(depth=depth)
@@ -21,4 +21,4 @@ class FBP(Tunable):
         self.setting("cutoff", cutoff, start=0.7)
 
     def iterates(self, problem: Tomography) -> Iterator[Tensor]:
-        yield filtered_back_projection(problem.operator, problem.x, self.window, float(self.cutoff))
+        yield filtered_back_projection(problem.operator, problem.x, self.window, self.cutoff)

@@ -7,20 +7,20 @@ from torch import Tensor
 
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
+from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.projections import inverse
 from proxlab.solvers.imaging.gradient import divergence, gradient
-from proxlab.solvers.imaging.tuning import Tunable
 
 
-class TVMinimisation(Tunable):
+class TVMinimisation(Solver):
     """min ‖Du‖₁ subject to ‖Mu − x′‖ ≤ ε and 0 ≤ u ≤ 1, where M and x′ have rays at unit norm.
 
     ε is `weight` times the norm of the noise in x′, as estimated from each sinogram.
     """
 
     serves = (Tomography,)
-    weight: Tensor
-    penalty: Tensor
+    weight: float
+    penalty: float
 
     def __init__(self, *, depth: int, weight: float | None = None, penalty: float | None = None) -> None:
         super().__init__(depth=depth)
@@ -40,8 +40,8 @@ class TVMinimisation(Tunable):
             * rays.count_nonzero()
             / inverse(rays**2).sum()
         )
-        radius = float(self.weight) * noise.sqrt()
-        threshold = 1 / float(self.penalty)
+        radius = self.weight * noise.sqrt()
+        threshold = 1 / self.penalty
         slopes, misfit = gradient(u), torch.zeros_like(problem.x)  # the scaled multipliers
         for _ in range(self.depth):
             # By Moreau's identity the split variables drop out: each multiplier is what its prox removes.

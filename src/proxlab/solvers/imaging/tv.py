@@ -10,7 +10,7 @@ from proxlab.problems.imaging import Imaging, held_out_residuals
 from proxlab.solvers.base import last
 from proxlab.solvers.imaging.gradient import divergence, gradient
 from proxlab.solvers.imaging.stopping import Move, State, Stopping
-from proxlab.solvers.imaging.tuning import Tunable, minimise
+from proxlab.solvers.tuning import minimise
 
 THRESHOLD = 0.1
 """The primal step is such that the TV prox has this weight, in units of the image's typical value."""
@@ -32,14 +32,14 @@ PREFERENCE = 0.01
 On a very clean scan the small ones go on to fit the pixels' own error, after the search's few steps."""
 
 
-class TV(Stopping, Tunable):
+class TV(Stopping):
     """min ½Σ(Au − x)²/σ² + weight·TV(u) within the problem's bound. Channels share their edges.
 
     `negative` drops the constraint. A weight that is neither given nor tuned on validation data is chosen
     for each sample by `weight_for`.
     """
 
-    weight: Tensor
+    weight: float
     from_data: Tensor
 
     def __init__(
@@ -56,7 +56,7 @@ class TV(Stopping, Tunable):
         return super().tune(problem, truth)
 
     def iterates(self, problem: Imaging) -> Iterator[Tensor]:
-        weight = self.weight.to(problem.x)
+        weight = problem.x.new_tensor(self.weight)
         if self.from_data:
             each = [weight_for(problem[i : i + 1], self.negative) for i in range(len(problem))]
             weight = weight.new_tensor(each)

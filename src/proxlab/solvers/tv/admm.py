@@ -10,6 +10,8 @@ from proxlab.errors import require
 from proxlab.problems.tv import TVRegression
 from proxlab.solvers.regression import RegressionSolver
 
+USUAL_PENALTY = 2.0
+
 
 class ADMM(RegressionSolver):
     """w ← ST(Du + v, μ/β); v ← v + Du − w; u ← (AᵀA + βDᵀD)⁻¹(Aᵀx + βDᵀ(w − v)).
@@ -17,10 +19,11 @@ class ADMM(RegressionSolver):
     β is `penalty` times the mean eigenvalue of AᵀA.
     """
 
-    def __init__(self, *, penalty: float = 2.0, **options: Any) -> None:
+    penalty: float
+
+    def __init__(self, *, penalty: float | None = USUAL_PENALTY, **options: Any) -> None:
         super().__init__(**options)
-        require(penalty > 0, f"solver.penalty={penalty} must be above 0")
-        self.penalty = penalty
+        self.setting("penalty", penalty, start=USUAL_PENALTY)
 
     def setup(self, problem: TVRegression) -> None:
         gram = problem.operator.gram

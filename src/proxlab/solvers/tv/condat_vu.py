@@ -5,11 +5,13 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from proxlab.errors import require
 from proxlab.ops.linear import Operator, diff_adjoint
 from proxlab.problems.tv import TVRegression
 from proxlab.solvers.network import Network
 from proxlab.solvers.regression import FirstOrder
+
+USUAL_DUAL_STEP = 0.125
+"""With this σ, τ is the gradient method's own step, 1/ρ."""
 
 
 class CondatVu(FirstOrder):
@@ -19,11 +21,11 @@ class CondatVu(FirstOrder):
     """
 
     gains: ClassVar[int] = 3
+    dual_step: float
 
-    def __init__(self, *, dual_step: float = 0.125, **options: Any) -> None:
+    def __init__(self, *, dual_step: float | None = USUAL_DUAL_STEP, **options: Any) -> None:
         super().__init__(**options)
-        require(dual_step > 0, f"solver.dual_step={dual_step} must be above 0")
-        self.dual_step = dual_step
+        self.setting("dual_step", dual_step, start=USUAL_DUAL_STEP)
 
     def step_size(self, design: Operator) -> float:
         return 0.99 / (design.squared_norm * (0.5 + 4 * self.dual_step))
