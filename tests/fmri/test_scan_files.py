@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from proxlab import InputError, deconvolve
+from proxlab.io import bids
 from proxlab.io.masks import computed_mask
 from proxlab.io.nifti import opened
 from proxlab.io.volumes import read_series
@@ -181,6 +182,12 @@ def test_a_mask_may_lack_entities_but_not_contradict_them(scan, write, right, wr
     write("sub-1_task-x_run-01_echo-2_part-mag_desc-brain_mask.nii", 1 - inside, affine=np.eye(4))
     counts = deconvolve(write(SCAN, scan), lam=0.3).summary["voxels"]
     assert (counts["solved"], counts["masked_out"]) == (5, 19)
+
+
+def test_a_masks_resolution_is_a_number_whatever_its_leading_zeros(tmp_path):
+    (mask := tmp_path / "sub-1_space-MNI_res-2_desc-brain_mask.nii").touch()
+    found = [bids.mask_of(tmp_path / f"sub-1_task-x_space-MNI_res-{res}_bold.nii") for res in ("02", "20")]
+    assert found == [mask, None]
 
 
 def test_two_masks_that_say_different_things_are_refused(scan, write):
