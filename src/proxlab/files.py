@@ -61,7 +61,7 @@ def check_destination(
 
 def check_writable(folder: Path) -> None:
     """Refuse unless files can be made in `folder`, which need not exist yet. Nothing is left behind."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if _is_taken(path))
+    nearest = nearest_existing(folder)
     require(nearest.is_dir(), f"{nearest} is a file, not a folder: choose another out=")
     try:
         # Permissions do not tell of a read-only mount or a full disk. Only trying does.
@@ -69,6 +69,11 @@ def check_writable(folder: Path) -> None:
             trial.write(b"trial")
     except OSError as error:
         raise InputError(f"cannot write in {nearest} ({error.strerror}): choose another out=") from error
+
+
+def nearest_existing(folder: Path) -> Path:
+    """The folder, or else the parent in which it would be made."""
+    return next(path for path in (folder, *folder.absolute().parents) if _is_taken(path))
 
 
 def _is_taken(path: Path) -> bool:

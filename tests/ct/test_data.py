@@ -62,7 +62,7 @@ def test_dicom_slope_intercept_and_padding(shared, collection):
         row, slices = index.pop(name.name), read_slices(name, content)
         stored = pydicom.dcmread(io.BytesIO(content)).pixel_array[75:-75, 75:-75].T
         hounsfield = np.maximum(stored * float(row["rescale_slope"]) + float(row["rescale_intercept"]), -1024)
-        assert slices.patient == row["patient"]
+        assert slices.origin.name == row["patient"]
         np.testing.assert_allclose(
             slices.images[0], np.clip((20 + 0.01998 * hounsfield) / 81.35858, 0, 1), atol=1e-5
         )
@@ -205,7 +205,7 @@ def test_lodopab_reads_only_the_files_it_needs(tmp_path):
         write_part(tmp_path, f"ground_truth_{part}", [np.ones((128, 8, 8))] * 3, zipped=False)
     (tmp_path / "ground_truth_test_001.hdf5").write_bytes(b"damaged")
     assert len(LoDoPaB(path=tmp_path, n_test=1).splits.test) == 1
-    with pytest.raises(InputError, match=r"test_001\.hdf5 is damaged"):
+    with pytest.raises(InputError, match=r"test_001\.hdf5 is truncated, damaged"):
         _ = LoDoPaB(path=tmp_path, n_test=3).splits
 
 

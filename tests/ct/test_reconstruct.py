@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import h5py
@@ -10,7 +11,7 @@ import torch
 from PIL import Image
 
 from proxlab import InputError, reconstruct
-from proxlab.apps.reconstruct import output
+from proxlab.apps.reconstruct import output, slices
 from proxlab.apps.reconstruct.angles import read_angles
 from proxlab.cli.reconstruct import main
 from proxlab.data.imaging.ellipses import random_ellipses
@@ -270,6 +271,29 @@ def test_nothing_is_overwritten_unasked(tmp_path, capsys):
     assert out.read_text() == "mine" and np.array_equal(np.load(scan), X)
     program(sinogram=scan, solver="fbp", out=out, overwrite="true")
     assert np.load(out).shape == (3, SIZE, SIZE)
+
+
+def test_slices_are_cleaned_once_if_the_disk_has_room_and_else_twice(monkeypatch):
+    stack, cleaned, calls = X.copy(), slices.cleaned, []
+    stack[1, 5] = stack[2, :, 30] = np.nan
+    monkeypatch.setattr(slices, "cleaned", lambda *arguments: calls.append(1) or cleaned(*arguments))
+
+    def run():
+        calls.clear()
+        result = reconstruct(stack, depth=5, **FAST)
+        return result.image.tolist(), result.summary, len(calls)
+
+    def failing_save(file, array):
+        raise OSError("no space left")
+
+    image, summary, count = run()
+    assert [record["blocked_views"] for record in summary["slices"]] == [[], [5], []]
+    full_disk = shutil.disk_usage(".")._replace(free=0)
+    for name, stand_in in ("shutil.disk_usage", lambda _: full_disk), ("numpy.save", failing_save):
+        with monkeypatch.context() as patch:
+            patch.setattr(name, stand_in)
+            *result, more = run()
+        assert result == [image, summary] and more >= count + len(stack)
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 import tifffile
 
 from proxlab import InputError, reconstruct
+from proxlab.io.tiff_folders import frame_files
 
 DEGREES = -30 + np.arange(36) * 5.0
 FLAT, DARK = 9000.0, 1200.0
@@ -82,6 +83,13 @@ def test_stray_frames_are_named_with_a_pattern_that_works(frames, counts, expect
         reconstruct(frames, flat=FLAT, **KEYS)
     pattern = str(refusal.value).split("'")[1]
     np.testing.assert_allclose(reconstruct(pattern, flat=FLAT, **KEYS).image, expected, atol=1e-6)
+
+
+def test_frames_named_by_their_angles_are_in_the_order_of_those(tmp_path):
+    files = [tmp_path / f"view_{angle}.tif" for angle in (0, 0.25, 0.5, 2, 10)]
+    for file in files:
+        file.touch()
+    assert frame_files("sinogram", tmp_path, []) == files
 
 
 def test_a_flat_field_may_lie_among_the_frames(frames, expected):

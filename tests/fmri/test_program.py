@@ -19,7 +19,7 @@ SERIES = ("activity", "innovation", "fitted")
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.outputs.page_of", lambda *_: "")
+    monkeypatch.setattr("proxlab.apps.deconvolve.page.page_of", lambda *_: "")
 
 
 def contents(folder):

@@ -10,7 +10,7 @@ def missing_frames(series: np.ndarray) -> np.ndarray:
     for frame in series:
         frame[np.isinf(frame)] = np.nan
     low, high = np.fmin.reduce(series), np.fmax.reduce(series)
-    # A censored frame may be NaN in the brain and still zero around it.
+    # Only series that vary count, if any do: a censored frame may be NaN in the brain but zero around it.
     voters = low < high if (low < high).any() else low == high
     return np.array([np.count_nonzero(np.isnan(frame) & voters) for frame in series]) > voters.sum() / 2
 
@@ -28,10 +28,16 @@ def _all_finite(values: np.ndarray) -> bool:
     return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
 
 
-def bridged(x: np.ndarray) -> np.ndarray:
-    """A float64 copy of the rows, with straight lines across their NaNs."""
-    x, frames = x.astype(np.float64), np.arange(x.shape[1])
-    for row in np.flatnonzero(np.isnan(x).any(1)):
-        known = ~np.isnan(x[row])
-        x[row] = np.interp(frames, frames[known], x[row, known]) if known.any() else 0
+def interpolated(x: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+    """A copy of one row or several, with straight lines across the unknown values; 0 if all of a row are."""
+    x, places = x.copy(), np.arange(x.shape[-1])
+    rows, unknown = np.atleast_2d(x, unknown)
+    for row in np.flatnonzero(unknown.any(1)):
+        gaps, known = places[unknown[row]], places[~unknown[row]]
+        rows[row, gaps] = np.interp(gaps, known, rows[row, known]) if len(known) else 0
     return x
+
+
+def bridged(x: np.ndarray) -> np.ndarray:
+    """The rows in float64, with their NaNs interpolated."""
+    return interpolated(x.astype(np.float64), np.isnan(x))

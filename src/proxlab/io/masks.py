@@ -22,6 +22,7 @@ AIR_SDS = 3.0
 LEAST_AIR = 0.25
 """A head leaves at least this share of its box empty."""
 CONTRAST_SDS = 10.0
+"""Tissue is brighter than air by at least this many of the air's standard deviations."""
 
 
 def given_mask(
@@ -48,7 +49,7 @@ def given_mask(
 
 
 def neighbouring_mask(path: Path, image: Any) -> Path | None:
-    """The BIDS brain mask that says most about the scan. One that says less must lie on the scan's grid."""
+    """Of the BIDS brain masks beside the scan that lie on its grid, the one with the most specific name."""
     candidates = bids.masks_of(path)
     fitting = [mask for mask in candidates if _lies_on_grid(mask, image)]
     if not fitting:
@@ -64,9 +65,8 @@ def neighbouring_mask(path: Path, image: Any) -> Path | None:
 
 def _lies_on_grid(file: Path, image: Any) -> bool:
     with opened(file, verify=False) as mask:
-        return _without_ones(mask.shape) == _without_ones(image.shape[:3]) and np.allclose(
-            mask.affine, image.affine, atol=SAME_PLACE
-        )
+        same_shape = _without_ones(mask.shape) == _without_ones(image.shape[:3])
+        return same_shape and np.allclose(mask.affine, image.affine, atol=SAME_PLACE)
 
 
 def computed_mask(image: Any, name: object, n_frames: int) -> np.ndarray:
@@ -115,8 +115,9 @@ def faults(series: np.ndarray, most_missing: int = 0) -> dict[str, np.ndarray]:
     return {"not_finite": ~finite, "zero": flat & (low == 0), "constant": flat & (low != 0)}
 
 
-def usable(series: np.ndarray) -> np.ndarray:
-    return ~np.logical_or.reduce(list(faults(series).values()))
+def without_cause(causes: dict[str, np.ndarray]) -> np.ndarray:
+    """The series, or frames, that none of these masks marks."""
+    return ~np.any(list(causes.values()), axis=0)
 
 
 def _without_ones(shape: tuple[int, ...]) -> list[int]:

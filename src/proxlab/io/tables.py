@@ -90,7 +90,7 @@ def _table(
     require(any(not line.empty for line in lines), "it is empty")
     numeric = [line for line in lines if re.search(r"\d", line.text)]
     require(numeric, "it holds no rows of numbers")
-    # Well below any titles; and the fullest of a few, since one may lack values.
+    # A typical row of values: well below any titles, and the fullest of a few, since one may lack some.
     sample = max(numeric[2 * len(numeric) // 3 :][:5], key=lambda line: sum(map(str.isdigit, line.text)))
     separator = separator_of(sample)
     if separator == "," and decimal == "," and '"' not in sample.text:
@@ -224,6 +224,7 @@ def _numbers_are_names(body: list[Line], separator: str, table: pd.DataFrame, ro
     if all(f'"{label}"' in first.text for label in labels) and '"' not in body[1].text:
         return True  # R quotes names, but not numbers
 
+    # Otherwise the first row must look unlike the rows below it to be names, and like them to be values.
     top, below = values.iloc[0], values[1:]
     level = below.median()
     in_range = (top - level).abs() <= 2 * (below.max() - below.min())

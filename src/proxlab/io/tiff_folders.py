@@ -26,6 +26,7 @@ def frame_files(key: str, path: Path, fields: Collection[Path]) -> list[Path]:
     require(files, f"{key}={path} holds no TIFF file")
     if not is_pattern(path):
         _require_one_series(key, path, files)
+    # Names may hold angles, so numbers are read with their decimals: 0.25 comes before 0.5.
     return sorted(files, key=lambda file: (_series(file), _numbers(file), file.name))
 
 
@@ -57,6 +58,7 @@ def _require_one_series(key: str, folder: Path, files: list[Path]) -> None:
 
 
 def _series(file: Path) -> str:
+    """What the frames of one scan share: tomo_# for tomo_0017.tif."""
     return NUMBER.sub("#", file.stem).lower()
 
 

@@ -20,11 +20,14 @@ def require_scan(image: Any, name: object) -> None:
 
 
 def frame_blocks(image: Any, name: object, n_frames: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """The first frames, as (frames, voxels) blocks. Voxels are counted in Fortran order, as stored."""
+    """The first `n_frames`, a few at a time: which frames, and their values as (frames, voxels).
+
+    Voxels are in the file's order, in which x changes fastest. A mask is put in that order by `mask.T`.
+    """
     step = max(1, BLOCK // int(np.prod(image.shape[:3])))
     data = image.dataobj
     if isinstance(data, ArrayProxy) and isinstance(data.file_like, str | Path):
-        # As `nibabel.load` leaves it, a gzip file would be unpacked from its start for every block.
+        # `nibabel.load` reopens the file for each read, so gzip would unpack from the start for each block.
         storage = data.shape, data.dtype, data.offset, data.slope, data.inter
         data = ArrayProxy(data.file_like, storage, mmap=False, keep_file_open=True)
     for first in range(0, n_frames, step):

@@ -1,4 +1,4 @@
-"""The library's rule for input: tensor or array in, the same out."""
+"""The library's rule for input (tensor or array in, the same out), and ways to take parts of an array."""
 
 import math
 from typing import Any
@@ -10,12 +10,14 @@ from torch.masked import MaskedTensor
 
 from proxlab.errors import InputError, require
 
+MASKED = "has masked entries, whose hidden values would count as data: fill them or leave them out"
+
 
 def as_tensor(values: Any, name: str) -> Tensor:
     """A float32 tensor from float32 or narrower floats, else a float64 one. Copies only if it must."""
     if isinstance(values, Tensor):
         require(not values.is_complex(), f"{name} must be real, not {values.dtype}")
-        require(not isinstance(values, MaskedTensor), _masked_message(name))
+        require(not isinstance(values, MaskedTensor), f"{name} {MASKED}")
         narrow = values.is_floating_point() and values.itemsize <= 4
         return values.to(torch.float32 if narrow else torch.float64)
     return torch.from_numpy(as_array(values, name))
@@ -24,7 +26,7 @@ def as_tensor(values: Any, name: str) -> Tensor:
 def as_array(values: Any, name: str) -> np.ndarray:
     """The same for numpy; the array is contiguous and writable, as torch and the kernels need."""
     array = np.asanyarray(values)
-    require(not _has_masked(values if isinstance(values, list | tuple) else array), _masked_message(name))
+    require(not _has_masked(values if isinstance(values, list | tuple) else array), f"{name} {MASKED}")
     require(array.dtype.kind in "fiub", f"{name} must hold real numbers, not {array.dtype}")
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
     array = np.asarray(array, np.float32 if narrow else np.float64, order="C")
@@ -45,8 +47,9 @@ def _has_masked(values: Any) -> bool:
     return np.ma.is_masked(values)
 
 
-def _masked_message(name: str) -> str:
-    return f"{name} has masked entries, whose hidden values would count as data: fill them or leave them out"
+def masked_as_nan(values: Any) -> Any:
+    """For the programs that can leave missing values out: a masked array's hidden values are missing ones."""
+    return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values
 
 
 def require_one_layout(values: Any, name: str, length: int | None = None) -> None:
@@ -95,3 +98,15 @@ def one_a_signal(mu: Any, signals: Any) -> Any:
     if on_tensors:
         return values.expand(batch).reshape(-1)
     return np.broadcast_to(values, batch).astype(np.float64, order="C").reshape(-1)
+
+
+def evenly(items: np.ndarray, count: int, repeat: bool = False) -> np.ndarray:
+    """`count` items, from the first to the last. If there are fewer: each once, or with `repeat` oftener."""
+    count = count if repeat else min(count, len(items))
+    return items[np.linspace(0, len(items) - 1, count).round().astype(int)]
+
+
+def in_parts(length: int, most: int) -> list[slice]:
+    """Slices that cover `length` entries, `most` at a time, but at least one at a time."""
+    step = max(most, 1)
+    return [slice(first, min(first + step, length)) for first in range(0, length, step)]

@@ -129,11 +129,10 @@ class OwnOperator(Operator):
                 return replace(operator, response=operator._response())
         if faults:
             raise faults[0]
-        cause = f"{type(crashes[0]).__name__}: {crashes[0]}".partition("\n")[0]
+        first = crashes[0]
+        cause = f"{type(first).__name__}: {first}".partition("\n")[0]
         batch = tuple(self._as_given(self._random(self.shape, 0)).shape)
-        raise InputError(f"{KEY} fails on a batch of shape {batch}, and on one image: {cause}") from crashes[
-            0
-        ]
+        raise InputError(f"{KEY} fails on a batch of shape {batch}, and on one image: {cause}") from first
 
     def _require_linear(self) -> None:
         u = self._random(self.shape, 0)

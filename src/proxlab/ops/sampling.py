@@ -40,10 +40,14 @@ class MaskedFourier(Mask):
         return to_channels(torch.fft.ifft2(spectrum, norm="ortho"))
 
 
+def as_channels(images: Tensor) -> Tensor:
+    """(n, c, h, w), also for images of one channel."""
+    return images[:, None] if images.ndim == 3 else images
+
+
 def to_channels(images: Tensor) -> Tensor:
     """Complex (n, h, w) or (n, c, h, w) as real (n, 2c, h, w): all real parts, then all imaginary ones."""
-    images = images[:, None] if images.ndim == 3 else images
-    return torch.cat([images.real, images.imag], 1)
+    return torch.cat([as_channels(images.real), as_channels(images.imag)], 1)
 
 
 def from_channels(u: Tensor) -> Tensor:

@@ -5,10 +5,13 @@ from functools import cache
 import numba
 import torch
 
+WORTH_WAKING = 1e5
+"""Nanoseconds of work."""
+
 
 def threads_for(rows: int, nanoseconds: float) -> int:
     """Torch's thread count, or 1 for a job of about `nanoseconds` that is not worth waking them for."""
-    threads = min(rows, torch.get_num_threads()) if nanoseconds > 1e5 else 1
+    threads = min(rows, torch.get_num_threads()) if nanoseconds > WORTH_WAKING else 1
     if threads > 1:
         _start_pool()
     return max(threads, 1)

@@ -1,4 +1,4 @@
-"""The haemodynamic response, given in seconds and sampled at the scan's frames."""
+"""The haemodynamic response function (HRF): the BOLD after brief activity, sampled at the scan's frames."""
 
 import math
 from pathlib import Path
@@ -16,11 +16,20 @@ PAPER_SECONDS = 22.0
 WHOLE_SECONDS = 32.0
 """By then the undershoot has died out."""
 
+UNDERSHOOT = 0.167
+"""The area of the dip that follows the peak, over that of the peak: a sixth, as in SPM's canonical HRF."""
+
+SHORTEST, LONGEST = 1, 300
+"""A user's HRF ends between these seconds. Outside them, its times are likely in another unit."""
+
+LEAST_AREA = 0.05
+"""Of the absolute area. Dividing by a smaller one would blow the response up."""
+
 
 def double_gamma(tr: float, seconds: float = WHOLE_SECONDS) -> np.ndarray:
-    """h(t) = Γpdf(t; 6) − 0.167·Γpdf(t; 16) at t = 0, tr, 2·tr, …, with unit gain."""
+    """h(t) = Γpdf(t; 6) − UNDERSHOOT·Γpdf(t; 16) at t = 0, tr, 2·tr, …, with unit gain."""
     t = np.arange(0, seconds, tr)
-    return unit_gain(np.exp(-t) * (t**5 / math.gamma(6) - 0.167 * t**15 / math.gamma(16)), tr)
+    return unit_gain(np.exp(-t) * (t**5 / math.gamma(6) - UNDERSHOOT * t**15 / math.gamma(16)), tr)
 
 
 def kernel_of(hrf: Any, tr: float) -> np.ndarray:
@@ -32,16 +41,18 @@ def kernel_of(hrf: Any, tr: float) -> np.ndarray:
     require(np.isfinite(table).all(), "the HRF holds missing or infinite values")
     times, values = table.T
     require(
-        len(times) > 1 and times[0] >= 0 and (np.diff(times) > 0).all() and 1 <= times[-1] <= 300,
-        "the HRF's first column must be seconds that rise from 0 or later, and end between 1 and 300",
+        len(times) > 1 and times[0] >= 0 and (np.diff(times) > 0).all() and SHORTEST <= times[-1] <= LONGEST,
+        f"the HRF's first column must be seconds that rise from 0 or later, "
+        f"and end between {SHORTEST} and {LONGEST}",
     )
-    return unit_gain(np.interp(np.arange(0, times[-1] + 1e-6 * tr, tr), times, values, left=0), tr)
+    frames = np.arange(0, times[-1] + 1e-6 * tr, tr)  # with the last time, if a frame falls on it
+    return unit_gain(np.interp(frames, times, values, left=0), tr)
 
 
 def unit_gain(kernel: np.ndarray, tr: float) -> np.ndarray:
     """Scaled so that lasting activity of 1 gives a lasting response of 1, whatever the TR."""
     require(
-        kernel.sum() > 0.05 * np.abs(kernel).sum(),
+        kernel.sum() > LEAST_AREA * np.abs(kernel).sum(),
         f"sampled every {tr:g} s the HRF has no clearly positive area, so it cannot be given unit gain",
     )
     return kernel / kernel.sum()

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from proxlab.errors import is_number, require
 from proxlab.ops.blur import Blur, filtered
-from proxlab.ops.sampling import from_channels
+from proxlab.ops.sampling import as_channels, from_channels
 from proxlab.ops.ssim import ssim
 from proxlab.problems.base import Problem
 
@@ -187,11 +187,6 @@ def held_out_residuals(folds: Sequence[tuple[Imaging, Imaging]], solve: Callable
     measurements share, such as stripes, or what none sees, such as a missing wedge.
     """
     return torch.cat([held.operator(solve(known)) - held.x for known, held in folds], 1)
-
-
-def as_channels(images: Tensor) -> Tensor:
-    """(n, c, h, w), also for images of one channel."""
-    return images[:, None] if images.ndim == 3 else images
 
 
 def mean_of_mass(images: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import TINY, Design
+from proxlab.apps.deconvolve.design import TINY, Design, projected_out
 
 MEMORIES = (0.1, 1, 2, 4, 8, 16)
 """Time constants, in seconds."""
@@ -24,12 +24,11 @@ class Autoregression:
         """Of each row, on the frames that count, at its best memory and scale (restricted likelihood)."""
         best = np.full(len(x), -np.inf)
         for carried, basis, log_volume in self.models:
-            white = _whitened(x, carried)
-            misfit = np.square(white - white @ basis @ basis.T).sum(1)
+            misfit = np.square(projected_out(_whitened(x, carried), basis)).sum(1)
             best = np.maximum(best, -self.degrees / 2 * np.log(misfit + TINY) - log_volume)
         return best
 
 
 def _whitened(x: np.ndarray, carried: np.ndarray) -> np.ndarray:
-    """What each frame adds to the share that is `carried` over from the one before; none is at the first."""
+    """Each frame less the share `carried` over from the one before (0 at the first), at unit variance."""
     return (x - carried * np.roll(x, 1, axis=1)) / np.sqrt(1 - carried**2)

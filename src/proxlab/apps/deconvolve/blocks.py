@@ -15,7 +15,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import gammaln
 
 from proxlab.apps.deconvolve.autoregression import Autoregression
-from proxlab.apps.deconvolve.design import TINY, Design
+from proxlab.apps.deconvolve.design import TINY, Design, projected_out
 from proxlab.apps.deconvolve.spectra import Spectra
 from proxlab.ops.jit import jit
 
@@ -24,7 +24,7 @@ SLOWER_DRIFTS = (np.inf, 4, 1)
 SLOW_SHARE = 0.25
 """Blocks count as long if the drifts could take more than this share of their variance."""
 STEP_COST = 2.0
-"""A step costs the log of the number of frames for its time, and this for its height."""
+"""In log odds, a step's free time costs the log of the number of frames, and its free height costs this."""
 CLEAR_ODDS = 3.0
 """The log odds that the steps need."""
 LEAST_EDGE = 2.0
@@ -34,7 +34,7 @@ SECONDS_A_STEP = 15
 INDEPENDENT_SECONDS = 2.0
 """While searching, faster frames count as one, since they share much of their noise."""
 PATIENCE = 2
-"""So many steps in a row may fail to pay. A block pays only once it has both edges."""
+"""The search goes on past this many steps that fit no better, as a block needs both its edges to fit."""
 
 
 class Nuisance(NamedTuple):
@@ -97,7 +97,7 @@ class Blocks:
     """The search for steps, in series of one design."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
+        self.design, self.steps = design, Steps(design)
         self.step_cost = np.log(len(design.fit)) + STEP_COST
 
     @cached_property
@@ -107,10 +107,6 @@ class Blocks:
     @cached_property
     def autoregression(self) -> Autoregression:
         return Autoregression(self.design)
-
-    @cached_property
-    def steps(self) -> Steps:
-        return Steps(self.design)
 
     @cached_property
     def drift_choices(self) -> list[Nuisance]:
@@ -151,13 +147,13 @@ class Blocks:
         return found
 
     def log_odds(self, x: np.ndarray, as_noise: np.ndarray) -> np.ndarray:
-        """That each row holds steps, judged by their edges. `as_noise` is its log likelihood without them."""
+        """The log odds that each row has the edges of steps. `as_noise` is its log likelihood without any."""
         x, odds = x[:, self.design.fit], np.full(len(x), -np.inf)
         heights = self._heights(x, self.steps.matches(x), self.all_drifts)
         tried = np.flatnonzero(heights.any(1))
         rest = x[tried] - self.steps.response(heights[tried])
         cost = self._cost(np.count_nonzero(heights[tried], axis=1))
-        edges = self.spectra.of(self._cleaned(rest)).as_noise - as_noise[tried]
+        edges = self.spectra.of(projected_out(rest, self.design.basis)).as_noise - as_noise[tried]
         odds[tried] = self._confirmed(edges, x[tried], rest, cost) - cost
         return odds
 
@@ -181,20 +177,17 @@ class Blocks:
             tried = np.flatnonzero(n_steps)
             yield tried, self.steps.response(heights[tried]), n_steps[tried]
         if known is not None and len(known):
-            slowest = self.drift_choices[1].basis
-            heights = x @ np.linalg.pinv(known - known @ slowest @ slowest.T)
+            slowest_drifts = self.drift_choices[1].basis
+            heights = x @ np.linalg.pinv(projected_out(known, slowest_drifts))
             yield np.arange(len(x)), heights @ known, np.full(len(x), len(known))
 
     def _cost(self, n_steps: np.ndarray) -> np.ndarray:
         """In log odds. The order in which the steps were found does not matter."""
         return self.step_cost * n_steps - gammaln(n_steps + 1)
 
-    def _cleaned(self, x: np.ndarray) -> np.ndarray:
-        return x - x @ self.design.basis @ self.design.basis.T
-
     def _log_likelihood(self, x: np.ndarray) -> np.ndarray:
         """Of each row's quick part, as noise with or without other activity."""
-        spectrum = self.spectra.of(self._cleaned(x))
+        spectrum = self.spectra.of(projected_out(x, self.design.basis))
         return np.logaddexp(spectrum.as_noise, spectrum.with_activity)
 
     def _heights(self, x: np.ndarray, matches: np.ndarray, drifts: Nuisance) -> np.ndarray:

@@ -15,6 +15,7 @@ FMRIPREP_DEFAULT = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z", 
 FMRIPREP_1_NAMES = ("X", "Y", "Z")
 """Early versions name the translations so, and write the others as RotX or WhiteMatter."""
 FMRIPREP_MARKS = ("global_signal", "framewise_displacement", "dvars", "std_dvars", "a_comp_cor_*", "cosine00")
+"""Columns that show a table to be fMRIPrep's."""
 UNSTEADY = ("non_steady_state_outlier*",)
 MOVED = ("motion_outlier*",)
 

@@ -19,7 +19,7 @@ from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.apps.deconvolve.weight import choose_lam
 from proxlab.errors import is_number, require, require_choice
 from proxlab.io.gaps import count_missing, missing_frames
-from proxlab.io.masks import faults
+from proxlab.io.masks import faults, without_cause
 from proxlab.problems.hrf import kernel_of
 
 SMALLEST_LAM = 1e-4
@@ -69,24 +69,24 @@ def deconvolve(
         "flagged": nuisance.flagged & ~nuisance.unsteady & ~missing,
         "spike": np.zeros_like(missing),
     }
-    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, _without_cause(excluded))
+    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, without_cause(excluded))
     skipped = _skipped_series(series, design)
-    if find_outliers and _without_cause(skipped).any():
-        dummies, excluded["spike"] = outliers(series, np.flatnonzero(_without_cause(skipped)), design)
+    if find_outliers and without_cause(skipped).any():
+        dummies, excluded["spike"] = outliers(series, np.flatnonzero(without_cause(skipped)), design)
         excluded["non_steady"] |= dummies
         if (found := dummies | excluded["spike"]).any():
             design = design.without(found)
             skipped = _skipped_series(series, design)
     if units == "percent":
-        skipped["no_baseline"] = _without_baseline(series, _without_cause(skipped))
-    columns = np.flatnonzero(_without_cause(skipped))
+        skipped["no_baseline"] = _without_baseline(series, without_cause(skipped))
+    columns = np.flatnonzero(without_cause(skipped))
     counts = {cause: int(which.sum()) for cause, which in skipped.items()}
     gaps = count_missing(series)[columns]
 
     chosen = choose_lam(design, series, columns) if lam is None and len(columns) else lam
     context = context_of(design, series, columns) if lam is None and len(columns) else None
     estimator = Estimator(design, chosen or 0.0, context)
-    voxels = Voxels.blank(series, columns, layout.shown(columns), estimator)
+    voxels = Voxels(series, columns, layout.shown(columns), estimator)
     _solve_in_place(voxels, columns, units, progress)
 
     summary = {
@@ -123,10 +123,6 @@ def deconvolve(
         "hrf_kernel": design.kernel.tolist(),
     }
     return Deconvolution(layout, design, voxels, summary)
-
-
-def _without_cause(causes: dict[str, np.ndarray]) -> np.ndarray:
-    return ~np.any(list(causes.values()), axis=0)
 
 
 def _skipped_series(series: np.ndarray, design: Design) -> dict[str, np.ndarray]:

@@ -15,7 +15,9 @@ from proxlab.errors import require
 from proxlab.solvers.tv.exact import solve_tv
 
 FEWEST_FREE = 10
+"""The degrees of freedom that the frames must have left beside the nuisance."""
 TOLERANCE = 1e-8
+"""The relative gap to which each series is certified."""
 TINY = np.finfo(float).tiny
 ANCHOR = 0.25
 """The part of Hu that looks like drift or confounds costs ½·ANCHOR·lam times its squared norm.
@@ -93,8 +95,7 @@ class Design:
 
     def clean(self, x: np.ndarray) -> np.ndarray:
         """The rows of x on the frames that count, with the nuisance projected out."""
-        x = x if self.fit.all() else x.compress(self.fit, axis=1)
-        return x - (x @ self.basis) @ self.basis.T
+        return projected_out(x if self.fit.all() else x.compress(self.fit, axis=1), self.basis)
 
     def operator(self, lam: float) -> np.ndarray:
         """A = (I − (1 − √(anchor·lam))·QQᵀ)H, less the last frames, whose response comes after the scan."""
@@ -187,6 +188,11 @@ class Design:
             f"{self.degrees_of_freedom} degrees of freedom in {n} frames{omitted}, and {needed} are needed; "
             "choose fewer with confound_columns= or drift=",
         )
+
+
+def projected_out(x: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The rows of x, less their part along the orthonormal columns of `basis`."""
+    return x - x @ basis @ basis.T
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from proxlab.apps.deconvolve.blocks import Blocks
 from proxlab.apps.deconvolve.design import Design
 from proxlab.apps.deconvolve.evidence import Context, log_odds
 from proxlab.errors import DivergedError
+from proxlab.ops.arrays import in_parts
 
 LEAST_GAIN = 0.1
 """What is kept of a series that looks like noise. A response too weak to show in one voxel keeps its shape,
@@ -61,8 +62,7 @@ class Estimator:
 
     def _complete(self, x: np.ndarray) -> Estimate:
         """Overwrites x."""
-        step = max(IN_CACHE // x.shape[1], FEWEST_ROWS)
-        parts = [x[first : first + step] for first in range(0, len(x), step)]
+        parts = [x[rows] for rows in in_parts(len(x), max(IN_CACHE // x.shape[1], FEWEST_ROWS))]
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             slow, gain = map(np.concatenate, zip(*pool.map(self._assess, parts), strict=True))
         fit = self.design.solve(x, self.lam, slow=slow)
@@ -83,5 +83,5 @@ class Estimator:
 
 
 def chunks(n_series: int, n_frames: int) -> list[slice]:
-    step = max(CHUNK // n_frames, n_frames)  # enough series to pay for each call's Gram matrix
-    return [slice(first, first + step) for first in range(0, n_series, step)]
+    """Each has at least as many series as frames, to pay for the Gram matrix that each solution builds."""
+    return in_parts(n_series, max(CHUNK // n_frames, n_frames))

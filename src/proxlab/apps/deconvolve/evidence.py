@@ -16,9 +16,9 @@ from scipy.special import logit
 
 from proxlab.apps.deconvolve.blocks import Blocks
 from proxlab.apps.deconvolve.design import TINY, Design
-from proxlab.apps.deconvolve.frames import evenly
 from proxlab.apps.deconvolve.spectra import Spectra, Spectrum
 from proxlab.io.gaps import bridged
+from proxlab.ops.arrays import evenly
 
 DISCOUNT = 1.0
 """Taken off the log of the summed odds, as one of several kinds of evidence may favour noise by chance."""
@@ -29,6 +29,7 @@ SURE = 5.0
 SIZE_COST = 1.5
 """The log odds lost by not knowing a response's height beforehand."""
 EVENT_SECONDS = (1, 8, 24)
+"""The durations that are tried for a lone event."""
 EVENT_HZ = 0.25
 """Even the briefest response has no power above this."""
 FASTEST_RHYTHM = 0.125
@@ -60,7 +61,7 @@ class Context(NamedTuple):
 
 
 def log_odds(blocks: Blocks, x: np.ndarray, context: Context) -> np.ndarray:
-    """That each row of x holds activity."""
+    """The log odds that each row of x holds activity."""
     design, spectra = blocks.design, blocks.spectra
     spectrum = spectra.of(design.clean(x))
     evidence = _own_evidence(spectra, spectrum)
@@ -124,9 +125,8 @@ def _shared_responses(blocks: Blocks, x: np.ndarray, spectrum: Spectrum) -> np.n
     clear = strengths > CHANCE_MARGIN * (np.maximum(strength_above, 1) + chance)
     # Brief events reach above the band too, but then the component itself shows that it is activity.
     if (unclear := ~clear & (strengths > CHANCE_MARGIN * (1 + chance))).any():
-        clear[unclear] = (
-            log_odds(blocks, components[unclear], Context(x[:0], 0, ACTIVE_SHARES[0])) > SHARED_ODDS
-        )
+        alone = Context(responses=x[:0], smooth_odds=0, active_share=ACTIVE_SHARES[0])
+        clear[unclear] = log_odds(blocks, components[unclear], alone) > SHARED_ODDS
     return components[clear]
 
 
@@ -144,7 +144,7 @@ def _lone_event(spectra: Spectra, spectrum: Spectrum) -> np.ndarray:
 
 
 def _less_stray_frames(odds: np.ndarray, spectra: Spectra, spectrum: Spectrum) -> np.ndarray:
-    """Noise with heavy tails has stray frames. A response matches them too, but less well than a spike."""
+    """The odds, less what spikes explain. A stray frame of noise matches a response too, if less well."""
     likely = odds > 0
     rows = Spectrum(*(values[likely] for values in spectrum))
     odds[likely] -= _matched(spectra, rows, np.ones(1), len(spectra.hertz)).clip(0).sum(1)

@@ -11,6 +11,7 @@ from scipy.ndimage import find_objects, label, maximum_filter1d, median_filter, 
 
 from proxlab.apps.deconvolve.design import TINY, Design
 from proxlab.io.gaps import bridged
+from proxlab.ops.arrays import evenly
 
 SAMPLE = 500
 """How many series are searched for outliers."""
@@ -35,7 +36,7 @@ alone would catch frames that are only slightly worse than the rest."""
 LARGEST_VOTE = 12.0
 """A series' deviation is capped at this many standard deviations, so that one series cannot make a spike."""
 BESIDE_A_SPIKE, PASSES = 0.3, 3
-"""A spike shifts its neighbours' medians. One with less than this share of it waits for the next pass."""
+"""A spike makes its neighbours deviate too. One under this share of its height waits for the next pass."""
 ABRUPT_SHARE = 0.7
 """The series must hold this share of the rapid change that the spike alone would cause."""
 OVERSHOOT = 0.35
@@ -65,10 +66,6 @@ def outliers(series: np.ndarray, columns: np.ndarray, design: Design) -> tuple[n
         spikes[steady:] |= found
         x[:, steady:] = bridged(np.where(spikes, np.nan, x)[:, steady:])
     return known & (np.arange(len(known)) < steady), known & spikes
-
-
-def evenly(items: np.ndarray, most: int) -> np.ndarray:
-    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 def _noise(x: np.ndarray) -> np.ndarray:

@@ -25,12 +25,9 @@ def page_of(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> str:
             drawn["carpets"] = _png(pictures.carpets(voxels, summary))
             drawn["maps"] = _png(pictures.maps(layout, voxels))
             drawn["samples"] = _png(pictures.samples(layout, voxels, summary))
-    template = Template(
-        (files("proxlab.apps.deconvolve") / "page.html").read_text(encoding="utf-8"), autoescape=True
-    )
-    return template.render(
-        name=Path(summary["bold"]).name, pictures=drawn, words=in_words(summary), **summary
-    )
+    text = (files("proxlab.apps.deconvolve") / "page.html").read_text(encoding="utf-8")
+    name, words = Path(summary["bold"]).name, in_words(summary)
+    return Template(text, autoescape=True).render(name=name, pictures=drawn, words=words, **summary)
 
 
 def _png(figure: Figure) -> str:

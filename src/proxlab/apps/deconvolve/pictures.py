@@ -7,12 +7,13 @@ from matplotlib.figure import Figure
 from nibabel import as_closest_canonical
 
 from proxlab.apps.deconvolve.design import TINY
-from proxlab.apps.deconvolve.frames import evenly
 from proxlab.apps.deconvolve.layouts import Layout, Volume
 from proxlab.apps.deconvolve.voxels import Voxels
+from proxlab.ops.arrays import evenly
 
 WIDTH = 10
 CARPET_ROWS, BEST = 300, 4
+"""How many series the carpets show, and how many of the best explained are drawn as curves."""
 LEAST_TOP = 0.4
 """The scale of variance explained reaches at least this, so that noise looks like nothing."""
 NAMED = 40
@@ -26,9 +27,8 @@ def carpets(voxels: Voxels, summary: dict[str, Any]) -> Figure:
     figure = Figure((WIDTH, 5.5), layout="constrained")
     panels = figure.subplots(3, sharex=True)
     extent = times[0] - tr / 2, times[-1] + tr / 2, len(bold), 0
-    for axes, name, values in zip(
-        panels, ("Cleaned BOLD", "Fit", "Activity"), (bold, fitted, activity), strict=True
-    ):
+    drawn = {"Cleaned BOLD": bold, "Fit": fitted, "Activity": activity}
+    for axes, (name, values) in zip(panels, drawn.items(), strict=True):
         centred = (values - np.nanmean(values, axis=1, keepdims=True)) / scale
         image = axes.imshow(
             centred, "RdBu_r", aspect="auto", vmin=-3, vmax=3, extent=extent, interpolation="none"
@@ -53,10 +53,9 @@ def maps(layout: Layout, voxels: Voxels) -> Figure:
             continue
         axes.set_ylim(0, 1.05 * max(np.nanmax(values), least_top))
         if len(values) <= NAMED:
-            axes.bar(range(len(values)), values)
-            axes.set_xticks(
-                range(len(values)), [layout.label(i)[:24] for i in range(len(values))], rotation=90
-            )
+            places = range(len(values))
+            axes.bar(places, values)
+            axes.set_xticks(places, [layout.label(i)[:24] for i in places], rotation=90)
         else:
             axes.plot(values, ".", markersize=2)
             panels[-1].set_xlabel("Series")

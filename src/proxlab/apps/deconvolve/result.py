@@ -1,15 +1,18 @@
 """What a deconvolution gives back."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from proxlab.apps.deconvolve.design import Design
-from proxlab.apps.deconvolve.destination import SERIES
+from proxlab.apps.deconvolve.destination import SERIES, earlier_results
 from proxlab.apps.deconvolve.layouts import Layout
 from proxlab.apps.deconvolve.voxels import Voxels
+from proxlab.files import atomic, to_json
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,8 +63,26 @@ class Deconvolution:
         return response @ activity[causes] + self.voxels.baseline
 
     def save(self, out: str | Path, overwrite: bool = False) -> None:
-        """Write the files of `proxlab-deconvolve`, all of them or none."""
-        from proxlab.apps.deconvolve.outputs import write_outputs  # only now, as it brings matplotlib
+        """Write the files of `proxlab-deconvolve`, all of them or none.
 
-        series = {name: getattr(self, f"{name}_at") for name in SERIES}
-        write_outputs(series, self.layout, self.voxels, self.summary, Path(out).expanduser(), overwrite)
+        Every file is drafted before any takes its name, and `result.json` takes its name last.
+        """
+        from proxlab.apps.deconvolve.page import page_of  # only now, as it brings matplotlib
+
+        out, layout, summary = Path(out).expanduser(), self.layout, self.summary
+        inputs = [summary[key] for key in ("bold", "mask", "confounds_file", "hrf")]
+        earlier_results(out, inputs, overwrite)
+        head = {"format": 1, "program": "proxlab-deconvolve", "version": version("proxlab"), "status": "done"}
+        with ExitStack() as drafts:
+
+            def draft(name: str) -> Path:
+                return drafts.enter_context(atomic(out / name))
+
+            draft("result.json").write_text(to_json(head | summary), encoding="utf-8")
+            draft("report.html").write_text(page_of(layout, self.voxels, summary), encoding="utf-8")
+            layout.write(self.lam, draft(f"lam{layout.map_ending}"))
+            for name in SERIES:
+                layout.write_series(getattr(self, f"{name}_at"), draft(name + layout.series_ending))
+            # Checked again, since another job may have finished here in the meantime.
+            for file in earlier_results(out, inputs, overwrite):
+                file.unlink()

@@ -20,7 +20,7 @@ from proxlab.io.nifti import opened
 from proxlab.io.tables import read_table
 from proxlab.io.timing import timing_of
 from proxlab.io.volumes import BLOCK, read_series, require_scan
-from proxlab.ops.arrays import as_array
+from proxlab.ops.arrays import as_array, in_parts, masked_as_nan
 
 MOST_FRAMES = 6000
 READABLE = re.compile(r"\.(nii|csv|tsv|txt|1d)(\.gz)?$", re.IGNORECASE)
@@ -46,9 +46,7 @@ def read_source(bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any 
     if isinstance(bold, pd.DataFrame | pd.Series):
         return _from_table(pd.DataFrame(bold), "the table", {}, mask, tr)
     if not isinstance(bold, str | Path):
-        if np.ma.isMaskedArray(bold):  # its hidden values are missing ones
-            bold = np.where(np.ma.getmaskarray(bold), np.nan, bold.data)
-        return _from_array(as_array(bold, "bold"), mask, tr)
+        return _from_array(as_array(masked_as_nan(bold), "bold"), mask, tr)
     path = Path(bold)
     require(not path.is_dir(), f"{path} is a folder; bold= takes one scan")
     require(READABLE.search(path.name), f"{path} is not a .nii, .nii.gz, .csv, .tsv, .txt or .1D file")
@@ -88,10 +86,9 @@ def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: An
     )
     layout = Surface(_checked_length(len(axes[0]), name), timing_of(name, image, sidecar, tr), axes[1])
     series = np.empty(image.shape, np.float32)
-    step = BLOCK // layout.n_frames
     with reading(name):
-        for first in range(0, series.shape[1], step):
-            series[:, first : first + step] = image.dataobj[:, first : first + step]
+        for columns in in_parts(series.shape[1], BLOCK // layout.n_frames):
+            series[:, columns] = image.dataobj[:, columns]
     return LoadedBold(series, layout, None)
 
 
@@ -111,9 +108,8 @@ def _from_array(bold: np.ndarray, mask: Any, tr: Any) -> LoadedBold:
     n_frames, grid = _checked_length(bold.shape[-1], "bold, whose last axis is time,"), bold.shape[:-1]
     inside = np.ones(grid, bool) if mask is None else given_mask(mask, grid, None)
     layout = Array(n_frames, timing_of("the array", None, {}, tr), inside, bold.dtype)
-    return LoadedBold(
-        bold.T[:, inside.T], layout, None if mask is None else _origin(mask), int((~inside).sum())
-    )
+    origin = None if mask is None else _origin(mask)
+    return LoadedBold(bold.T[:, inside.T], layout, origin, int((~inside).sum()))
 
 
 def _checked_length(n_frames: int, name: str) -> int:

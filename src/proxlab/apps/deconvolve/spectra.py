@@ -12,6 +12,7 @@ import numpy as np
 from scipy.fft import dct, idct, rfft
 
 from proxlab.apps.deconvolve.design import TINY, Design
+from proxlab.ops.arrays import in_parts
 
 BANDS_AN_OCTAVE = 4
 AT_A_TIME = 256
@@ -66,11 +67,10 @@ class Spectra:
         # Cleaning and gaps remove some frequencies and spread others, so each cosine is put through them.
         # `surviving` is what is left of it, and `mixing` turns a model's spectrum into power in the bands.
         self.surviving, spread = np.empty(n), np.empty((n, len(self.starts)))
-        for first in range(0, n, AT_A_TIME):
-            rows = slice(first, first + AT_A_TIME)
-            waves = idct(np.eye(min(AT_A_TIME, n - first), n, first), norm="ortho")
+        for rows in in_parts(n, AT_A_TIME):
+            waves = idct(np.eye(rows.stop - rows.start, n, rows.start), norm="ortho")
             left = self._cosines(design.clean(design.centred(waves)))
-            self.surviving[rows], spread[rows] = left.diagonal(first), self._in_bands(np.square(left))
+            self.surviving[rows], spread[rows] = left.diagonal(rows.start), self._in_bands(np.square(left))
         self.kept = spread.sum(0) > FEWEST_DEGREES
         self.degrees = spread.sum(0)[self.kept]
         self.mixing = spread[:, self.kept] / self.degrees

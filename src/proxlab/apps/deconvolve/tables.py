@@ -8,6 +8,7 @@ import pandas as pd
 
 from proxlab.errors import require
 from proxlab.io.tables import rises_evenly
+from proxlab.io.timing import ROUNDING, same_tr
 
 SECONDS_IN = (
     dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
@@ -18,8 +19,6 @@ TIMES = {"t", "time", "times", "timestamp", "timepoint", "timepoints", "onset", 
 COUNTERS = {"tr", "trs", "frame", "frames", "volume", "volumes", "vol", "scan", "scans", "index", "unnamed"}
 MOSTLY = 0.9
 """The share of steps in which a clock rises. Less than all, so that one that restarts is still noticed."""
-ROUNDING = 2e-3
-"""The relative error allowed in a TR that was written with few digits."""
 
 
 def series_columns(table: pd.DataFrame, tr: float, name: str) -> np.ndarray:
@@ -52,7 +51,7 @@ def _is_clock(column: pd.Series, tr: float, leading: bool = False) -> bool:
         return False
     first, last = column.iloc[0], column.iloc[-1]
     step = (last - first) / (len(column) - 1)
-    by_tr = any(math.isclose(step * SECONDS_IN[unit], tr, rel_tol=ROUNDING) for unit in ("s", "ms"))
+    by_tr = any(same_tr(step * SECONDS_IN[unit], tr) for unit in ("s", "ms"))
     return by_tr or (leading and 0 <= first <= last / 2)
 
 

@@ -1,8 +1,6 @@
 """The solution of a whole scan, filled in as its series are solved."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -10,32 +8,24 @@ from proxlab.apps.deconvolve.estimator import Estimator
 from proxlab.apps.deconvolve.held_out import variance_explained
 
 
-@dataclass
 class Voxels:
     """The solution for each column of the scan's series; zero in the columns that were skipped."""
 
-    activity: np.ndarray
-    """(frames, series), without `baseline`: added to it, small changes would be lost in float32."""
-    baseline: np.ndarray
-    lam: np.ndarray
-    gain: np.ndarray
-    gap: np.ndarray
-    spread: np.ndarray
-    """The standard deviation of the activity."""
-    shown: np.ndarray
-    """The columns that the report draws, in order."""
-    bold: np.ndarray
-    """(shown, frames): their centred series, NaN where a value is missing."""
-    estimator: Estimator
-
-    @classmethod
-    def blank(cls, series: np.ndarray, columns: np.ndarray, shown: np.ndarray, estimator: Estimator) -> Self:
-        """`series` becomes `activity` without a copy: each column is overwritten when it is solved."""
-        n = series.shape[1]
-        series[:, np.setdiff1d(np.arange(n), columns, assume_unique=True)] = 0
-        baseline, lam, gain, gap, spread = np.zeros((5, n))
-        bold = np.empty((len(shown), len(series)), series.dtype)
-        return cls(series, baseline, lam, gain, gap, spread, shown, bold, estimator)
+    def __init__(
+        self, series: np.ndarray, columns: np.ndarray, shown: np.ndarray, estimator: Estimator
+    ) -> None:
+        """`series` becomes `activity` without a copy: each of `columns` is overwritten when it is solved."""
+        n_frames, n_series = series.shape
+        series[:, np.setdiff1d(np.arange(n_series), columns, assume_unique=True)] = 0
+        self.activity, self.estimator = series, estimator
+        # The baseline is kept apart: added to the activity, it would round small changes away in float32.
+        self.baseline, self.lam, self.gain, self.gap = np.zeros((4, n_series))
+        self.spread = np.zeros(n_series)
+        """The standard deviation of the activity."""
+        self.shown = shown
+        """The columns that the report draws, in order."""
+        self.bold = np.empty((len(shown), n_frames), series.dtype)
+        """Their centred series, NaN where a value is missing."""
 
     def solve(self, columns: np.ndarray, x: np.ndarray) -> None:
         """`x` holds the centred series of `columns`, one a row."""

@@ -13,6 +13,7 @@ import numpy as np
 from proxlab.apps.deconvolve.design import TINY, Design
 from proxlab.apps.deconvolve.held_out import folds_of, prediction_errors
 from proxlab.io.gaps import bridged
+from proxlab.ops.arrays import evenly
 
 LAMS = (0.03, 0.015, 0.0075, 0.004)
 CLEAR_GAIN = 0.03
@@ -40,7 +41,7 @@ def held_out_errors(
     first = max(0, (len(series) - WINDOW) // 2)
     window = slice(first, first + WINDOW)
     design = design.within(window)
-    sample = columns[np.linspace(0, len(columns) - 1, len(FOLDS) * SAMPLE).round().astype(int)]
+    sample = evenly(columns, len(FOLDS) * SAMPLE, repeat=True)  # so that every fold gets a few series too
     folds = [
         _fold_errors(design, held, series[window, np.unique(sample[place :: len(FOLDS)])].T, lams)
         for place, held in enumerate(folds_of(design, FOLDS))

@@ -1,7 +1,8 @@
 """The level, tilt and curve that a drifting beam or a stale flat field adds, read from the margins.
 
 Sinograms here are (views, bins). A clean scan must come through unchanged, so every estimate is
-dropped or shrunk unless it stands out from its own error.
+dropped or shrunk unless it stands out from its own error. A view's mass is the sum of its line integrals,
+and a contrast is the unit that `contrast_of` gives.
 """
 
 from typing import NamedTuple
@@ -9,20 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from proxlab.apps.reconstruct.defects import stripe_size
+from proxlab.apps.reconstruct.sketch import in_cells
+from proxlab.io.gaps import interpolated
 
 CELLS = 64
 """The margins are searched in about this many cells across the detector, whatever its resolution."""
 SHADOW = 0.02
 """The object's shadow begins where a view leaves its edge's value by this share of its height."""
 STEEPEST, CUT_OFF = 0.75, 6.0
-"""Air rises inwards by less than the first, in contrasts over a detector's width. A disc that is wider than
-the detector rises by the second or more."""
+"""Slopes of a margin towards the middle, in contrasts a detector's width. Air stays under the first, and a
+disc that is wider than the detector reaches the second."""
 UNSTEADY = 0.2
 """Between two margins of air every view holds the same mass. If it varies by this many contrasts, they
 are flat parts of an object that is wider than the detector."""
 BOWL_MARGIN = 0.06
 """A curve is fitted only if both margins have this share of the detector."""
 SIGMAS = 3.0
+"""An estimate stands out if it is this many times its error."""
 
 
 class Air(NamedTuple):
@@ -52,7 +56,7 @@ class Margin(NamedTuple):
     """The mean of the stretch's inner half, less that of its outer half."""
     stride: np.ndarray
     """The position of the inner half, less that of the outer half."""
-    shift: float
+    stripe_error: float
     """The error that stripes give a typical view's value. More views do not average it away."""
 
     def rise(self, tilt: np.ndarray | float) -> np.ndarray:
@@ -64,14 +68,13 @@ class Margin(NamedTuple):
             return False
         strides = np.abs(self.stride[self.found])
         # Each half is narrower than the stretch, so their difference has twice its error.
-        slope, error = np.median(self.rise(tilt) / strides), 2 * self.shift / np.median(strides)
+        slope, error = np.median(self.rise(tilt) / strides), 2 * self.stripe_error / np.median(strides)
         return bool(slope - error <= STEEPEST * contrast and slope + SIGMAS * error <= CUT_OFF * contrast)
 
 
 def contrast_of(x: np.ndarray) -> float:
     """How far a typical view lies, on average, from the straight line between its ends."""
-    cells = _cells(x)
-    return float(np.median(np.abs(cells - np.linspace(cells[:, 0], cells[:, -1], cells.shape[1]).T).mean(1)))
+    return float(np.median(np.abs(_above_chord(x)).mean(1)))
 
 
 def air_of(x: np.ndarray, contrast: float) -> Air:
@@ -90,7 +93,7 @@ def _lines(x: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray] | No
     stripes = stripe_size(x.mean(0, dtype=float))
     left, right = _margin(x, -1, stripes), _margin(x[:, ::-1], 1, stripes)
     both = left.found & right.found
-    tilt = _filled((right.value - left.value) / np.maximum(right.position - left.position, 0.1), both)
+    tilt = interpolated((right.value - left.value) / np.maximum(right.position - left.position, 0.1), ~both)
     margins = [margin for margin in (left, right) if margin.is_air(tilt, contrast)]
     if len(margins) < 2 or not both.any():
         # The object may leave air on one side only, which gives a level but no tilt.
@@ -108,12 +111,12 @@ def _lines(x: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray] | No
 
     # A faint part of the object shows as a rise across the margin, and so do noise and stripes.
     rises = [margin.rise(tilt) for margin in margins]
-    bias = max(max(float(rise.mean()) - 2 * m.shift, 0.0) for rise, m in zip(rises, margins, strict=True))
-    shift = max(margin.shift for margin in margins)
+    bias = max(0.0, *(rise.mean() - 2 * m.stripe_error for rise, m in zip(rises, margins, strict=True)))
+    stripe_error = max(margin.stripe_error for margin in margins)
     noise = float(np.mean([rise.std() for rise in rises]))
     return (
-        _significant(_filled(level, trusted), noise, bias, shift),
-        _significant(_filled(tilt, trusted & both), 2 * noise, 2 * bias, 1.5 * shift),
+        _significant(interpolated(level, ~trusted), noise, bias, stripe_error),
+        _significant(interpolated(tilt, ~(trusted & both)), 2 * noise, 2 * bias, 1.5 * stripe_error),
     )
 
 
@@ -122,10 +125,10 @@ def _curve(x: np.ndarray) -> float:
 
     It counts if wide margins fall inwards along one parabola. A hump is left alone: it may be the object.
     """
-    cells = _cells(x)
-    profile = np.median(cells - np.linspace(cells[:, 0], cells[:, -1], cells.shape[1]).T, 0)
+    profile = np.median(_above_chord(x), 0)
     scatter = np.median(np.abs(np.diff(profile, 2))) / 2
     place, air = np.linspace(-1, 1, len(profile)), np.zeros(len(profile), bool)
+    # Each margin is the outer two thirds of the stretch before the profile rises again.
     for inwards in np.arange(len(profile) // 2), -1 - np.arange(len(profile) // 2):
         risen = profile[inwards] > np.minimum.accumulate(profile[inwards]) + 2 * SIGMAS * scatter
         margin = inwards[: 2 * (risen.argmax() if risen.any() else len(risen)) // 3]
@@ -137,14 +140,15 @@ def _curve(x: np.ndarray) -> float:
     return float(parabola[0]) if is_parabola and parabola[0] > 2 * SIGMAS * covariance[0, 0] ** 0.5 else 0.0
 
 
-def _cells(x: np.ndarray) -> np.ndarray:
-    width = max(1, x.shape[1] // CELLS)
-    return x[:, : x.shape[1] // width * width].reshape(len(x), -1, width).mean(2).astype(float)
+def _above_chord(x: np.ndarray) -> np.ndarray:
+    """Each view in cells, less the straight line between its ends."""
+    cells = in_cells(x, CELLS, at_least=True)
+    return cells - np.linspace(cells[:, 0], cells[:, -1], cells.shape[1]).T
 
 
 def _margin(x: np.ndarray, side: int, stripes: float) -> Margin:
     """The stretch that starts at the first bin of x. `side` is -1 for the left end and 1 for the right."""
-    cells = _cells(x)
+    cells = in_cells(x, CELLS, at_least=True)
     height = np.median(np.ptp(cells, axis=1))
     cell_stripes = stripes * (cells.shape[1] / x.shape[1]) ** 0.5
     noise = np.median(np.abs(np.diff(cells[:, 1] - cells[:, 0]))) + cell_stripes
@@ -157,8 +161,8 @@ def _margin(x: np.ndarray, side: int, stripes: float) -> Margin:
     outer = sums[views, half - 1] / half
     inner = sums[views, 2 * half - 1] / half - outer
     stride = -side * half / cells.shape[1]
-    shift = float(cell_stripes / np.sqrt(2 * np.median(half)))
-    return Margin(width >= 2, (inner + outer) / 2, side / 2 + stride, inner - outer, stride, shift)
+    stripe_error = float(cell_stripes / np.sqrt(2 * np.median(half)))
+    return Margin(width >= 2, (inner + outer) / 2, side / 2 + stride, inner - outer, stride, stripe_error)
 
 
 def _takes_mass(mean: np.ndarray, level: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -171,17 +175,10 @@ def _takes_mass(mean: np.ndarray, level: np.ndarray, known: np.ndarray) -> np.nd
     return with_own > with_usual + SIGMAS * np.median(with_own[known])
 
 
-def _filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """With the unknown views interpolated between their neighbours."""
-    if not known.any():
-        return np.zeros(len(values))
-    return np.interp(np.arange(len(values)), np.flatnonzero(known), values[known])
-
-
-def _significant(values: np.ndarray, noise: float, bias: float, shift: float) -> np.ndarray:
+def _significant(values: np.ndarray, noise: float, bias: float, stripe_error: float) -> np.ndarray:
     """The mean if it stands out, plus the changes from view to view, shrunk as in a Wiener filter."""
     mean, variance, views = values.mean(), values.var(), len(values)
-    steady = mean if abs(mean) > SIGMAS * (noise / views**0.5 + max(bias, shift)) else 0.0
+    steady = mean if abs(mean) > SIGMAS * (noise / views**0.5 + max(bias, stripe_error)) else 0.0
     error = noise**2 + bias**2
     if variance <= error:
         return np.full(views, steady)

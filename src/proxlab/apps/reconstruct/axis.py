@@ -51,7 +51,7 @@ def find_axis(x: Tensor, degrees: np.ndarray) -> Axis:
 
 
 def estimates(x: Tensor, degrees: np.ndarray) -> list[Axis]:
-    """Those that need no image, and that these views allow. The more exact comes first."""
+    """The axis by centres of mass and by opposite views, where the scan allows each. The better is first."""
     mean, bins = x.mean(0).double(), x.shape[-1]
     found = []
     if not is_cut_off(mean) and len(degrees) > 3:
@@ -68,6 +68,7 @@ def estimates(x: Tensor, degrees: np.ndarray) -> list[Axis]:
 def shadow_of(x: np.ndarray, margin: int | None = None) -> np.ndarray:
     """The sinogram with only the bins that the object reaches. A faint background would pull like mass."""
     bins, size = np.arange(x.shape[1]), np.abs(x)
+    # A bin is reached if it holds a little in the mean view, or more in any one.
     seen = bins[(np.abs(x.mean(0)) >= 0.02 * size.mean(0).max()) | (size.max(0) >= 0.1 * size.max())]
     margin = x.shape[1] // 50 + 2 if margin is None else margin
     inside = (bins >= seen.min() - margin) & (bins <= seen.max() + margin)
@@ -101,6 +102,7 @@ def by_mirror(x: np.ndarray, degrees: np.ndarray) -> tuple[float, float]:
     pairs = slice(None, None, math.ceil(len(views) / MOST_PAIRS))
     errors = mirror_errors(x[views[pairs]], x[partner[side, views][pairs]])
     k = int(errors.argmin())
+    # A parabola through the smallest error and its neighbours places the axis between bins.
     left, at, right = errors[k - 1 : k + 2]
     is_dip = at < min(left, right) and math.isfinite(left + right)
     shift = (left - right) / (2 * (left - 2 * at + right)) if is_dip else 0

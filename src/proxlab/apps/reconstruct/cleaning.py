@@ -6,9 +6,10 @@ import numpy as np
 
 from proxlab.apps.reconstruct.air import air_of
 from proxlab.apps.reconstruct.defects import WIDE, blocked_views, dead_columns, zingers
+from proxlab.io.gaps import interpolated
 
 ZINGER_PASSES = 3
-"""A zinger can hide one in the next view until it is removed itself."""
+"""A zinger (a spike from a stray photon) can hide one in the next view until it is removed itself."""
 MOST_ZINGERS = 0.25
 """A view with a larger share of them is noise, and counts as blocked."""
 
@@ -30,31 +31,23 @@ class Gaps(NamedTuple):
     values: np.ndarray
     """Those that lie in no missing view or column."""
 
+    def filled(self, x: np.ndarray) -> np.ndarray:
+        """Missing views become 0, and other gaps are interpolated along the detector."""
+        return interpolated(x, self.values | self.columns | self.views[:, None])
+
 
 def gaps_of(x: np.ndarray) -> Gaps:
     missing = ~np.isfinite(x)
-    # Counts that scatter about the dark field have no logarithm half of the time.
+    # A view or column that gets no beam scatters about the dark field, so about half of its values have no
+    # logarithm. Over a third marks it as missing.
     views = missing.mean(1) > 1 / 3
     columns = missing[~views].sum(0) > np.sum(~views) / 3
     return Gaps(views, columns, missing & ~views[:, None] & ~columns)
 
 
-def interpolated(x: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-    """With the unknown values taken from their neighbours along the detector."""
-    views = np.flatnonzero(unknown.any(1) & ~unknown.all(1))
-    x = x.copy() if len(views) else x
-    for view in views:
-        known = np.flatnonzero(~unknown[view])
-        x[view, unknown[view]] = np.interp(np.flatnonzero(unknown[view]), known, x[view, known])
-    return x
-
-
 def untouched(x: np.ndarray) -> Cleaned:
     """With only the gaps dealt with."""
     gaps = gaps_of(x)
-    filled = interpolated(x, gaps.values | gaps.columns)
-    if gaps.views.any():
-        filled = np.where(gaps.views[:, None], 0, filled)
     corrections = {
         "repaired_values": int(gaps.values.sum()),
         "dead_columns": np.flatnonzero(gaps.columns).tolist(),
@@ -64,7 +57,7 @@ def untouched(x: np.ndarray) -> Cleaned:
         "air_tilt": 0.0,
         "air_curve": 0.0,
     }
-    return Cleaned(filled, ~gaps.views, corrections)
+    return Cleaned(gaps.filled(x), ~gaps.views, corrections)
 
 
 def cleaned(raw: np.ndarray, degrees: np.ndarray, axis: float, contrast: float) -> Cleaned:

@@ -1,6 +1,7 @@
 """Values that measure the detector or the shutter, not the object.
 
-Sinograms here are (views, bins), with the views in the order of their angles. Each function gives a mask.
+Sinograms here are (views, bins), with the views in the order of their angles. Each search gives a mask.
+A zinger is a spike from a stray photon, and a view's mass is the sum of its line integrals.
 """
 
 import numpy as np
@@ -21,7 +22,7 @@ SIGMAS, FAINTEST_ZINGER = 8.0, 0.05
 FLICKER = 0.03
 """A wire's column jumps from view to view by less than this share of its height, beyond the noise."""
 WIDE = 3
-"""Zingers of up to twice this many bins are found among bins this far apart, if they are GROSS."""
+"""A second search compares bins this far apart. It finds zingers up to twice as wide, if they are GROSS."""
 PARTS = 6
 """A column may die during the scan, so this many parts of the scan are also searched on their own."""
 STRIPE_GAIN = 0.6745 * 70**0.5
@@ -61,11 +62,10 @@ def _far_off(x: np.ndarray, axis: float) -> np.ndarray:
     has_tail = np.abs(profile[6:] - profile[:-6]) > GROSS * distance
     # A wire is steady. A column that counts next to nothing flickers, on the axis as anywhere.
     flicker = np.median(np.abs(np.diff(x, 2, axis=0)), 0)
-    is_wire = (np.abs(np.arange(x.shape[1]) - axis) <= 2) & (
-        flicker <= 2 * SIGMAS * noise + FLICKER * distance
-    )
+    bins = np.arange(x.shape[1])
+    is_wire = (np.abs(bins - axis) <= 2) & (flicker <= 2 * SIGMAS * noise + FLICKER * distance)
     # And the last few bins are lower than the next ones wherever a strip of air is left there.
-    is_inner = np.abs(np.arange(x.shape[1]) - (x.shape[1] - 1) / 2) < x.shape[1] / 2 - 3
+    is_inner = (bins >= 3) & (bins < len(bins) - 3)
     return far & np.where(np.median(x - expected, 0) < 0, is_inner, ~(has_tail | is_wire))
 
 
@@ -126,7 +126,7 @@ def zingers(x: np.ndarray, step: float, stride: int) -> np.ndarray:
 
 
 def blocked_views(x: np.ndarray, contrast: float, level: np.ndarray | float = 0.0) -> np.ndarray:
-    """Runs of views whose mass leaps away from the others': (views,). Their air's `level` is not in x.
+    """Runs of views whose mass leaps away from the others': (views,). `level` is the air taken out of x.
 
     An object wider than the detector changes its mass too, but gradually.
     """

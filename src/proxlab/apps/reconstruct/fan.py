@@ -1,7 +1,7 @@
 """Telling a fan beam from a parallel one, by the rays that a scan of over 180° measures twice.
 
 In a fan, the ray at the angle γ from the central one comes back 180° + 2γ later, at −γ. Parallel rays
-all have γ = 0.
+all have γ = 0. Two rays along one line are called twins here.
 """
 
 import math
@@ -16,6 +16,7 @@ HALF_ANGLES = np.geomspace(1, 40, 14)
 """The fans that are tried: degrees from the central ray to the detector's end."""
 CELLS, MOST_VIEWS = 128, 360
 FEWEST_RAYS = 100
+"""A fan is judged only if this many rays have a twin."""
 AVERAGED = 6.0
 """Views are averaged over this many degrees."""
 
@@ -45,13 +46,15 @@ def fan_angle(x: np.ndarray, degrees: np.ndarray) -> float | None:
     parallel = disagreement(0)
     floor = 1e-6 * np.mean(x**2)  # without noise, a round object agrees to rounding error with any fan
     # Twins must also agree better than two views at random, whose squared difference is twice the variance.
+    variance = rays.var(0).mean()
     best, best_ratio = None, CLEARLY**2
     for half_angle in np.r_[HALF_ANGLES, -HALF_ANGLES]:  # the sign is the sense of rotation
         fan = disagreement(half_angle)
         shared = np.isfinite(fan + parallel)
         if shared.sum() >= FEWEST_RAYS:
-            ratio = (fan[shared].mean() + floor) / (parallel[shared].mean() + floor)
-            if ratio < best_ratio and fan[shared].mean() < rays.var(0).mean():
+            error = fan[shared].mean()
+            ratio = (error + floor) / (parallel[shared].mean() + floor)
+            if ratio < best_ratio and error < variance:
                 best, best_ratio = 2 * abs(float(half_angle)), ratio
     return best
 

@@ -10,6 +10,7 @@ import numpy as np
 from proxlab.errors import InputError, require
 from proxlab.io import exchange
 from proxlab.io.tiff_folders import TIFF, frame_files, is_pattern, missing_after
+from proxlab.ops.arrays import masked_as_nan
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".nxs")
 
@@ -41,9 +42,7 @@ def open_measurements(key: str, given: Any, stack: ExitStack, fields: Collection
         except Exception as error:  # each library raises its own types
             raise InputError(f"{key}={path} cannot be read: {error}") from error
     else:
-        array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
-        if np.ma.is_masked(given):
-            array = np.where(np.ma.getmaskarray(given), np.nan, array)
+        array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else masked_as_nan(given))
         found = Measurements(array, "sinograms")
     require(found.data.dtype.kind in "fiu", f"{key} must hold real numbers, not {found.data.dtype}")
     require(found.data.size, f"{key} is empty")

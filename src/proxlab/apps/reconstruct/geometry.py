@@ -9,7 +9,7 @@ import torch
 from proxlab.apps.reconstruct.axis import shadow_of
 from proxlab.errors import require, require_choice
 from proxlab.ops.radon import Radon
-from proxlab.ops.radon.filters import FULL_TURN_GAP, view_gaps
+from proxlab.ops.radon.filters import is_full_turn
 
 LARGEST_SIZE = 4096
 OFFSET = 0.1
@@ -39,8 +39,7 @@ def projector(x: np.ndarray, degrees: np.ndarray, center: float, size: int | Non
 def _bins_across(x: np.ndarray, angles: torch.Tensor, center: float) -> int:
     """The detector's width, or all that a full turn about an offset axis sees if the object needs it."""
     bins = x.shape[1]
-    is_full_turn = view_gaps(angles, 2 * math.pi)[0].max() <= FULL_TURN_GAP
-    if not is_full_turn or abs(center - (bins - 1) / 2) < OFFSET * bins:
+    if not is_full_turn(angles) or abs(center - (bins - 1) / 2) < OFFSET * bins:
         return bins
     shadow = np.flatnonzero(shadow_of(x, margin=0).any(0))
     if np.abs(shadow - center).max(initial=0) <= bins / 2:

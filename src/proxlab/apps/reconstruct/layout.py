@@ -17,7 +17,10 @@ FAR_BETTER = 0.5
 
 
 def require_layout(x: Tensor, degrees: np.ndarray, center: float, as_projections: Callable[[], Scan]) -> None:
-    """Alike slices predict each other well in either reading, so the fit decides, not held-out views."""
+    """Refuse if images fit the stack far better when it is read as projections.
+
+    Held-out views cannot decide this, since slices that are alike predict each other in either reading.
+    """
     ours = relative_misfit(x, degrees, center)
     if ours <= USUAL_MAX_MISFIT:
         return

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from proxlab.errors import require, require_choice
+from proxlab.errors import InputError, require, require_choice
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
 from proxlab.shipped import NAMES, model_path
@@ -28,7 +28,7 @@ SOLVERS: dict[type, str] = {
 }
 TV_DEPTH, TV_TOL = 300, 2e-4
 SHIPPED_NOISE = 0.07
-"""Past this share of noise the shipped models fall behind TV."""
+"""Past this much noise, as a share of the signal, the shipped models fall behind TV."""
 
 
 class Choice(NamedTuple):
@@ -121,8 +121,8 @@ def choose(
 def _saved(model: str | Path) -> Choice:
     require(model_path(model).is_file(), f"model={model} is neither a file nor one of {', '.join(NAMES)}")
     saved = load(model_path(model))
-    require(isinstance(saved.template, Tomography), f"model={model} is not a CT model")
-    assert isinstance(saved.template, Tomography)
+    if not isinstance(saved.template, Tomography):
+        raise InputError(f"model={model} is not a CT model")
     kind = type(saved.solver)
     noisiest = SHIPPED_NOISE if model in NAMES else math.inf
     return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, saved.template, noisiest)

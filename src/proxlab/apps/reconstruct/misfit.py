@@ -22,13 +22,15 @@ CELLS = 32
 def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> list[dict[str, Any]]:
     """Each slice's misfit and noise, as root mean squares times `length`, and whether it fits.
 
-    It fits if its broad misfit is within twice the noise, or within `tolerance`. An object wider than the
-    detector never does: an image can match its views only by drawing what lies outside into its corners.
+    It fits if its misfit, averaged in cells, is within twice the noise or within `tolerance`. An object wider
+    than the detector never does: an image can match its views only by drawing the outside into its corners.
     """
     radon = problem.operator
     residual = radon(u) - problem.x
-    misfit, noise = _size(residual) * length, noise_variance(problem.x).mean((1, 2)).sqrt() * length
-    broad = _size(avg_pool1d(residual, math.ceil(radon.bins / min(CELLS, radon.views / 2)))) * length
+    misfit = root_mean_square(residual) * length
+    noise = noise_variance(problem.x).mean((1, 2)).sqrt() * length
+    cell = math.ceil(radon.bins / min(CELLS, radon.views / 2))
+    broad = root_mean_square(avg_pool1d(residual, cell)) * length
     allowed = (NOISE_MULTIPLE * noise).clamp(min=tolerance)
     far_end = problem.x[..., 0 if radon.center > (radon.bins - 1) / 2 else -1].median(1).values
     fits = (broad <= allowed) & (far_end <= CUT_OFF * problem.x.amax((1, 2)) + allowed / length)
@@ -45,5 +47,5 @@ def within_reach(problem: Tomography, u: Tensor) -> Tensor:
     return u * (axis[:, None] ** 2 + axis**2 <= reach**2)
 
 
-def _size(values: Tensor) -> Tensor:
+def root_mean_square(values: Tensor) -> Tensor:
     return values.double().square().mean((1, 2)).sqrt()

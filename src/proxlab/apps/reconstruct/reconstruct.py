@@ -16,7 +16,7 @@ from proxlab.apps.reconstruct.destination import destination
 from proxlab.apps.reconstruct.geometry import projector, require_options
 from proxlab.apps.reconstruct.layout import require_layout
 from proxlab.apps.reconstruct.method import choose
-from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT
+from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, root_mean_square
 from proxlab.apps.reconstruct.scan import Scan
 from proxlab.apps.reconstruct.sign import has_negative_values, require_not_inverted
 from proxlab.apps.reconstruct.sketch import FEWEST_VIEWS
@@ -24,6 +24,7 @@ from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.verdict import require_geometry
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.errors import is_number, require
+from proxlab.files import nearest_existing
 
 log = logging.getLogger(__name__)
 
@@ -97,13 +98,15 @@ def reconstruct(
         require_geometry(x, degrees, axis, max_misfit, assumed=scan.angles_from == "the default")
 
         slices = Slices(scan, axis.center, corrections)
-        if negative is None and choice.is_bounded:
-            negative = has_negative_values(slices, scan.angles, axis.center)
         radon = projector(x.mean(0).numpy(), scan.angles, axis.center, size, detector)
-        volume = Volume(slices, radon, pixel_size or 1)
+        folder = nearest_existing(files.image.parent) if files else None
+        volume = Volume(slices, radon, pixel_size or 1, folder)
+        if negative is None and choice.is_bounded:
+            slices.keep_on_disk(folder, stack)
+            negative = has_negative_values(slices, scan.angles, axis.center)
         chosen = choice.for_scan(volume.problem(x, usable), negative)
-        tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(x.double().square().mean((1, 2)).sqrt().max())
-        image, records = volume.solve(chosen, tolerance, files.image.parent if files else None, progress)
+        tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(root_mean_square(x).max())
+        records = volume.solve(chosen, tolerance, progress)
 
     summary = {
         "program": "proxlab-reconstruct",
@@ -131,21 +134,19 @@ def reconstruct(
         "slices": records,
     }
     _warn(records, chosen.depth)
-    result = Reconstruction(image[0] if scan.single else image, summary)
+    result = Reconstruction(volume.image[0] if scan.single else volume.image, summary)
     if files:
-        files = destination(files.image, [], overwrite)  # the work took time
-        output.write(files, result.image, summary, image[int(scan.contrast.argmax())])
+        files = destination(files.image, [], overwrite)  # another run may have written them meanwhile
+        output.write(files, result.image, summary, volume.image[int(scan.contrast.argmax())])
     return result
 
 
 def _warn(records: list[dict[str, Any]], depth: int) -> None:
     if unsettled := sum(record["converged"] is False for record in records):
         advice = "raise depth=, or use solver=tv"
-        log.warning(
-            "%d of %d slices did not converge in %d steps: %s", unsettled, len(records), depth, advice
-        )
+        log.warning(f"{unsettled} of {len(records)} slices did not converge in {depth} steps: {advice}")
     if unfit := sum(not record["fits"] for record in records):
-        causes = (
+        log.warning(
+            f"{unfit} of {len(records)} slices fit their views badly: "
             "the object may be wider than the image, the values faulty, or the solver or its weight= unsuited"
         )
-        log.warning("%d of %d slices fit their views badly: %s", unfit, len(records), causes)

@@ -21,7 +21,7 @@ EVIDENCE = 10.0
 """The logarithm of the likelihood ratio above which a span is worth a trial."""
 MOST_VIEWS = 200
 MIRROR_CELLS, LIKENESS_CELLS = 128, 24
-"""Views are binned to about this many cells. In a few, noise hardly adds to the distance between views."""
+"""The cells in which views are mirrored, and compared. In few cells, noise hardly sets two views apart."""
 SHORTER = 0.85
 """Another order is worth a trial if it makes the path from view to view this much shorter."""
 
@@ -40,7 +40,7 @@ def span_by_moments(x: np.ndarray, degrees: np.ndarray) -> list[float]:
     centres = weights @ bins
     spans = np.r_[np.ptp(degrees), SPANS]
     angles = np.radians(np.outer(spans, stretched(degrees - degrees.min(), 1)))
-    surprise = np.zeros(len(spans))
+    surprise = np.zeros(len(spans))  # minus the log likelihood of each span
     for order, harmonics in HARMONICS.items():
         moments = centres if order == 1 else (weights * (bins - centres[:, None]) ** order).sum(1)
         waves = [np.cos(k * angles) for k in harmonics] + [np.sin(k * angles) for k in harmonics if k]

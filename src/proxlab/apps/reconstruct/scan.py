@@ -12,12 +12,14 @@ from proxlab.apps.reconstruct.cleaning import gaps_of, untouched
 from proxlab.apps.reconstruct.defects import blocked_views, running_median, sampled
 from proxlab.apps.reconstruct.files import Measurements, open_measurements
 from proxlab.errors import require, require_choice
+from proxlab.ops.arrays import in_parts
 
 LAYOUTS = {"sinograms": (0, 1, 2), "projections": (1, 0, 2), "transposed": (0, 2, 1)}
 """Which of the data's axes count slices, views and bins."""
 
 MOST_VIEWS, MOST_BINS = 20_000, 8192
 BLOCK_VALUES = 2**25
+"""How many values are read at a time. A file of projections gives up one slice as slowly as many."""
 REPAIRABLE = {"views": 0.5, "columns": 0.1, "values": 0.01}
 """The shares of a sinogram that may be unusable. Views are left out, and the rest is interpolated."""
 
@@ -78,25 +80,20 @@ class Scan:
         )
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        # A file of projections gives up one row as slowly as many.
-        block = max(1, BLOCK_VALUES // (self.views * self.bins))
-        for start in range(0, self.slices, block):
-            for index, raw in enumerate(self._raw(slice(start, start + block)), start):
-                yield self._line_integrals(index, raw)
+        for rows in in_parts(self.slices, BLOCK_VALUES // (self.views * self.bins)):
+            yield from self._line_integrals(rows)
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return self._line_integrals(index, self._raw(slice(index, index + 1))[0])
+        return next(self._line_integrals(slice(index, index + 1)))
 
-    def _raw(self, rows: slice) -> np.ndarray:
+    def _line_integrals(self, rows: slice) -> Iterator[np.ndarray]:
         block = self.data[:, rows] if self.layout == "projections" else self.data[rows]
-        return block.transpose(LAYOUTS[self.layout])
-
-    def _line_integrals(self, index: int, raw: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            x = np.array(raw, np.float32, order="C")
-            if self.flat is not None:
-                x = np.log(self.flat[index] - self.dark[index]) - np.log(x - self.dark[index])
-        return x
+        for index, raw in enumerate(block.transpose(LAYOUTS[self.layout]), rows.start):
+            with np.errstate(all="ignore"):
+                x = np.array(raw, np.float32, order="C")
+                if self.flat is not None:
+                    x = np.log(self.flat[index] - self.dark[index]) - np.log(x - self.dark[index])
+            yield x
 
     def _surveyed(self, index: int, x: np.ndarray) -> tuple[float, float]:
         """The slice's contrast and its largest value; or a refusal if too much of it is unusable."""
@@ -111,7 +108,7 @@ class Scan:
         gaps = gaps_of(x)
         require_few("views", gaps.views)
         require_few("columns", gaps.columns)
-        filled, usable, _ = untouched(x)
+        filled, usable = gaps.filled(x), ~gaps.views
         contrast = contrast_of(filled[usable])
         if gaps.values.any():  # those behind a shutter need no repair
             usable[usable] = ~blocked_views(filled[usable], contrast)
@@ -158,10 +155,8 @@ class Scan:
                 "counts need flat=: a file, or the open beam's count as a number",
             )
             return
-        self.flat, self.dark = (
-            self._field("flat", flat),
-            self._field("dark", np.zeros(()) if dark is None else dark),
-        )
+        self.flat = self._field("flat", flat)
+        self.dark = self._field("dark", np.zeros(()) if dark is None else dark)
 
     def _field(self, key: str, frames: Any) -> np.ndarray:
         """The mean frame, (slices, bins)."""

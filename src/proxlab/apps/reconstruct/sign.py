@@ -15,11 +15,11 @@ from proxlab.ops.radon.filters import streak_free_image
 
 CELLS = 128
 STEPS = 40
-"""The bound slows TV down, which must not count against it."""
+"""Twice a usual sketch's: keeping values above 0 slows TV down, which must not count against that bound."""
 INVERTED = 0.8
 """A sinogram is negative throughout if its sum is under minus this share of its absolute sum."""
 DEEP = 0.04
-"""Values count as negative from this share of the stack's brightest. Ringing and stale flats stay above."""
+"""A dip below 0 counts from this share of the brightest value. Ringing and stale flat fields dip less."""
 
 
 def require_not_inverted(x: Tensor) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d, pad
 
 from proxlab.apps.reconstruct.defects import stripe_size
+from proxlab.ops.arrays import evenly
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.imaging import held_out_residuals
@@ -112,14 +113,13 @@ def relative_misfit(x: Tensor, degrees: np.ndarray, center: float) -> float:
 
 def spread(degrees: np.ndarray, most: int) -> np.ndarray:
     """At most this many views, evenly picked and in the order of their angles."""
-    picked = np.linspace(0, len(degrees) - 1, min(most, len(degrees))).round().astype(int)
-    return np.argsort(degrees, kind="stable")[picked]
+    return evenly(np.argsort(degrees, kind="stable"), most)
 
 
-def in_cells(x: np.ndarray, most: int) -> np.ndarray:
-    """A sinogram (views, bins) with its bins averaged into at most this many cells."""
-    factor = math.ceil(x.shape[1] / most)
-    return x[:, : x.shape[1] // factor * factor].reshape(len(x), -1, factor).mean(2, dtype=float)
+def in_cells(x: np.ndarray, count: int, at_least: bool = False) -> np.ndarray:
+    """A sinogram (views, bins) with its bins averaged into at most `count` cells, or `at_least` so many."""
+    width = max(1, x.shape[1] // count) if at_least else math.ceil(x.shape[1] / count)
+    return x[:, : x.shape[1] // width * width].reshape(len(x), -1, width).mean(2, dtype=float)
 
 
 def is_cut_off(x: Tensor) -> bool:

@@ -1,6 +1,11 @@
 """A scan's sinograms after their corrections, and the few that stand for all of them."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +23,30 @@ class Slices:
     def __init__(self, scan: Scan, center: float | None, corrections: bool) -> None:
         self.scan, self.corrections = scan, corrections
         self.center = (scan.bins - 1) / 2 if center is None else center
-
-    def __len__(self) -> int:
-        return self.scan.slices
+        self.notes: list[tuple[np.ndarray, dict[str, Any]]] = []
+        """The usable views and the corrections of each slice that is kept on disk."""
 
     def __iter__(self) -> Iterator[Cleaned]:
-        return map(self._cleaned, self.scan)
+        if not self.notes:
+            return map(self._cleaned, self.scan)
+        self.file.seek(0)
+        return (Cleaned(np.load(self.file), *note) for note in self.notes)
+
+    def keep_on_disk(self, folder: Path | None, stack: ExitStack) -> None:
+        """Clean the slices once for several passes, into a nameless file that lasts as long as `stack`.
+
+        The file may take half of the free space in `folder`, or in the system's temporary one: the images
+        need the other half. Where it cannot be written, each pass cleans the slices again.
+        """
+        size = 4 * self.scan.slices * self.scan.views * self.scan.bins  # float32
+        with suppress(OSError), ExitStack() as writing:
+            if 2 * size < shutil.disk_usage(folder or tempfile.gettempdir()).free:
+                self.file, notes = writing.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder)), []
+                for x, usable, corrections in self:
+                    np.save(self.file, x)
+                    notes.append((usable, corrections))
+                self.notes = notes
+                stack.push(writing.pop_all())  # only a whole file stays open
 
     def probes(self) -> tuple[Tensor, np.ndarray]:
         """Sinograms spread over the slices that hold the object, and the mask of the views that they keep."""

@@ -50,8 +50,10 @@ def require_geometry(
 
 
 def _require_angles(x: Tensor, degrees: np.ndarray, center: float, sketch: Sketch, assumed: bool) -> None:
-    """A rival must also fit the other views better. Views that are closer, or that repeat on a symmetric
-    object, are easier to predict whether or not their angles are right."""
+    """Refuse if rival angles predict held-out views better, and also fit the known views better.
+
+    Prediction alone favours views that are closer, or that repeat on a symmetric object, even if wrong.
+    """
     mean = x.mean(0).numpy()
     error, misfit = sketch.error(degrees, center), cache(partial(sketch.misfit, degrees, center))
     lowest, winner = error, None

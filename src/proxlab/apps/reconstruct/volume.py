@@ -29,7 +29,9 @@ from proxlab.solvers.imaging.stopping import Stopping
 
 
 class Volume:
-    def __init__(self, slices: Slices, radon: Radon, pixel_size: float) -> None:
+    def __init__(self, slices: Slices, radon: Radon, pixel_size: float, folder: Path | None) -> None:
+        """With a `folder` the images are kept on its disk, not in memory."""
+        self.image = _canvas((slices.scan.slices, radon.size, radon.size), folder)
         self.slices, self.pixel_size = slices, pixel_size
         self.every_view, self.factor = binned(radon)
         self.radon, self.usable = self.every_view, np.ones(radon.views, bool)
@@ -40,26 +42,22 @@ class Volume:
             self.radon, self.usable = replace(self.every_view, angles=self.every_view.angles[usable]), usable
         return Tomography(self.radon, avg_pool1d(x, self.factor) / self.pixel_size)
 
-    def solve(
-        self, solver: Solver, tolerance: float, folder: Path | None, progress: bool
-    ) -> tuple[np.ndarray, list[dict[str, Any]]]:
-        """The images, and a record of each. With a `folder` they are kept on its disk, not in memory."""
-        image = _canvas((len(self.slices), self.radon.size, self.radon.size), folder)
+    def solve(self, solver: Solver, tolerance: float, progress: bool) -> list[dict[str, Any]]:
+        """Fill `image`, and give a record of each slice."""
         records: list[dict[str, Any]] = []
-        with tqdm(total=len(self.slices), unit="slice", disable=not progress, leave=False) as bar:
+        with tqdm(total=len(self.image), unit="slice", disable=not progress, leave=False) as bar:
             for batch in self._batches():
                 usable = batch[0].usable
                 problem = self.problem(torch.from_numpy(np.stack([s.x[usable] for s in batch])), usable)
                 u = last(_counted(solver, problem, bar))
-                image[len(records) : len(records) + len(u)] = u.numpy()
+                self.image[len(records) : len(records) + len(u)] = u.numpy()
                 claimed = within_reach(problem, u) if isinstance(solver, FBP) else u
                 verdicts = judged(problem, claimed, tolerance, self.pixel_size)
-                for piece, verdict, converged in zip(
-                    batch, verdicts, _converged(solver, len(u)), strict=True
-                ):
+                settled = _converged(solver, len(u))
+                for piece, verdict, converged in zip(batch, verdicts, settled, strict=True):
                     records.append(verdict | {"converged": converged} | piece.corrections)
                 bar.update(len(u))
-        return image, records
+        return records
 
     def _batches(self) -> Iterator[list[Cleaned]]:
         """Slices that are solved together share their views."""
@@ -84,11 +82,8 @@ def _canvas(shape: tuple[int, int, int], folder: Path | None) -> np.ndarray:
     """In memory or, for a stack that will be saved, in a nameless file beside its destination."""
     if folder is None:
         return np.empty(shape, np.float32)
-    existing = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
     needed = 2 * 4 * math.prod(shape)  # float32, here and in the saved file
-    require(
-        shutil.disk_usage(existing).free > needed,
-        f"{existing} lacks the {needed / 1e9:.1f} GB that this needs",
-    )
-    with tempfile.TemporaryFile(dir=existing) as file:
+    free = shutil.disk_usage(folder).free
+    require(free > needed, f"{folder} lacks the {needed / 1e9:.1f} GB that this needs")
+    with tempfile.TemporaryFile(dir=folder) as file:
         return np.memmap(file, np.float32, "w+", shape=shape)

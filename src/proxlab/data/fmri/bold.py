@@ -22,9 +22,8 @@ class Bold(ScanData):
         reasons = {file: why_not_bold(file, name, by_convention) for file, name in names.items()}
         # Only BOLD scans are asked whose they are: a folder of templates is nobody's.
         bold = [file for file in files if not reasons[file] and _has_frames(file)]
-        subjects = {
-            file: name for file, (name, _) in zip(bold, owners([names[f] for f in bold]), strict=True)
-        }
+        people = owners([names[file] for file in bold])
+        subjects = {file: person for file, (person, _) in zip(bold, people, strict=True)}
         recordings = acquisitions(subjects, self.root)
         for file in files:
             entities = bids.entities(file.name)

@@ -18,7 +18,7 @@ from proxlab.data.fmri import scans as selection
 from proxlab.data.fmri.scans import FoundScan, kept, name_of
 from proxlab.data.regression import RegressionData
 from proxlab.errors import require
-from proxlab.io.masks import computed_mask, given_mask, usable
+from proxlab.io.masks import computed_mask, faults, given_mask, without_cause
 from proxlab.io.nifti import opened
 from proxlab.io.volumes import read_series
 from proxlab.ops.linear import Convolution
@@ -64,9 +64,8 @@ def band_passed(x: np.ndarray, tr: float) -> np.ndarray:
     """Each row detrended, filtered forwards and backwards by a Butterworth filter of order 5, and centred."""
     edges, kind = (BAND, "bandpass") if BAND[1] < 0.5 / tr else (BAND[0], "highpass")
     sections = signal.butter(5, edges, kind, fs=1 / tr, output="sos")
-    x = signal.sosfiltfilt(
-        sections, signal.detrend(x.astype(np.float64)), padtype="even", padlen=x.shape[1] - 1
-    )
+    x = signal.detrend(x.astype(np.float64))
+    x = signal.sosfiltfilt(sections, x, padtype="even", padlen=x.shape[1] - 1)
     return x - x.mean(1, keepdims=True)
 
 
@@ -118,9 +117,8 @@ class ScanData(BoldData):
         selection.halve(self.scans, self.root)
         operator = hrf_operator(tr, n_frames)
         if skipped := self._skipped():
-            log.warning(
-                "Using %d scans%s. tables/scans.csv lists them all.", len(list(kept(self.scans))), skipped
-            )
+            used = len(list(kept(self.scans)))
+            log.warning("Using %d scans%s. tables/scans.csv lists them all.", used, skipped)
         random = np.random.default_rng(self.seed)
         train, sources = self._draw("train", n_frames, random)
         test = self._draw("test", n_frames, random)[0] if self.reads_test else train[:0]
@@ -151,7 +149,7 @@ class ScanData(BoldData):
                 scan.split, scan.skipped = "", "data.n_series was reached"
                 continue
             series = self._read(scan, n_frames)
-            voxels = random.permutation(np.flatnonzero(usable(series)))[:share]
+            voxels = random.permutation(np.flatnonzero(without_cause(faults(series))))[:share]
             require(len(voxels), f"{scan.file} has no voxel in its mask that varies")
             scan.series = len(voxels)
             drawn.append(series[:, voxels].T)

@@ -7,7 +7,7 @@ import torch
 
 from proxlab.data.base import Splits
 from proxlab.data.fmri.bold_series import BoldData, band_passed, hrf_operator
-from proxlab.errors import require
+from proxlab.errors import is_number, require
 from proxlab.io.timing import require_tr
 
 BURST_SECONDS, REST_SECONDS = 10.0, 20.0
@@ -22,9 +22,7 @@ class BoldSimulated(BoldData):
     def __init__(self, *, tr: float = 0.735, snr: float = 0.0, **sizes: Any) -> None:
         super().__init__(**sizes)
         require_tr(tr, "data.tr")
-        require(
-            isinstance(snr, int | float) and abs(snr) <= 200, f"data.snr={snr} must be in dB, within ±200"
-        )
+        require(is_number(snr) and abs(snr) <= 200, f"data.snr={snr} must be in dB, within ±200")
         self.tr, self.snr = tr, snr
 
     def load(self) -> Splits:

@@ -72,10 +72,9 @@ def take_each_once(scans: list[FoundScan], root: Path) -> None:
             claim(scan.acquisition, scan, "another version is used")
             if not scan.skipped:
                 scan.frames = image.shape[3]
-                blocks = frame_blocks(image, scan.file, min(scan.frames, 4))
-                claim(
-                    hashlib.sha256(b"".join(b.tobytes() for _, b in blocks)).digest(), scan, "a copy is used"
-                )
+                first_frames = frame_blocks(image, scan.file, min(scan.frames, 4))
+                content = b"".join(block.tobytes() for _, block in first_frames)
+                claim(hashlib.sha256(content).digest(), scan, "a copy is used")
 
 
 def common_length(scans: list[FoundScan], n_frames: int) -> int:
@@ -106,11 +105,10 @@ def common_tr(scans: list[FoundScan], root: Path, tr: float | None) -> float:
 
 
 def halve(scans: list[FoundScan], root: Path) -> None:
-    """The first half of the subjects train and the rest test; with one subject, of the scans."""
+    """The first half of the subjects train and the rest test. A lone subject's scans are halved instead."""
     used = sorted(kept(scans), key=lambda scan: natural_order(name_of(scan, root)))
     units = [plain_label(scan.labels["subject"]) for scan in used]
-    one_subject = len(set(units)) == 1
-    if one_subject:
+    if len(set(units)) == 1:
         units = [name_of(scan, root) for scan in used]
     order = sorted(set(units), key=natural_order)
     training = set(order[: (len(order) + 1) // 2])

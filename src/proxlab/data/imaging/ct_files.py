@@ -37,14 +37,10 @@ THINNEST = 8
 
 class Slices(NamedTuple):
     origin: Origin
-    images: list[np.ndarray]
-    """Square, with x along the first axis. Empty if the file is surely something else."""
+    images: list[Any]
+    """Square arrays or tensors, with x along the first axis. Empty if the file is surely something else."""
     other_kind: str = ""
     """What else it is, in the plural; with images, what it seems to be."""
-
-    @property
-    def patient(self) -> str:
-        return self.origin.name
 
 
 def files_under(path: Path) -> Iterator[tuple[PurePath, bytes]]:
@@ -65,7 +61,7 @@ def files_under(path: Path) -> Iterator[tuple[PurePath, bytes]]:
                         yield name / entry.lstrip("/"), archive.read(entry)
             else:
                 with file.open("rb") as stream:
-                    start = stream.read(132)  # a stray file may be huge
+                    start = stream.read(132)  # enough to tell DICOM; a stray file may be huge
                     yield name, start + stream.read() if _kind(name, start) else start
 
 
@@ -142,10 +138,10 @@ def _scaled(origin: Origin, images: list[np.ndarray], given: Any, in_colour: boo
     if (offset is None or given is not None) and sample.min() >= 0 and (drawn or named_labels):
         other_kind = LABELS
     if offset is None:
-        return Slices(origin, [_middle(image, 1.0).clip(min=0) for image in images], other_kind)
-    return Slices(
-        origin, [attenuation(_middle(image, LODOPAB_SHARE) - offset) for image in images], other_kind
-    )
+        images = [_middle(image, 1.0).clip(min=0) for image in images]
+    else:
+        images = [attenuation(_middle(image, LODOPAB_SHARE) - offset) for image in images]
+    return Slices(origin, images, other_kind)
 
 
 def _is_named(path: PurePath, word: re.Pattern[str]) -> bool:

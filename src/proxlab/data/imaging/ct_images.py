@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,8 +13,8 @@ from torch import Tensor
 
 from proxlab.data.base import Split, Splits, Table
 from proxlab.data.imaging.base import TEST, VAL
-from proxlab.data.imaging.ct_files import files_under, read_slices
-from proxlab.data.imaging.ct_patients import PATIENT_BY, Origin, patients_of
+from proxlab.data.imaging.ct_files import Slices, files_under, read_slices
+from proxlab.data.imaging.ct_patients import PATIENT_BY, patients_of
 from proxlab.data.imaging.ct_resampling import augmented, resized, shrunk
 from proxlab.data.imaging.tomography import TomographyData
 from proxlab.data.tv.arrays import read_npz
@@ -29,14 +28,6 @@ log = logging.getLogger(__name__)
 MOST_PIXELS = 2**31
 """Slices are kept in memory at up to 3 times `size` a side: 14,000 of them at size 128."""
 PATIENT_ARRAYS = ("patient", "patients", "patient_id", "subject")
-
-
-class Stored(NamedTuple):
-    """A file's slices as they are kept, and what else the file seems to be."""
-
-    origin: Origin
-    images: list[Tensor]
-    other_kind: str
 
 
 class CTImages(TomographyData):
@@ -123,9 +114,8 @@ class CTImages(TomographyData):
         rows = self.training_rows[picks]
         if not self.augment:
             return self.measure(self._plain(rows), rng)
-        return self.measure(
-            torch.stack([augmented(self.images[row], self.operator.size, rng) for row in rows]), rng
-        )
+        images = [augmented(self.images[row], self.operator.size, rng) for row in rows]
+        return self.measure(torch.stack(images), rng)
 
     def fingerprint(self) -> str:
         return fingerprint(
@@ -138,12 +128,8 @@ class CTImages(TomographyData):
     def _plain(self, rows: Tensor) -> Tensor:
         size = self.operator.size
         images = [self.images[row][None].float() for row in rows]
-        return torch.cat(
-            [
-                torch.zeros(0, size, size),
-                *(image if self.as_given else shrunk(image, size) for image in images),
-            ]
-        )
+        images = images if self.as_given else [shrunk(image, size) for image in images]
+        return torch.cat([torch.zeros(0, size, size), *images])  # a split may be empty
 
     def _rows(self, patients: list[str]) -> tuple[Tensor, Tensor, Tensor]:
         """Training, validation and test rows, cut where the patient changes."""
@@ -191,24 +177,20 @@ class CTImages(TomographyData):
                     by_patient[patient] += file.images
         skipped = ", ".join(f"{count} {what}" for what, count in self.counts.items()) or "nothing"
         require(by_patient, f"{self.path} holds no CT slice as DICOM, NIfTI or a picture (skipped {skipped})")
-        log.log(
-            logging.WARNING if self.counts else logging.INFO,
-            "Read %d patients; skipped %s",
-            len(by_patient),
-            skipped,
-        )
+        level = logging.WARNING if self.counts else logging.INFO
+        log.log(level, "Read %d patients; skipped %s", len(by_patient), skipped)
         order = self.random().permutation(sorted(by_patient)).tolist()
         return [p for p in order for _ in by_patient[p]], [image for p in order for image in by_patient[p]]
 
-    def _stored_files(self) -> Iterator[Stored]:
+    def _stored_files(self) -> Iterator[Slices]:
         """Those with slices. An excluded file comes without them: it still shows whose the others are."""
         pixels = 0
         for name, content in files_under(self.path):
             slices = read_slices(name, content, self.hounsfield_offset)
             if slices is None or not slices.images:
                 self.counts["stray files" if slices is None else slices.other_kind] += 1
-            elif slices.patient in self.exclude:
-                yield Stored(slices.origin, [], slices.other_kind)
+            elif slices.origin.name in self.exclude:
+                yield slices._replace(images=[])
             else:
                 images = [self._compact(array) for array in slices.images if array.max() > array.min()]
                 self.counts += Counter({"blank slices": len(slices.images) - len(images)})
@@ -218,7 +200,7 @@ class CTImages(TomographyData):
                     f"{self.path} holds over 4 GB of slices: point data.path at a part of it",
                 )
                 if images:
-                    yield Stored(slices.origin, images, slices.other_kind)
+                    yield slices._replace(images=images)
 
     def _compact(self, array: np.ndarray) -> Tensor:
         """Scaled to a peak of 1, in half precision, and no larger than augmentation can use."""

@@ -19,6 +19,7 @@ PLACEHOLDER = re.compile(
 NUMERIC_PLACEHOLDER = re.compile(r"0+|12345\d*")
 """These count only where every file has the same: among other numbers they are ordinary IDs."""
 SPLITS = 3
+"""Training, validation and test each need a patient."""
 
 
 class Origin(NamedTuple):
@@ -62,9 +63,8 @@ def patients_of(files: list[Origin], by: str | None, must_split: bool) -> list[s
 def _tied_together(files: list[Origin], trusted: set[str]) -> list[str]:
     names = {file.patient_name for file in files if not PLACEHOLDER.fullmatch(file.patient_name)}
     sharing: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for row, (file, (owner, by_folder)) in enumerate(
-        zip(files, owners([f.path for f in files]), strict=True)
-    ):
+    by_name = owners([file.path for file in files])
+    for row, (file, (owner, by_folder)) in enumerate(zip(files, by_name, strict=True)):
         ties = {
             "id": file.patient_id if file.patient_id in trusted else "",
             "name": file.patient_name if file.patient_name in names and len(names) > 1 else "",

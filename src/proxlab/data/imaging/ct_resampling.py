@@ -25,10 +25,10 @@ def augmented(image: Tensor, size: int, rng: np.random.Generator) -> Tensor:
     rotation = np.array([[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]])
     stretch = np.exp(rng.uniform(-0.3, 0.15) + rng.normal(0, 0.07, 2)) * [1, rng.choice([-1, 1])]
     affine = torch.tensor(np.c_[rotation * stretch, rng.normal(0, 0.08, 2)], dtype=torch.float32)
+    # The warp: a coarse grid of points, each moved a little at random, and interpolated at twice the size.
     knots = affine_grid(affine[None], [1, 1, 7, 7], align_corners=True).permute(0, 3, 1, 2)
     knots = knots + torch.from_numpy(rng.normal(0, 0.02, knots.shape)).float()
     grid = interpolate(knots, 2 * size, mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
     warped = grid_sample(image[None, None].float(), grid, padding_mode="reflection", align_corners=True)
-    return shrunk(warped[0], size, "bicubic" if rng.random() < 0.7 else "bilinear")[0] ** math.exp(
-        rng.normal(0, 0.08)
-    )
+    small = shrunk(warped[0], size, "bicubic" if rng.random() < 0.7 else "bilinear")[0]
+    return small ** math.exp(rng.normal(0, 0.08))

@@ -15,7 +15,7 @@ BELOW_TISSUE = -500
 SCANNER_CEILING = 2900
 """Scanners that store 12 bits saturate near 3000 HU. Values cut off below this were cut by a window."""
 WIDEST_WINDOW = 1500
-"""Of those that leave out air."""
+"""A window is a range of Hounsfield units chosen for display. None that leaves out air is wider than this."""
 PRESENT = 0.01
 """The share of an image from which a material counts as present."""
 PILE, LARGEST_GAP = 3, 100
@@ -89,7 +89,10 @@ def looks_like_labels(images: list[np.ndarray], sample: np.ndarray) -> bool:
 
 
 def attenuation(hounsfield: np.ndarray) -> np.ndarray:
-    """LoDoPaB's scale: attenuation over that of 3071 HU. Air and the padding below it become 0."""
+    """LoDoPaB's scale: attenuation over that of 3071 HU. Air and the padding below it become 0.
+
+    Per metre, water attenuates by 20, each unit adds 0.01998, and 3071 HU make 81.35858.
+    """
     return np.clip((20 + 0.01998 * hounsfield) / 81.35858, 0, 1).astype(np.float32)
 
 

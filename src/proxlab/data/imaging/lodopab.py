@@ -3,9 +3,8 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
@@ -18,7 +17,8 @@ from proxlab.data.base import Split, Splits
 from proxlab.data.imaging.base import TEST, VAL
 from proxlab.data.imaging.ct_resampling import shrunk
 from proxlab.data.imaging.tomography import TomographyData
-from proxlab.errors import InputError, require
+from proxlab.errors import require
+from proxlab.io.files import reading
 from proxlab.ops.radon import Radon
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tomography import Tomography
@@ -26,8 +26,10 @@ from proxlab.problems.tomography import Tomography
 LENGTHS = {"train": 35_820, "validation": 3_522, "test": 3_553}
 PER_FILE = 128
 MIXED_FILES = 4
+"""Training holds the samples of up to this many files at a time."""
 SIDE_METRES = 0.26
 SIZE, VIEWS = 362, 1000
+"""Of the published images and sinograms."""
 
 
 class LoDoPaB(TomographyData):
@@ -138,12 +140,10 @@ class Part:
     @contextmanager
     def _open(self, number: int) -> Iterator[h5py.Dataset]:
         path, member = self.files[number]
-        try:
-            with ExitStack() as stack:
-                # Seeking backwards in a zipped file unpacks it again from its start.
-                source = (
-                    io.BytesIO(stack.enter_context(zipfile.ZipFile(path)).read(member)) if member else path
-                )
-                yield stack.enter_context(h5py.File(source, "r"))["data"]
-        except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{member or path} is damaged: {error}") from error
+        source: Path | io.BytesIO = path
+        with reading(member or path, KeyError):
+            if member:  # read whole, since seeking backwards in a zipped file unpacks it again from its start
+                with zipfile.ZipFile(path) as archive:
+                    source = io.BytesIO(archive.read(member))
+            with h5py.File(source, "r") as file:
+                yield file["data"]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import sys
 from fnmatch import fnmatch
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import Request, urlopen
@@ -42,7 +43,8 @@ def _fetch(url: str, part: Path, size: int) -> None:
     if (start := part.stat().st_size) >= size:
         return
     with urlopen(Request(url, headers={"Range": f"bytes={start}-"}), timeout=TIMEOUT) as response:
-        start *= response.status == 206  # a server may send the whole file instead
+        if response.status != HTTPStatus.PARTIAL_CONTENT:  # the server sends the whole file instead
+            start = 0
         bar = tqdm(desc=part.stem, initial=start, total=size, unit="B", unit_scale=True, disable=None)
         with part.open("ab" if start else "wb") as stream, bar:
             while chunk := response.read(2**20):

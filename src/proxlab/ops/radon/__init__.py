@@ -10,33 +10,22 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import require
-from proxlab.ops.linear import Operator, Product, largest_eigenvalue
+from proxlab.ops.linear import Product, largest_eigenvalue
 from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks, sparse_matrices, view_blocks
+from proxlab.ops.radon.strips import Strips
 
 STORED_ENTRIES = 8_000_000
 """Up to this many entries the matrix is kept; beyond, they are recomputed on each use."""
+NORM_STEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Radon(Operator):
+class Radon(Strips):
     """Images (n, size, size) to sinograms (n, views, bins). Lengths are in pixels.
 
     Pixel [i, j] lies at x = i, y = j about the image's centre, and a view at θ measures along
     s = x·cosθ + y·sinθ. An entry is the area that a pixel shares with a bin's strip, over the bin width.
     """
-
-    size: int
-    angles: Tensor
-    """In radians, float64."""
-    bins: int
-    bin_width: float
-    center: float
-    """The bin, counted from 0, that the rotation axis projects to."""
-
-    def __post_init__(self) -> None:
-        require(min(self.size, self.views, self.bins) >= 1, "size, views and bins must each be at least 1")
-        require(self.bin_width > 0, f"the bin width must be positive, not {self.bin_width}")
-        require(math.isfinite(self.center + float(self.angles.sum())), "angles and center must be finite")
 
     @classmethod
     def standard(cls, size: int, views: int, bins: int | None = None) -> "Radon":
@@ -58,15 +47,6 @@ class Radon(Operator):
             self._copies[device] = super().to(device)
         return self._copies[device]
 
-    @property
-    def views(self) -> int:
-        return len(self.angles)
-
-    @property
-    def taps(self) -> int:
-        """The most bins that one pixel can touch in a view."""
-        return math.ceil(math.sqrt(2) / self.bin_width) + 1
-
     def __call__(self, u: Tensor) -> Tensor:
         return Product.apply(u, self.to(u.device)._multiply, False)
 
@@ -77,11 +57,9 @@ class Radon(Operator):
     def squared_norm(self) -> float:
         return self.weighted_squared_norm(lambda r: r, self._ones())
 
-    def weighted_squared_norm(
-        self, weigh: Callable[[Tensor], Tensor], start: Tensor, steps: int = 12
-    ) -> float:
+    def weighted_squared_norm(self, weigh: Callable[[Tensor], Tensor], start: Tensor) -> float:
         """The largest eigenvalue of AᵀWA for a symmetric W ⪰ 0, by power iteration."""
-        return largest_eigenvalue(lambda u: self.adjoint(weigh(self(u))), start, steps)
+        return largest_eigenvalue(lambda u: self.adjoint(weigh(self(u))), start, NORM_STEPS)
 
     @cached_property
     def chords(self) -> Tensor:

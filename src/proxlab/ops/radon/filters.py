@@ -32,8 +32,10 @@ def filtered_back_projection(radon: Radon, x: Tensor, window: str = "hann", cuto
     kernel = torch.where(lag == 0, 0.25, -(lag % 2) / (math.pi * lag) ** 2)
     f = torch.fft.rfftfreq(length, dtype=x.dtype, device=x.device) / cutoff
     response = torch.fft.rfft(kernel).real * WINDOWS[window](f) * (f <= 0.5)
+    if x.numel():  # the FFT refuses an empty batch
+        x = torch.fft.irfft(torch.fft.rfft(x, length) * response, length)[..., : radon.bins]
     # The ramp needs 1/bin_width, which the adjoint's entries already hold.
-    return radon.adjoint(convolve(x, response, length))
+    return radon.adjoint(x)
 
 
 def streak_free_image(radon: Radon, x: Tensor) -> Tensor:
@@ -57,24 +59,20 @@ def _weighting(radon: Radon) -> tuple[Radon, Tensor, tuple[int, int]]:
     added = math.ceil(2 * abs(offset))
     margins = (0, added) if offset > 0 else (added, 0)
     extended = replace(radon, bins=radon.bins + added, center=radon.center + margins[0])
-    gaps, order = view_gaps(radon.angles, 2 * math.pi)
-    if gaps.max() > FULL_TURN_GAP:
+    if not is_full_turn(radon.angles):
         return extended, view_spans(radon.angles)[:, None], margins
-    towards_near_end = (torch.arange(radon.bins, device=gaps.device) - radon.center) * math.copysign(
-        1, offset
-    )
+    from_axis = torch.arange(radon.bins, device=radon.angles.device) - radon.center
+    towards_near_end = from_axis * math.copysign(1, offset)
     handover = min(overlap, 2 * abs(offset))
     handed = ((towards_near_end.abs() - overlap + handover) / handover).clamp(0, 1)
     shares = (1 - towards_near_end.sign() * torch.sin(handed * math.pi / 2)) / 2
+    gaps, order = view_gaps(radon.angles, 2 * math.pi)
     spans = ((gaps + gaps.roll(1)) / 2)[order.argsort()]
     return extended, spans[:, None] * shares, margins
 
 
-def convolve(x: Tensor, response: Tensor, length: int) -> Tensor:
-    """Filter the last axis, padded with zeros to `length`."""
-    if x.numel() == 0:
-        return x
-    return torch.fft.irfft(torch.fft.rfft(x, length) * response, length)[..., : x.shape[-1]]
+def is_full_turn(angles: Tensor) -> bool:
+    return bool(view_gaps(angles, 2 * math.pi)[0].max() <= FULL_TURN_GAP)
 
 
 def view_gaps(angles: Tensor, period: float = math.pi) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,8 @@ from torch.nn.functional import avg_pool1d
 
 ORDER = 6
 """Differences of this order remove nearly all of the signal."""
+UPDATES, CLIP = 12, 3**2
+"""How often the fit is refined, and the most variances that one difference counts for in it (3σ)."""
 
 
 def noise_variance(x: Tensor) -> Tensor:
@@ -23,10 +25,10 @@ def noise_variance(x: Tensor) -> Tensor:
     terms = torch.stack([(level > 0).to(x.dtype), level], 1)
     floor = 1e-10
     fit = (rough.mean(1, keepdim=True) / terms.mean(2).clamp(min=floor) / 2)[:, None]
-    for _ in range(12):
-        # The likelihood's multiplicative update; clipping at 3σ discounts sharp edges.
+    for _ in range(UPDATES):
+        # The likelihood's multiplicative update; clipping discounts sharp edges.
         precision = 1 / (fit @ terms + floor)
-        excess = (rough[:, None] * precision).clamp(max=9)
+        excess = (rough[:, None] * precision).clamp(max=CLIP)
         fit = fit * ((excess * precision) @ terms.mT) / (precision @ terms.mT).clamp(min=floor)
     # Noise cannot far exceed what was measured, which matters in noiseless air beside a sharp edge.
     return ((fit[..., :1] + fit[..., 1:] * power).minimum(9 * power) + floor) * peak.square()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from proxlab.ops.arrays import in_parts
 from proxlab.ops.radon.strips import Strips
 
 CPU_BLOCK_BYTES, DEVICE_BLOCK_BYTES = 2**24, 2**30
@@ -64,9 +65,8 @@ def sparse_matrices(radon: Strips, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
 def view_blocks(radon: Strips, bytes_beside: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Blocks of views with their footprints, each leaving room for `bytes_beside` more for each entry."""
     room = CPU_BLOCK_BYTES if radon.angles.is_cpu else DEVICE_BLOCK_BYTES
-    count = max(room // (radon.size**2 * radon.taps * (BYTES_AN_ENTRY + bytes_beside)), 1)
-    for first in range(0, radon.views, count):
-        views = slice(first, first + count)
+    bytes_a_view = radon.size**2 * radon.taps * (BYTES_AN_ENTRY + bytes_beside)
+    for views in in_parts(radon.views, room // bytes_a_view):
         yield views, *footprints(radon, views)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import DivergedError, require
-from proxlab.ops.arrays import as_tensor, like, one_a_signal
+from proxlab.ops.arrays import as_tensor, in_parts, like, one_a_signal
 from proxlab.ops.device import for_cpu_kernel
 from proxlab.ops.threads import threads_for
 from proxlab.ops.tv import prox2d_kernels as kernels
@@ -71,10 +71,8 @@ def prox_images(y: Tensor, mu: Tensor, tol: float, iterations: int) -> tuple[Ten
 def solve(y: np.ndarray, mu: np.ndarray, tol: float, iterations: int) -> Solved:
     """For a float64 stack. An image's result depends neither on the others nor on the number of threads."""
     solved = Solved(np.empty(y.shape), np.empty(y.shape), np.empty(y.shape), np.empty(len(y), bool))
-    step = max(1, GROUP_PIXELS // (y.shape[1] * y.shape[2]))
     with np.errstate(invalid="ignore", over="ignore"):
-        for first in range(0, len(y), step):
-            group = slice(first, first + step)
+        for group in in_parts(len(y), GROUP_PIXELS // (y.shape[1] * y.shape[2])):
             _solve_group(y[group], mu[group], tol, iterations, Solved(*(part[group] for part in solved)))
     return solved
 
