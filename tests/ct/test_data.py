@@ -209,6 +209,13 @@ def test_lodopab_reads_only_the_files_it_needs(tmp_path):
         _ = LoDoPaB(path=tmp_path, n_test=3).splits
 
 
+def test_lodopab_validates_without_its_test_part(tmp_path):
+    write_part(tmp_path, "ground_truth_validation", [np.ones((128, 8, 8))], zipped=False)
+    data = LoDoPaB(path=tmp_path, size=8, n_val=3)
+    data.reads_test = False
+    assert data.splits.test is data.splits.val and len(data.splits.val) == 3
+
+
 def test_lodopabs_own_sinograms(shared, tmp_path):
     pair = np.load(shared / "data/ct/lodopab_pair/sample.npz")
     for part in "validation", "test":

@@ -44,6 +44,18 @@ def test_the_filter_keeps_its_band_only():
     assert np.abs(band_passed((100 + t + slow + kept + fast)[None], 0.735)[0] - kept)[200:-200].max() < 0.03
 
 
+def test_a_test_subjects_series_are_not_drawn_for_validation(scan, write, tmp_path):
+    write("sub-1_bold.nii", scan)
+    write("sub-2_bold.nii", scan[::-1])
+    expected = Bold(path=tmp_path, lam=0.1).splits.val.problem.x
+    write("sub-2_bold.nii", np.zeros_like(scan))
+    with pytest.raises(InputError, match="sub-2"):
+        _ = Bold(path=tmp_path, lam=0.1).splits
+    data = Bold(path=tmp_path, lam=0.1)
+    data.reads_test = False
+    np.testing.assert_allclose(data.splits.test.problem.x, expected, atol=1e-10)
+
+
 def test_haxby_needs_only_its_path(real):
     data = Bold(path=real / "haxby2001", lam=0.1, lam_scale="dataset")
     assert listed(data).split.tolist() == ["train"] * 6 + ["test"] * 6

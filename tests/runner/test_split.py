@@ -4,6 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+
+from proxlab.data.imaging.restoration import Deblurring
+from proxlab.data.tv.simulated import Simulated
+from proxlab.errors import InputError
+from proxlab.runner.tv_probes import shift
+from proxlab.solvers.tv.exact import optimum
+from proxlab.solvers.tv.pgd import ProximalGradient
 
 RANDOM = np.random.default_rng(0)
 A, U = RANDOM.normal(size=(5, 4)), RANDOM.normal(size=(30, 4))
@@ -45,6 +53,29 @@ def test_images_have_the_same_validation_scores_whichever_split_is_traced(lab):
     tested, validated = (result for _, result in sorted(lab.results().items()))
     assert tested["validation"].keys() == tested["metrics"].keys() >= {"psnr", "step_size"}
     assert validated["validation"] == tested["validation"] != tested["metrics"]
+
+
+def test_test_pictures_stay_unopened(tmp_path):
+    for name in "ab":
+        Image.fromarray(RANDOM.integers(256, size=(8, 8), dtype=np.uint8)).save(tmp_path / f"{name}.png")
+    for name in "cd":
+        (tmp_path / f"{name}.png").write_text("poison")
+    with pytest.raises(InputError, match=r"c\.png"):
+        _ = Deblurring(path=tmp_path, size=8).splits
+    data = Deblurring(path=tmp_path, size=8, n_val=2)
+    data.reads_test = False
+    assert len(data.splits.test) == 2
+
+
+@pytest.mark.parametrize("reads_test", [True, False])
+def test_the_shift_probe_draws_the_traced_split_again(reads_test):
+    data, other = Simulated(lam=0.1, n=20), Simulated(lam=0.1, n=20, snr=9.0)
+    data.reads_test = reads_test
+    solver = ProximalGradient(depth=1)
+    solver.setup(data.splits.val.problem)
+    problem = (other.splits.test if reads_test else other.splits.val).problem
+    gap = problem.objective(solver(problem)) - problem.objective(optimum(problem).u)
+    assert shift(solver, data, "snr", [9.0])["gap"] == pytest.approx([float(gap.mean())])
 
 
 def test_without_validation_samples_or_truth_there_are_no_such_scores(lab):

@@ -64,7 +64,7 @@ class LinearImaging(ImagingData):
     def images(self) -> Generated:
         if self.path is None:
             return Generated(self.channels, self.size)
-        images = Stored(self.path, self.channels, self.size)
+        images = Stored(self.path, self.channels, self.size, self.reads_test)
         require(self.is_complex or not images.is_complex, f"{self.path} is complex: set data.complex=true")
         return images
 

@@ -37,10 +37,12 @@ class Generated:
 class Stored(Generated):
     """Patches of a user's images. No image gives patches to two parts."""
 
-    def __init__(self, path: Path, channels: int, size: int) -> None:
+    def __init__(self, path: Path, channels: int, size: int, reads_test: bool = True) -> None:
         super().__init__(channels, size)
-        read = _rows_of if path.suffix.lower() == ".npy" else _pictures_in
-        self.parts = read(path, channels, size)
+        if path.suffix.lower() == ".npy":
+            self.parts = _rows_of(path, channels, size)
+        else:
+            self.parts = _pictures_in(path, channels, size, reads_test)
         for image in (image for part in self.parts.values() for image in part):
             self.is_complex = image.is_complex()
             self.signed = self.signed or self.is_complex or bool(image.min() < 0)
@@ -69,7 +71,7 @@ def _require_fit(file: Path, image: Tensor, channels: int, size: int) -> None:
     require(min(height, width) >= size, f"{file} has {height}×{width} pixels, too few for data.size={size}")
 
 
-def _pictures_in(folder: Path, channels: int, size: int) -> dict[int, list[Tensor]]:
+def _pictures_in(folder: Path, channels: int, size: int, reads_test: bool) -> dict[int, list[Tensor]]:
     require(channels in (1, 3), f"data.channels={channels} must be 1 (grey) or 3 (colour) for pictures")
     train, val, test = split_pictures(folder)
     if not val:
@@ -79,7 +81,7 @@ def _pictures_in(folder: Path, channels: int, size: int) -> dict[int, list[Tenso
         train, val = train[:-1], train[-1:]
     parts: dict[int, list[Tensor]] = {TRAIN: [], VAL: [], TEST: []}
     values = 0
-    for part, files in zip(parts.values(), (train, val, test), strict=True):
+    for part, files in zip(parts.values(), (train, val, test if reads_test else []), strict=True):
         for file in files:
             part.append(torch.from_numpy(read_stretched(file, colour=channels == 3)))
             _require_fit(file, part[-1], channels, size)
