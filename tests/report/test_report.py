@@ -1,65 +1,20 @@
 import json
 
-import matplotlib
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_runs import CURVE, curve, result, runs_of, save
 
 from proxlab.cli.report import main
 from proxlab.report import latex, style
+from proxlab.report.colours import COLOURS
 from proxlab.report.figures import convergence, payoff, summary
 from proxlab.report.grouping import curves, legend, name_runs, panels, rungs, studies
 from proxlab.report.items import Table
-from proxlab.report.runs import Run, find_runs
+from proxlab.report.runs import find_runs
 from proxlab.settings import ADDED
 
-
-def result(solver="pgd", *, seed=0, depth=3, lam=0.1, status="done", data="abc", learned=False, **options):
-    return {
-        "format": 1,
-        "status": status,
-        "error": None if status == "done" else "the objective is not finite",
-        "names": {"data": "arrays", "solver": solver, "experiment": None},
-        "config": {
-            "seed": seed,
-            "lam": lam,
-            "depth": depth,
-            "out": f"{solver}/{seed}",
-            "model": options.pop("model", None),
-            "data": {"lam": lam, "path": "a.npz"},
-            "solver": {"depth": depth, "start": "pinv", **options},
-        },
-        "data": {"fingerprint": data, "n_test": 100},
-        "metrics": {"gap": 0.5} if status == "done" else {},
-        "seconds": {"train": 10.0 * learned, "solve": 0.1},
-        "learned": learned,
-        "parameters": 0,
-        "peak_memory": 10**8,
-        "gap_floor": 1e-13,
-        "certified": True,
-    }
-
-
-def curve(gaps, pace=1.0):
-    steps = pd.Series(range(1, len(gaps) + 1), dtype=float)
-    rows = {"depth": steps, "step": steps, "seconds": pace * steps, "gap": gaps}
-    return pd.DataFrame(rows).assign(objective=lambda rows: 1 + rows.gap)
-
-
-def runs_of(*pairs):
-    runs = [Run(None, outcome, rows) for outcome, rows in pairs]
-    name_runs(runs)
-    return runs
-
-
-def save(folder, outcome, rows):
-    folder.mkdir(parents=True)
-    (folder / "result.json").write_text(json.dumps(outcome))
-    rows.to_csv(folder / "curve.csv", index=False)
-
-
-CURVE = curve([3.0, 2.0, 1.0])
 settings = st.fixed_dictionaries(
     {
         "solver": st.sampled_from(["pgd", "ista"]),
@@ -114,11 +69,11 @@ def test_only_the_last_step_of_each_rung_is_drawn():
 
 
 def test_gaps_under_the_floor_are_drawn_on_it():
-    with matplotlib.rc_context(style.THEME):
+    with style.theme():
         picture, _ = convergence.draw("s", runs_of((result(), curve([1.0, 0.0, -1e-16]))))
     by_depth, by_seconds = picture.figure.axes
     assert by_depth.lines[0].get_ydata() == pytest.approx([1, 1e-13, 1e-13], rel=1e-9, abs=0)
-    assert by_seconds.lines[0].get_color() == style.colour("pgd")
+    assert by_seconds.lines[0].get_color() == COLOURS["pgd"]
     assert "floor 1e-13" in by_depth.texts[0].get_text()
 
 
@@ -236,7 +191,7 @@ def test_nothing_is_replaced_unasked(tmp_path, capsys):
         main([f"runs={tmp_path}"])
     assert "overwrite=true" in capsys.readouterr().err and list(mine.parent.iterdir()) == [mine]
     main([f"runs={tmp_path}", "overwrite=true"])
-    assert "pgd" in mine.read_text()
+    assert "PGD" in mine.read_text()
 
 
 @pytest.mark.parametrize(("folder", "cause"), [("missing", "not a folder"), (".", "no run")])

@@ -1,16 +1,20 @@
 """Which runs share axes, which share a curve, and what tells the others apart."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
+from copy import copy
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from proxlab.report.runs import Run
 
 Key = TypeVar("Key", bound=Hashable)
 
-# Seeds are pooled; depth is the curves' axis; `lam` counts as `data.lam`; the rest cannot change a result.
+# Seeds are pooled; depth is the curves' axis; `lam` counts as `data.lam`; each split has its own study.
+# The rest cannot change a result.
 POOLED = {
     "seed",
     "data.seed",
@@ -21,6 +25,7 @@ POOLED = {
     "lam",
     "out",
     "overwrite",
+    "split",
 }
 POOLED_GROUPS = ("logger", "probes", "save_estimate")
 
@@ -33,8 +38,16 @@ def by(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
 
 
 def studies(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    """Runs by experiment, or by data set where there is none. Each study has its own figures."""
-    return by(runs, lambda run: run.name("experiment") or run.name("data") or "runs")
+    """Runs by experiment, or by data set where there is none. Each study has its own figures.
+
+    Runs scored on validation data are a study apart.
+    """
+
+    def study(run: Run) -> str:
+        name = run.name("experiment") or run.name("data") or "runs"
+        return name if run.split == "test" else f"{name} {run.split}"
+
+    return by(runs, study)
 
 
 def panels(runs: Iterable[Run]) -> dict[str, list[Run]]:
@@ -42,11 +55,17 @@ def panels(runs: Iterable[Run]) -> dict[str, list[Run]]:
         value = run.config.get("data.lam")
         return value if isinstance(value, int | float) else 0
 
-    return by(sorted(runs, key=lam), lambda run: run.panel)
+    return by(sorted(runs, key=lambda run: (lam(run), _natural(run.panel))), lambda run: run.panel)
 
 
 def curves(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    return dict(sorted(by(runs, lambda run: run.label).items()))
+    return dict(sorted(by(runs, lambda run: run.label).items(), key=lambda item: _natural(item[0])))
+
+
+def _natural(text: str) -> list[Any]:
+    """A key that sorts rate=2 before rate=10."""
+    parts = re.split(r"(?<==)(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)", text)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def name_runs(runs: list[Run]) -> None:
@@ -54,26 +73,62 @@ def name_runs(runs: list[Run]) -> None:
     for study in studies(runs).values():
         _describe(study, "data", "panel", lambda key: key.startswith("data."), always={"data.lam"})
         _describe(study, "solver", "label", lambda key: not key.startswith("data."), always=set())
-        for same in by(study, lambda run: (run.panel, run.config.get("data.seed"))).values():
+        for run in study:
+            run.panel += "" if run.split == "test" else f", {run.split}"
+        for same in by(study, lambda run: (run.panel, run.draw)).values():
             _split_by_content(same)
         for same in curves(study).values():
             _split_by_gpu(same)
+
+
+def without(runs: list[Run], keys: Callable[[Run], Collection[str]]) -> list[Run]:
+    """Copies that are named as if each run lacked its `keys`, so that those can be an axis.
+
+    Their `settings` still hold every key.
+    """
+    copies = []
+    for run in runs:
+        twin, dropped = copy(run), keys(run)
+        twin.settings = run.settings
+        twin.config = {key: value for key, value in run.config.items() if key not in dropped}
+        if any(key.startswith("data.") for key in dropped):  # then the content differs as it should
+            twin.result = run.result | {"data": run.result["data"] | {"fingerprint": None}}
+        if "data" in dropped:
+            twin.result = twin.result | {"names": run.result["names"] | {"data": None}}
+        copies.append(twin)
+    name_runs(copies)
+    return copies
 
 
 def _describe(
     runs: list[Run], group: str, field: str, covers: Callable[[str], bool], always: set[str]
 ) -> None:
     """Name each run by its option of `group`, and by every covered key that differs."""
-    outside = {key for key in _differing(runs) if not key.startswith(f"{group}.")}
+    outside = {key for key in differing(runs) if not key.startswith(f"{group}.")}
     for name, same in by(runs, lambda run: run.name(group) or group).items():
-        keys = sorted(key for key in _differing(same) | outside | always if covers(key))
+        keys = sorted(key for key in differing(same) | outside | always if covers(key))
+        names = {key: key.removeprefix(f"{group}.").removesuffix("._target_") for key in keys}
+        digits = {key: _digits([run.config.get(key) for run in same]) for key in keys}
         for run in same:
-            names = {key: key.removeprefix(f"{group}.").removesuffix("._target_") for key in keys}
-            settings = [f"{names[key]}={run.config[key]}" for key in keys if key in run.config]
+            held = [key for key in keys if key in run.config]
+            settings = [f"{names[key]}={spelt(run.config[key], digits[key])}" for key in held]
             setattr(run, field, ", ".join([name, *settings]))
 
 
-def _differing(runs: list[Run]) -> set[str]:
+def _digits(values: list[Any]) -> int:
+    """Enough to tell the values apart. A search draws them with 17."""
+    floats = {value for value in values if isinstance(value, float)}
+    return next((n for n in range(4, 17) if len({spelt(value, n) for value in floats}) == len(floats)), 17)
+
+
+def spelt(value: Any, digits: int = 17) -> str:
+    """As on a command line."""
+    if isinstance(value, float):
+        return str(float(f"{value:.{digits}g}")).removesuffix(".0")
+    return {"None": "null", "True": "true", "False": "false"}.get(repr(value), str(value))
+
+
+def differing(runs: list[Run]) -> set[str]:
     keys = {key for run in runs for key in run.config} - POOLED
     keys = {key for key in keys if key.partition(".")[0] not in POOLED_GROUPS}
     first = runs[0].config
@@ -112,9 +167,19 @@ def legend(runs: list[Run]) -> str:
     """A curve's label, with its seeds and what became of those that did not finish."""
     count = seed_count(runs)
     if count == "1/1":
-        return runs[0].label
+        return runs[0].shown_label
     fates = sorted({run.result["status"] for run in runs if not run.done})
-    return f"{runs[0].label} ({', '.join([f'{count} seeds', *fates])})"
+    seeds = [] if count == "0/1" else [f"{count} seeds"]
+    return f"{runs[0].shown_label} ({', '.join(seeds + fates)})"
+
+
+def stacked(tables: dict[Run, pd.DataFrame]) -> pd.DataFrame:
+    """One table, whose rows name their run's `seed` and `draw`."""
+    if not tables:
+        return pd.DataFrame()
+    lengths = [len(table) for table in tables.values()]
+    seeds, draws = np.repeat([(run.seed, run.draw) for run in tables], lengths, axis=0).T
+    return pd.concat(tables.values(), ignore_index=True).assign(seed=seeds, draw=draws)
 
 
 def rungs(runs: list[Run]) -> pd.DataFrame:
@@ -122,16 +187,14 @@ def rungs(runs: list[Run]) -> pd.DataFrame:
     done = sorted((run for run in runs if run.done), key=lambda run: -run.depth)
     if not done:
         return pd.DataFrame()
-    rows = pd.concat([run.curve for run in done], keys=[run.seed for run in done], names=["seed", None])
-    rows = rows[rows.step == rows.depth].reset_index("seed")
-    return rows.drop_duplicates(["seed", "depth"]).sort_values("depth")
+    rows = stacked({run: run.curve for run in done})
+    return rows[rows.step == rows.depth].drop_duplicates(["seed", "depth"]).sort_values("depth")
 
 
 def probed(runs: list[Run], name: str) -> pd.DataFrame:
     """The probe's table from each seed's deepest run, stacked."""
-    tables: dict[str, Any] = {}
+    tables: dict[Run, pd.DataFrame] = {}
     for run in sorted(runs, key=lambda run: -run.depth):
-        if tables.get(run.seed) is None:
-            tables[run.seed] = run.table(name)
-    found = [table for table in tables.values() if table is not None]
-    return pd.concat(found) if found else pd.DataFrame()
+        if all(run.seed != other.seed for other in tables) and (table := run.table(name)) is not None:
+            tables[run] = table
+    return stacked(tables)

@@ -1,6 +1,7 @@
 """Tables for LaTeX that plain pdflatex compiles, whatever their cells hold. They need only booktabs."""
 
 import unicodedata
+from collections.abc import Sequence
 
 from matplotlib.mathtext import get_unicode_index
 
@@ -43,9 +44,10 @@ ACCENTS = {
 SCRIPTS = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}
 
 
-def table(rows: list[list[str]]) -> str:
-    """The first row is the header."""
-    header, *body = (" & ".join(map(escape, row)) + r" \\" for row in rows)
+def table(rows: Sequence[Sequence[tuple[str, bool]]]) -> str:
+    """The first row is the header. A cell is its text, and whether that is bold."""
+    cells = ([rf"\textbf{{{escape(text)}}}" if bold else escape(text) for text, bold in row] for row in rows)
+    header, *body = (" & ".join(row) + r" \\" for row in cells)
     begin = r"\begin{tabular}{" + "l" * len(rows[0]) + "}"
     return "\n".join([begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 

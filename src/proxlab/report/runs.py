@@ -2,6 +2,8 @@
 
 import json
 import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from proxlab.errors import InputError, is_number, require
-from proxlab.result_file import check_result, checksum
+from proxlab.report.names import renamed
+from proxlab.result_file import SPLITS, check_result, checksum, scores_of, split_of
 from proxlab.settings import ADDED, comparable, flatten
 
 MAX_RUNS = 50_000
@@ -30,6 +33,9 @@ class Run:
     """The data and lam. Only runs of one panel share axes."""
     label: str = ""
     """The solver and its settings. Runs of one panel and label differ in seed and depth alone."""
+    display_names: Mapping[str, str] = field(default_factory=dict)
+    """What the report calls each solver."""
+    colour: Any = "black"
     config: dict[str, Any] = field(init=False)
     """Flat, with dotted keys."""
 
@@ -54,17 +60,40 @@ class Run:
         return self.result["status"] == "done"
 
     @property
+    def split(self) -> str:
+        """What `curve`, `metrics` and `samples` are of."""
+        return SPLITS[split_of(self.result)]
+
+    @property
     def metrics(self) -> dict[str, float]:
-        return self.result.get("metrics") or {}
+        return scores_of(self.result)
+
+    @property
+    def shown_label(self) -> str:
+        return renamed(self.label, self.display_names)
 
     @property
     def depth(self) -> int:
-        depth = self.config.get("solver.depth", self.config.get("depth"))
+        depth = self.settings.get("solver.depth", self.settings.get("depth"))
         return depth if isinstance(depth, int) else 0
 
     @property
     def seed(self) -> str:
         return f"{self.config.get('seed')}/{self.config.get('data.seed')}"
+
+    @property
+    def draw(self) -> str:
+        """Runs of one panel and draw saw the same data."""
+        return str(self.config.get("data.seed"))
+
+    def training_log(self) -> pd.DataFrame:
+        """The numbers in training.jsonl. A killed job may have left half a line, which is skipped."""
+        rows = []
+        with suppress(OSError):
+            for line in (self.folder / "training.jsonl").read_bytes().splitlines():
+                with suppress(ValueError, AttributeError, RecursionError):
+                    rows.append({key: value for key, value in json.loads(line).items() if is_number(value)})
+        return pd.DataFrame(rows, dtype=float)
 
     def table(self, name: str) -> pd.DataFrame | None:
         path = self.folder / "tables" / f"{name}.csv"
@@ -109,10 +138,11 @@ def _read(path: Path) -> Run | None:
     if "program" in result or not ours:
         return None
     check_result(result)
-    if result["status"] != "done":
-        return Run(path.parent, result, pd.DataFrame())
-    _require_sound_extras(path.parent, result.get("files") or {})
-    return Run(path.parent, result, _read_curve(path.with_name("curve.csv"), result["metrics"]))
+    run = Run(path.parent, result, pd.DataFrame())
+    if run.done:
+        _require_sound_extras(path.parent, result.get("files") or {})
+        run.curve = _read_curve(path.with_name("curve.csv"), run.metrics)
+    return run
 
 
 def _require_sound_extras(folder: Path, checksums: dict[str, Any]) -> None:

@@ -1,127 +1,172 @@
-"""One look for every figure, and one colour for each solver."""
+"""One look for every figure."""
 
-import textwrap
-import zlib
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-from proxlab.report.grouping import by, curves, legend
+from proxlab.errors import InputError, require
+from proxlab.report.colours import shades
+from proxlab.report.grouping import by, curves, legend, seed_count
+from proxlab.report.layout import Key, plain
 from proxlab.report.runs import Run
+from proxlab.report.spread import paired
+from proxlab.report.ticks import set_ticks
 
+SIZES = dict(sns.plotting_context("paper"))
 THEME = {
     **sns.axes_style("whitegrid"),
-    **sns.plotting_context("paper", font_scale=1.05),
+    **SIZES,
     "grid.color": "0.92",
     "font.sans-serif": ["DejaVu Sans"],
-    "pdf.fonttype": 42,
 }
-COLOURS = {
-    "ista": "#f0b060", "fista": "#e08214", "lista": "#9c4a06",
-    "pgd": "#8bbfe0", "apgd": "#2b7bba", "lpgd_taut": "#c8102e", "lpgd_any_lam": "#e377c2",
-    "lpgd_one_lam": "#c8102e",
-    "pgd_ista": "#bcaadb", "lpgd_lpgd": "#6a3d9a",
-    "condat_vu": "#8ccb84", "lista_analysis": "#1b7837", "admm": "#8a8a8a",
-    "dual_pgd": "#6fd0c8", "dual_apgd": "#0f9188", "lpgd_dual": "#084c47",
-    "exact": "#000000",
-    "fbp": "#8a8a8a", "tvs": "#f0b060", "tvm": "#e08214", "tv": "#1b7837",
-    "unrolled": "#6a3d9a", "ffpn_paper": "#2b7bba", "ffpn": "#c8102e",
-    "fbp_tuned": "#4d4d4d", "ffpn_lipschitz": "#e377c2",
-}  # fmt: skip
+ALWAYS = {
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.bbox": "standard",  # or the file would not have the size asked for
+    "savefig.dpi": "figure",
+    "text.usetex": False,  # LaTeX would run users' text
+    "text.parse_math": True,
+}
 DASHES = ("-", "--", ":", "-.")
 MARKERS = "os^Dv"
+DPI = 160
 MAX_POINTS = 200
 MAX_LEGEND = 36
+LOG_SPAN = 8
+SECONDS = {"hours": 3600, "minutes": 60, "seconds": 1, "ms": 1e-3, "µs": 1e-6}
+
+Pens = dict[str, dict[str, Any]]
 
 
-def colour(solver: str) -> Any:
-    """A user's solver gets a hue from its name, so that it too is the same everywhere."""
-    return COLOURS.get(solver) or sns.husl_palette(360, l=0.5)[zlib.crc32(solver.encode()) % 360]
-
-
-def plain(text: str, width: int = 48) -> str:
-    """Users' text, wrapped, and never read as a formula."""
-    return textwrap.fill(text, width).replace("$", r"\$")
+@contextmanager
+def theme(styles: Sequence[str] = ()) -> Iterator[list[Any]]:
+    """Draw in matplotlib's `styles`, or else in THEME. Yields their colours, if they set any."""
+    known = ["default", *(name for name in matplotlib.style.available if not name.startswith("_"))]
+    listed = ", ".join(known)
+    for name in styles:  # matplotlib would also fetch an address
+        require(name in known or Path(name).is_file(), f"style={name} is no file, nor one of {listed}")
+    with matplotlib.style.context("default"):
+        usual = matplotlib.rcParams["axes.prop_cycle"]
+        try:
+            matplotlib.style.use([SIZES if styles else THEME, *styles, ALWAYS])
+        except ValueError as error:
+            raise InputError(f"style={','.join(styles)} is not a matplotlib style: {error}") from error
+        cycle = matplotlib.rcParams["axes.prop_cycle"]
+        yield [] if cycle == usual else cycle.by_key().get("color", [])
 
 
 def grid(rows: int, columns: int, **options: Any) -> tuple[Figure, Any]:
     """A figure, and its axes as a 2-D array."""
-    figure = Figure(figsize=(max(3.7 * columns, 5.2), 2.9 * rows + 0.6), layout="constrained")
+    figure = Figure(figsize=(max(3.5 * columns, 4.6), 2.6 * rows + 0.3), dpi=DPI, layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def pens(runs: Iterable[Run]) -> dict[str, dict[str, Any]]:
-    """Line options for each label: the solver's colour, dashes for its variants, markers if it is learned."""
+def tiles(count: int) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` plots, in rows of two or three."""
+    columns = min(count, 2 if count == 4 else 3)
+    figure, axes = grid(math.ceil(count / columns), columns)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def pens(runs: Iterable[Run]) -> Pens:
+    """Line options for each label: its solver's colour, a variant's shade and dashes, a network's marker."""
     result = {}
-    for solver, same in by(runs, lambda run: run.name("solver")).items():
-        for index, (label, variant) in enumerate(curves(same).items()):
-            marked = index >= len(DASHES) or any(run.result.get("learned") for run in variant)
+    solvers = by(runs, lambda run: run.name("solver"))
+    for same in solvers.values():
+        variants = curves(same)
+        colours = shades(same[0].colour, len(variants), alone=len(solvers) == 1)
+        for index, (label, variant) in enumerate(variants.items()):
+            learned = any(run.result.get("learned") for run in variant)
             result[label] = {
-                "color": colour(solver),
+                "color": colours[index],
                 "linestyle": DASHES[index % len(DASHES)],
-                "marker": MARKERS[index // len(DASHES) % len(MARKERS)] if marked else "",
-                "markersize": 4,
+                "marker": MARKERS[index % len(MARKERS)] if learned else "",
+                "markersize": 3.5,
             }
-            if all(len(run.curve) == 1 for run in variant) and not marked:
-                result[label] |= {"linestyle": "--", "linewidth": 1}
     return result
 
 
-def band(axes: Axes, rows: pd.DataFrame, along: str, x: str, y: str, pen: dict[str, Any]) -> None:
-    """For each value of `along`: the geometric mean of y over seeds against the mean of x, and y's range."""
-    groups = rows.groupby(along)
-    line = groups[y].agg(["min", "max"])
-    line = line.assign(
-        x=groups[x].mean(), mean=np.exp(rows.assign(y=np.log(rows[y])).groupby(along).y.mean())
-    )
-    if len(line) > MAX_POINTS:
-        line = line.iloc[np.unique(np.geomspace(1, len(line), 2 * MAX_POINTS).round().astype(int)) - 1]
-    sns.lineplot(x=line.x.to_numpy(), y=line["mean"].to_numpy(), estimator=None, sort=False, ax=axes, **pen)
-    if (line["min"] < line["max"]).any():
-        axes.fill_between(line.x, line["min"], line["max"], color=pen["color"], alpha=0.15, linewidth=0)
+def bands(
+    axes: Axes,
+    rows_of: dict[str, pd.DataFrame],
+    x: str,
+    y: str,
+    pen_of: Pens,
+    along: str = "",
+    across: bool = False,
+) -> dict[str, pd.DataFrame]:
+    """Draw each label's mean of y over seeds, with its paired band. On a log axis the mean is geometric.
+
+    There is a point for each value of `along`, which is x unless x is a time measured there.
+    `across` says that points along x are rivals too, as the values of a swept key are.
+    """
+    rows_of = {label: rows for label, rows in rows_of.items() if len(rows)}
+    lines = paired(rows_of, along or x, y, geometric=axes.get_yscale() == "log", across=across)
+    for label, line in lines.items():
+        # Each rung has its own clock, and noise can make a deeper one seem quicker.
+        line["x"] = rows_of[label].groupby(along)[x].mean().cummax().to_numpy() if along else line.index
+        if len(line) > MAX_POINTS:
+            line = line.iloc[np.unique(np.geomspace(1, len(line), 2 * MAX_POINTS).round().astype(int)) - 1]
+        pen = pen_of[label]
+        if len(line) == 1:
+            pen["marker"] = pen["marker"] or "o"
+        axes.plot(line.x, line["mean"], **pen)
+        if len(line) == 1 or not pen["linestyle"]:
+            axes.vlines(line.x, line.low, line.high, color=pen["color"], alpha=0.5)
+        elif (line.low < line.high).any():
+            axes.fill_between(line.x, line.low, line.high, color=pen["color"], alpha=0.18, linewidth=0)
+    return lines
 
 
-def finish(axes: Axes, x: str, y: str, title: str = "", log: str = "xy") -> None:
-    axes.set(xlabel=x, ylabel=y, title=plain(title))
-    for name in log:
-        axes.set(**{f"{name}scale": "log"})
-        low, high = getattr(axes, f"get_{name}lim")()
-        axis = getattr(axes, f"{name}axis")
-        axis.set_minor_locator(NullLocator())  # minor ticks are most of the drawing time
-        if high < 100 * low:
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+def mean_on(axes: Axes, values: pd.Series) -> float:
+    """The kind of mean that `bands` draws on these axes."""
+    return float(np.exp(np.log(values).mean()) if axes.get_yscale() == "log" else values.mean())
 
 
-def add_legend(figure: Figure, panels: Iterable[list[Run]], pen_of: dict[str, dict[str, Any]]) -> None:
-    """One legend under the figure. A label whose seeds fared differently in another panel is listed again."""
-    entries: dict[str, list[str]] = {}
-    labels = {}
-    panels = list(panels)
-    for runs in panels:
-        for label, same in curves(runs).items():
-            entries.setdefault(legend(same), []).append(same[0].panel)
-            labels[legend(same)] = label
-    shown = sorted(entries)[:MAX_LEGEND]
-    handles = [Line2D([], [], **pen_of[labels[text]]) for text in shown]
-    repeated = {text for text in shown if list(labels.values()).count(labels[text]) > 1}
-    texts = [f"{text}: {'; '.join(entries[text])}" if text in repeated else text for text in shown]
-    widest = min(max(map(len, texts)), 60)
-    columns = int(np.clip(figure.get_figwidth() * 13 // (widest + 8), 1, len(texts)))
-    figure.set_figheight(figure.get_figheight() + 0.19 * ((len(texts) - 1) // columns))
-    title = f"the first {MAX_LEGEND} of {len(entries)} curves" if len(entries) > MAX_LEGEND else None
-    figure.legend(
-        handles,
-        [plain(t, 60) for t in texts],
-        loc="outside lower center",
-        ncols=columns,
-        frameon=False,
-        title=title,
-    )
+def label_axes(axes: Axes, x: str, y: str, title: str = "", log: str = "xy", counts: bool = False) -> None:
+    """Call it before drawing, since the scale decides the kind of mean. `counts` says that x is whole."""
+    axes.set(xlabel=x, ylabel=y, title=plain(title), **{f"{name}scale": "log" for name in log})
+    set_ticks(axes.xaxis, counts)
+    set_ticks(axes.yaxis)
+
+
+def scale_of(values: Any) -> str:
+    """For `label_axes`: a log x-axis, if these values span more than a factor of LOG_SPAN."""
+    return "x" if 0 < LOG_SPAN * min(values) < max(values) else ""
+
+
+def time_unit(longest: float) -> tuple[str, float]:
+    """The unit in which times up to `longest` seconds have short labels, and its seconds."""
+    return next((unit for unit in SECONDS.items() if longest >= 2 * unit[1]), ("µs", SECONDS["µs"]))
+
+
+def key(panels: Iterable[list[Run]], pen_of: Pens, undone_drawn: bool = False) -> Key:
+    """One legend for the figure. A label whose seeds fared differently in another panel is listed again."""
+    drawn = [same for runs in panels for same in curves(runs).values()]
+    counts = {seed_count(same) for same in drawn}
+    finished, _, seeds = min(counts).partition("/")
+    alike = len(counts) == 1 and finished == seeds
+    lines = []
+    for label, same in curves(run for curve in drawn for run in curve).items():
+        fates: dict[str, list[str]] = {}
+        for panel, runs in by(same, lambda run: run.panel).items():
+            fates.setdefault(same[0].shown_label if alike else legend(runs), []).append(panel)
+        pen = pen_of[label] if undone_drawn or any(run.done for run in same) else {"linestyle": ""}
+        for text, where in fates.items():
+            place = f": {'; '.join(where)}" if len(fates) > 1 else ""
+            lines.append(Line2D([], [], label=text + place, **pen))
+    notes = [f"{seeds} seeds"] if alike and seeds != "1" else []
+    if len(lines) > MAX_LEGEND:
+        notes.append(f"the first {MAX_LEGEND} of {len(lines)} curves")
+    return Key(lines[:MAX_LEGEND], "; ".join(notes))

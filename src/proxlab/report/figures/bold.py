@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 from proxlab.report import style
 from proxlab.report.grouping import panels
 from proxlab.report.items import Item, Picture
+from proxlab.report.layout import Key
 from proxlab.report.runs import Run
 
 DATA = ("bold", "bold_simulated", "ukbb")
@@ -19,10 +21,12 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     for panel, same in list(shown.items())[:MAX_PICTURES]:
         run = min(same, key=lambda run: run.metrics["gap"])
         caption = (
-            f"{panel}: of the first test series, those whose activity varies most. "
-            f"The solver is {run.label} at depth {run.depth}, which has the lowest gap."
+            f"{panel}: of the first {run.split} series, those whose activity varies most. "
+            f"The solver is {run.shown_label} at depth {run.depth}, which has the lowest gap."
         )
-        yield Picture(f"{study} activity", caption, _figure(run))
+        figure = _figure(run)
+        key = Key([line for axes in figure.axes[:2] for line in axes.lines])
+        yield Picture(f"{study} activity", caption, figure, key)
 
 
 def _figure(run: Run) -> Figure:
@@ -30,18 +34,24 @@ def _figure(run: Run) -> Figure:
     tr = run.config["data.tr"] if scans is None else scans.tr.max()
     rows = np.argsort(-samples["estimate"].std(1))[:SERIES]
     figure, grid = style.grid(len(rows), 2, sharex=True)
-    figure.set_figheight(1.4 * len(rows) + 0.9)
+    figure.set_figheight(1.4 * len(rows) + 0.6)
     times = tr * np.arange(samples["x"].shape[1])
     for (left, right), row in zip(grid, rows, strict=True):
         left.plot(times, samples["x"][row], color="0.6", linewidth=1, label="BOLD")
         left.plot(times, samples["fitted"][row], color="#2b7bba", label="fit")
         early = times[: samples["estimate"].shape[1]]
         if "truth" in samples:
-            right.step(early, samples["truth"][row], "k:", where="mid", linewidth=1, label="true activity")
+            right.step(
+                early,
+                samples["truth"][row],
+                ":",
+                color=rcParams["text.color"],
+                where="mid",
+                linewidth=1,
+                label="true activity",
+            )
         right.step(early, samples["estimate"][row], where="mid", color="#c8102e", label="estimated activity")
     for axes in grid[-1]:
         axes.set(xlabel="seconds", xlim=(0, times[-1]))
-    figure.supylabel("standard deviations of the BOLD series", size="medium")
-    lines = [line for axes in grid[0] for line in axes.lines]
-    figure.legend(handles=lines, loc="outside lower center", ncols=len(lines), frameon=False)
+    figure.supylabel("standard deviations of BOLD", size="medium")
     return figure

@@ -1,4 +1,4 @@
-"""Gap against depth and against seconds."""
+"""Gap against depth and against time."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from proxlab.report import style
 from proxlab.report.grouping import curves, panels, rungs, seed_count
 from proxlab.report.items import Item, Picture, Table
 from proxlab.report.runs import Run
+from proxlab.report.scores import GAP, floor_of, is_best
 
 COLUMNS = 3
 MAX_PANELS = 18
@@ -25,54 +26,61 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
         if len(scored) > MAX_PANELS:
             picture.caption += f" Only {MAX_PANELS} of {len(scored)} settings are drawn; the tables hold all."
         yield picture
-    yield Table(f"{study} gaps", "Mean test gap at each depth, over the seeds that finished.", _gaps(scored))
+    yield _gaps(f"{study} gaps", scored)
 
 
-def floor_of(runs: list[Run]) -> float:
-    return max(1e-30, *(run.result.get("gap_floor") or 0 for run in runs))
-
-
-def _picture(shown: list[list[Run]], pen_of: dict) -> Picture:
+def _picture(shown: list[list[Run]], pen_of: style.Pens) -> Picture:
     figure, axes = style.grid(len(shown), 2, sharey="row")
-    for (by_depth, by_seconds), runs in zip(axes, shown, strict=True):
-        floor, touched = floor_of(runs), False
-        for label, same in curves(runs).items():
-            rows = rungs(same)
-            if len(rows) and rows.depth.max() == 1 and (rows.gap <= floor).all():
-                by_seconds.axvline(rows.seconds.mean(), **pen_of[label])  # a point would squash the curves
-            elif len(rows):
-                touched |= bool((rows.gap <= floor).any())
-                rows = rows.assign(gap=rows.gap.clip(lower=floor))
-                style.band(by_depth, rows, "depth", "depth", "gap", pen_of[label])
-                style.band(by_seconds, rows, "depth", "seconds", "gap", pen_of[label])
+    split = shown[0][0].split
+    for (by_depth, by_time), runs in zip(axes, shown, strict=True):
+        floor = floor_of(runs)
+        rows_of = {label: rows for label, same in curves(runs).items() if len(rows := rungs(same))}
+        unit, seconds = style.time_unit(max(rows.seconds.max() for rows in rows_of.values()))
         uncertified = any(run.done and run.result.get("certified") is False for run in runs)
         title = runs[0].panel + (" (optimum not certified)" if uncertified else "")
-        style.finish(by_depth, "layers or iterations", r"$P(u) - P^*$", title)
-        style.finish(by_seconds, "seconds for the test split", "", title)
-        if touched:
-            for plot in (by_depth, by_seconds):
-                plot.axhline(floor, color="0.4", linewidth=0.8, linestyle=":")
+        style.label_axes(by_depth, "layers or iterations", GAP, title, counts=True)
+        style.label_axes(by_time, f"time for the {split} split, {unit}", "", title)
+        drawn = {}
+        for label, rows in rows_of.items():
+            if rows.depth.max() == 1 and (rows.gap <= floor).all():  # a point would squash the curves
+                pen_of[label] |= {"linestyle": "--", "linewidth": 1}
+                by_time.axvline(rows.seconds.mean() / seconds, **pen_of[label])
+            else:
+                drawn[label] = rows.assign(gap=rows.gap.clip(lower=floor), time=rows.seconds / seconds)
+        style.bands(by_depth, drawn, "depth", "gap", pen_of)
+        style.bands(by_time, drawn, "time", "gap", pen_of, along="depth")
+        if any((rows.gap <= floor).any() for rows in drawn.values()):
+            for plot in (by_depth, by_time):
+                plot.axhline(floor, color="0.5", linewidth=0.8, linestyle=":")
             where = by_depth.get_yaxis_transform()
-            by_depth.text(
-                0.12, floor * 1.5, f"rounding floor {floor:.0e}", transform=where, size=7, color="0.3"
-            )
-    style.add_legend(figure, shown, pen_of)
+            by_depth.text(0.03, floor * 1.5, f"rounding floor {floor:.0e}", transform=where, size="x-small")
     caption = (
-        "Mean gap to the certified optimum on the test split. Each marker of a network is a network trained "
-        "for that depth. Bands span the seeds; gaps at or below rounding error lie on the dotted floor. "
+        f"Mean gap to the certified optimum on the {split} split. Each marker of a network is a network "
+        "trained for that depth. Bands span the seeds, less what each draw of the data does to all solvers "
+        "alike. Gaps at or below rounding error lie on the dotted floor. "
         "An upright line is the time of a solver that reaches the floor in one step."
     )
-    return Picture("", caption, figure)
+    return Picture("", caption, figure, style.key(shown, pen_of))
 
 
-def _gaps(scored: list[list[Run]]) -> pd.DataFrame:
-    labels, gaps = [], []
+def _gaps(name: str, scored: list[list[Run]]) -> Table:
+    labels, means, spreads, floors = [], [], [], []
     for runs in scored:
         for label, same in curves(runs).items():
-            rows = rungs(same)
+            rows = rungs(same).reindex(columns=["depth", "gap"])
+            gaps = rows[rows.depth.isin([*TABLE_DEPTHS, *(run.depth for run in same)])].groupby("depth").gap
             labels.append({"setting": same[0].panel, "solver": label, "seeds": seed_count(same)})
-            if len(rows):
-                rows = rows[rows.depth.isin([*TABLE_DEPTHS, *(run.depth for run in same)])]
-            gaps.append(rows.groupby("depth").gap.mean().to_dict() if len(rows) else {})
-    by_depth = pd.DataFrame(gaps).sort_index(axis=1).rename(columns=lambda depth: f"{depth:.0f}")
-    return pd.concat([pd.DataFrame(labels), by_depth], axis=1)
+            means.append(gaps.mean().to_dict())
+            spreads.append(gaps.std().to_dict())
+            floors.append(floor_of(runs))
+    frame = pd.DataFrame(labels)
+    mean, spread = (
+        pd.DataFrame(rows, frame.index).sort_index(axis=1).rename(columns=lambda depth: f"{depth:.0f}")
+        for rows in (means, spreads)
+    )
+    best = mean.apply(is_best, args=("gap", frame.setting, pd.Series(floors)))
+    caption = (
+        f"The {scored[0][0].split} gap at each depth: its mean ± standard deviation over the seeds that "
+        "finished, with each setting's best in bold."
+    )
+    return Table(name, caption, frame.join(mean), spread, best)

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from proxlab.report import style
 from proxlab.report.grouping import curves, panels
 from proxlab.report.items import Item, Picture
+from proxlab.report.layout import plain
 from proxlab.report.runs import Run
 
 IMAGES, MAX_SOLVERS, MAX_PICTURES = 3, 6, 4
@@ -16,16 +17,16 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     shown = panels(run for run in runs if run.name("data") == "images" and run.samples)
     for panel, same in list(shown.items())[:MAX_PICTURES]:
         # Another seed draws other images.
-        same = [run for run in same if run.config["data.seed"] == same[0].config["data.seed"]]
+        same = [run for run in same if run.draw == same[0].draw]
         deepest = [max(variant, key=lambda run: run.depth) for variant in curves(same).values()]
-        caption = f"{panel}: the first test images, from black at 0 to white at 1. Gaps are test means."
+        caption = f"{panel}: the first images, from black at 0 to white at 1. Gaps are {same[0].split} means."
         yield Picture(f"{study} estimates", caption, _figure(deepest[:MAX_SOLVERS]))
 
 
 def _figure(runs: list[Run]) -> Figure:
     columns = {"truth": runs[0].samples["truth"], "measured": runs[0].samples["x"]}
     for run in runs:
-        title = f"{style.plain(run.label, 22)}\ndepth {run.depth}, gap {run.metrics['gap']:.1e}"
+        title = f"{plain(run.shown_label)}\ndepth {run.depth}, gap {run.metrics['gap']:.1e}"
         columns[title] = run.samples["estimate"]
     figure, grid = style.grid(min(IMAGES, len(columns["truth"])), len(columns))
     figure.set_size_inches(1.7 * len(columns), 1.7 * len(grid) + 0.5)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib import rcParams
 
 from proxlab.report import style
 from proxlab.report.grouping import probed
@@ -23,14 +23,12 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     table["conjecture"] = 1 / (32 * np.cos(k * np.pi / (2 * k + 1)) ** 2)
 
     figure, ((axes,),) = style.grid(1, 1)
-    sns.lineplot(
-        x=k, y=table["mean"], color="#c8102e", marker="o", label="mean, 0.1 to 0.9 quantile", ax=axes
-    )
+    style.label_axes(axes, "k", r"$\|AL\|^2 / \|A\|^2$", counts=True)
+    axes.plot(k, table["mean"], color="#c8102e", marker="o", label="mean, 0.1 to 0.9 quantile")
     axes.fill_between(k, table.q10, table.q90, color="#c8102e", alpha=0.2, linewidth=0)
-    axes.plot(k, 2 * table.conjecture, "k:", label=r"$\|L\|^2/4$", zorder=3)
+    axes.plot(k, 2 * table.conjecture, ":", color=rcParams["text.color"], label=r"$\|L\|^2/4$", zorder=3)
     axes.plot(k, table.conjecture, "--", color="0.4", label=r"the authors' conjecture, $\|L\|^2/8$")
     axes.plot(k, table.bound, "-.", color="#2b7bba", label=r"lower bound, $(2k+1)/4\pi^2$")
     axes.legend(frameon=False)
-    style.finish(axes, "k", r"$\|AL\|^2 / \|A\|^2$")
     yield Picture(f"{study} growth", "For square A with independent normal entries.", figure)
     yield Table(f"{study} values", "The same figures.", table.reset_index())

@@ -7,6 +7,7 @@ import pandas as pd
 
 from proxlab.report.grouping import curves, panels, rungs
 from proxlab.report.items import Item, Table
+from proxlab.report.names import renamed
 from proxlab.report.runs import Run
 
 ACCURACIES = (1e-2, 1e-3, 1e-4, 1e-6, 1e-9)
@@ -36,7 +37,7 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
                 if ours.training is None:
                     continue
                 rivals = {
-                    name: theirs[accuracy]
+                    renamed(name, runs[0].display_names): theirs[accuracy]
                     for name, theirs in arrivals.items()
                     if accuracy in theirs and theirs[accuracy].training is None
                 }
@@ -61,6 +62,7 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
 
 def _arrivals(runs: list[Run]) -> dict[float, Arrival]:
     mean = rungs(runs).groupby("depth")[["gap", "objective", "seconds"]].mean()
+    mean["seconds"] = mean.seconds.cummax()  # as the figure draws it
     arrivals = {}
     for accuracy in ACCURACIES:
         reached = mean.seconds[mean.gap <= accuracy * (mean.objective - mean.gap)]

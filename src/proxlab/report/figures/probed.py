@@ -1,18 +1,19 @@
-"""Curves from the probes of the TV experiments: inner-prox errors, a range of lam, and shifted data."""
+"""Curves from the probes of the experiments: inner-prox errors, a range of lam, and shifted data."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
+from proxlab.errors import is_number
 from proxlab.report import style
-from proxlab.report.figures.convergence import MAX_PANELS, floor_of
-from proxlab.report.grouping import by, curves, panels, probed
+from proxlab.report.grouping import by, curves, panels, probed, without
 from proxlab.report.items import Item, Picture
+from proxlab.report.layout import plain
 from proxlab.report.runs import Run
+from proxlab.report.scores import GAP, SCORES, floor_of
 
-GAP = r"$P(u) - P^*$"
+MAX_PANELS = 6
 
 
 class Plot(NamedTuple):
@@ -48,12 +49,15 @@ PLOTS = (
 def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     for plot in PLOTS:
         holders = [run for run in runs if f"probes.{plot.probe}._target_" in run.config]
-        shown = list(_by_depth(holders).items())[: MAX_PANELS // 3]
+        shown = list(_by_depth(holders).items())[:MAX_PANELS]
         if any(run.done for run in holders):
             yield _picture(study, plot, dict(shown))
     ranged = [run for run in runs if run.done and "probes.across_lam._target_" in run.config]
     if ranged:
         yield _across_lam(study, ranged)
+    scanned = panels(run for run in runs if run.table("shift_scans") is not None)
+    if scanned:
+        yield _shift_scans(study, dict(list(scanned.items())[:MAX_PANELS]))
 
 
 def _by_depth(runs: list[Run]) -> dict[str, list[Run]]:
@@ -62,38 +66,65 @@ def _by_depth(runs: list[Run]) -> dict[str, list[Run]]:
 
 
 def _picture(study: str, plot: Plot, shown: dict[str, list[Run]]) -> Picture:
-    figure, (row,) = style.grid(1, len(shown))
+    figure, tiles = style.tiles(len(shown))
     pen_of = style.pens(run for runs in shown.values() for run in runs)
-    for axes, (title, runs) in zip(row, shown.items(), strict=True):
-        for label, same in curves(runs).items():
-            rows = probed(same, plot.probe)
-            if len(rows):
-                rows[plot.y] = rows[plot.y].clip(lower=floor_of(runs))
-                style.band(axes, rows, plot.x, plot.x, plot.y, pen_of[label])
-        style.finish(axes, plot.x_label, plot.y_label, title, plot.log)
-        if "x" not in plot.log:
-            axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
-    style.add_legend(figure, shown.values(), pen_of)
-    return Picture(f"{study} {plot.probe}", plot.caption, figure)
+    for axes, (title, runs) in zip(tiles, shown.items(), strict=True):
+        rows_of = {
+            label: rows for label, same in curves(runs).items() if len(rows := probed(same, plot.probe))
+        }
+        for rows in rows_of.values():
+            rows[plot.y] = rows[plot.y].clip(lower=floor_of(runs))
+        counts = all(_whole(rows[plot.x]) for rows in rows_of.values())
+        style.label_axes(axes, plot.x_label, plot.y_label, title, plot.log, counts)
+        style.bands(axes, rows_of, plot.x, plot.y, pen_of)
+    return Picture(f"{study} {plot.probe}", plot.caption, figure, style.key(shown.values(), pen_of))
+
+
+def _whole(values: pd.Series) -> bool:
+    return bool((values % 1 == 0).all())
 
 
 def _across_lam(study: str, runs: list[Run]) -> Picture:
     """Here lam is the axis, so panels that differ in lam alone are drawn together."""
-
-    def without_lam(run: Run) -> str:
-        return run.panel.replace(f", lam={run.config['data.lam']}", "") + f", depth={run.depth}"
-
-    shown = dict(list(by(runs, without_lam).items())[: MAX_PANELS // 3])
-    figure, (row,) = style.grid(1, len(shown))
+    runs = without(runs, lambda _: ["data.lam"])
+    shown = dict(list(_by_depth(runs).items())[:MAX_PANELS])
+    figure, tiles = style.tiles(len(shown))
     pen_of = style.pens(runs)
-    for axes, (title, together) in zip(row, shown.items(), strict=True):
+    for axes, (title, together) in zip(tiles, shown.items(), strict=True):
+        rows_of = {}
         for label, same in curves(together).items():
-            tables = [probed(part, "across_lam") for part in panels(same).values()]
+            tables = [
+                probed(part, "across_lam")
+                for part in by(same, lambda run: run.settings.get("data.lam")).values()
+            ]
             rows = pd.concat(tables)
-            rows["gap"] = rows.gap.clip(lower=floor_of(together))
-            pen_of[label] |= {"marker": ""} if len(tables[0].lam.unique()) > 1 else {"linestyle": ""}
-            style.band(axes, rows, "lam", "lam", "gap", pen_of[label])
-        style.finish(axes, "lam", GAP, title, "y")
-    style.add_legend(figure, shown.values(), pen_of)
+            rows_of[label] = rows.assign(gap=rows.gap.clip(lower=floor_of(together)))
+            pen_of[label] |= (
+                {"marker": ""} if len(tables[0].lam.unique()) > 1 else {"linestyle": "", "marker": "o"}
+            )
+        style.label_axes(axes, "lam", GAP, title, "y")
+        style.bands(axes, rows_of, "lam", "gap", pen_of)
     caption = "The last step's gap against lam. Each marker is a network trained for that lam alone."
-    return Picture(f"{study} across lam", caption, figure)
+    return Picture(f"{study} across lam", caption, figure, style.key(shown.values(), pen_of))
+
+
+def _shift_scans(study: str, shown: dict[str, list[Run]]) -> Picture:
+    """A row a setting, and a column for each key of the scan that the probe varied."""
+    tables = {
+        panel: {label: probed(same, "shift_scans") for label, same in curves(runs).items()}
+        for panel, runs in shown.items()
+    }
+    every = pd.concat(rows for rows_of in tables.values() for rows in rows_of.values())
+    keys = every.groupby("key", sort=False).value
+    figure, grid = style.grid(len(shown), len(keys))
+    pen_of = style.pens(run for runs in shown.values() for run in runs)
+    for row, (panel, runs) in zip(grid, shown.items(), strict=True):
+        for axes, (key, values) in zip(row, keys, strict=True):
+            log = style.scale_of(values)
+            style.label_axes(axes, plain(str(key)), SCORES["psnr"].label, panel, log, _whole(values))
+            rows_of = {label: rows[rows.key == key] for label, rows in tables[panel].items()}
+            style.bands(axes, rows_of, "value", "psnr", pen_of)
+            if is_number(trained_at := runs[0].settings.get(f"data.{key}")):
+                axes.axvline(trained_at, color="0.5", linewidth=0.8, linestyle=":")
+    caption = "PSNR as the scan moves away from the one trained for, which is the dotted line."
+    return Picture(f"{study} shift_scans", caption, figure, style.key(shown.values(), pen_of))

@@ -7,17 +7,30 @@ import pandas as pd
 from proxlab.report.grouping import by, curves, panels, seed_count
 from proxlab.report.items import Item, Table
 from proxlab.report.runs import Run
+from proxlab.report.scores import SCORES, floor_of, is_best, over_seeds
 
 
 def draw(study: str, runs: list[Run]) -> Iterator[Item]:
-    rows = [
-        {"setting": panel, "solver": label, "depth": depth, "seeds": seed_count(same), **_means(same)}
-        for panel, shown in panels(runs).items()
-        for label, curve in curves(shown).items()
-        for depth, same in sorted(by(curve, lambda run: run.depth).items())
+    groups = [
+        same
+        for shown in panels(runs).values()
+        for curve in curves(shown).values()
+        for _, same in sorted(by(curve, lambda run: run.depth).items())
     ]
-    caption = "The last step on the test split, as the mean over the seeds that finished."
-    yield Table(f"{study} summary", caption, pd.DataFrame(rows))
+    labels = pd.DataFrame(
+        {"setting": same[0].panel, "solver": same[0].label, "depth": same[0].depth, "seeds": seed_count(same)}
+        for same in groups
+    )
+    means, spreads = over_seeds(groups)
+    floors = pd.Series(map(floor_of, groups))
+    best = {score: is_best(means[score], score, labels.setting, floors) for score in SCORES if score in means}
+    caption = (
+        f"The last step on the {runs[0].split} split: its mean ± standard deviation over the seeds that "
+        "finished, with each setting's best in bold."
+    )
+    frame = pd.concat([labels, means, pd.DataFrame(map(_costs, groups))], axis=1)
+    frame = frame.loc[:, ~frame.columns.duplicated()]  # a user's metric may have the name of another column
+    yield Table(f"{study} summary", caption, frame, spreads, pd.DataFrame(best))
 
     unfinished = [
         {
@@ -35,11 +48,10 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
         yield Table(f"{study} unfinished", "These runs are in no curve or mean.", pd.DataFrame(unfinished))
 
 
-def _means(runs: list[Run]) -> dict[str, object]:
+def _costs(runs: list[Run]) -> dict[str, object]:
     done = list({run.seed: run for run in runs if run.done}.values())
     figures = [
         {
-            **run.metrics,
             "parameters": run.result["parameters"],
             "train s": run.result["seconds"]["train"],
             "solve s": run.result["seconds"]["solve"],

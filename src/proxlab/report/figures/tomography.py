@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from proxlab.pixels import as_picture
 from proxlab.report import style
-from proxlab.report.grouping import curves, panels, probed
+from proxlab.report.grouping import curves, panels, probed, stacked
 from proxlab.report.items import Item, Picture
+from proxlab.report.layout import Key, plain
 from proxlab.report.runs import Run
+from proxlab.report.scores import SCORES
 
 MAX_PANELS, MAX_SOLVERS, PER_ROW = 4, 19, 5
 ZOOM = 5
@@ -24,21 +25,23 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     for number, (panel, same) in enumerate(list(shown.items())[:MAX_PANELS]):
         suffix = f" {number + 1}" * bool(number)
         if figure := _reconstructions(same):
-            caption = f"{panel}: the first test image on one grey scale, with its own PSNR and SSIM."
+            caption = (
+                f"{panel}: the first {same[0].split} image on one grey scale, with its own PSNR and SSIM."
+            )
             yield Picture(f"{study} reconstructions{suffix}", caption, figure)
         if any(len(run.curve) > 1 for run in same):
-            caption = f"{panel}: test means after each step. A curve ends when every image has stopped."
-            yield Picture(f"{study} iterations{suffix}", caption, _iterations(same))
+            caption = (
+                f"{panel}: {same[0].split} means after each step. A curve ends when every image has stopped."
+            )
+            yield Picture(f"{study} iterations{suffix}", caption, *_iterations(same))
         if measured := [run for run in same if len(probed([run], "training_memory"))]:
             caption = f"{panel}: what backpropagation holds for one image."
-            yield Picture(f"{study} training memory{suffix}", caption, _memory(measured))
+            yield Picture(f"{study} training memory{suffix}", caption, *_memory(measured))
 
 
 def _reconstructions(runs: list[Run]) -> Figure | None:
     # Another seed draws other images.
-    runs = [
-        run for run in runs if run.samples and run.config.get("data.seed") == runs[0].config.get("data.seed")
-    ]
+    runs = [run for run in runs if run.samples and run.draw == runs[0].draw]
     if not runs:
         return None
     deepest = [max(same, key=lambda run: run.depth) for same in curves(runs).values()]
@@ -47,7 +50,7 @@ def _reconstructions(runs: list[Run]) -> Figure | None:
     for run in sorted(deepest, key=lambda run: run.metrics["psnr"])[-MAX_SOLVERS:]:
         scores = run.table("images")
         score = "" if scores is None else f"{scores.psnr[0]:.2f} dB, {scores.ssim[0]:.3f}"
-        images[f"{style.plain(run.label, 24)}\n{score}"] = as_picture(run.samples["estimate"][0])
+        images[f"{plain(run.shown_label)}\n{score}"] = as_picture(run.samples["estimate"][0])
     columns = len(images) if len(images) <= 2 * PER_ROW - 1 else PER_ROW
     figure, grid = style.grid(-(-len(images) // columns), columns)
     figure.set_size_inches(1.6 * columns, 1.95 * len(grid))
@@ -82,36 +85,38 @@ def _with_inset(axes: Axes, image: np.ndarray, corner: tuple[int, int], vmin: fl
     axes.add_patch(Rectangle((left, top), side, side, fill=False, color="gold", linewidth=0.8))
 
 
-def _iterations(runs: list[Run]) -> Figure:
+def _iterations(runs: list[Run]) -> tuple[Figure, Key]:
     figure, ((quality, moves),) = style.grid(1, 2)
+    style.label_axes(quality, "iteration", SCORES["psnr"].label, runs[0].panel, log="x", counts=True)
+    style.label_axes(moves, "iteration", r"$\|u^k - u^{k-1}\| \,/\, \|u^k\|$", runs[0].panel, counts=True)
     pen_of = {label: pen | {"marker": ""} for label, pen in style.pens(runs).items()}
+    rows_of = {}
     for label, same in curves(runs).items():
         depth = max(run.depth for run in same)
-        rows = pd.concat(run.curve for run in same if run.depth == depth)
+        rows = stacked({run: run.curve for run in same if run.depth == depth})
         if rows.step.max() == 1:
-            pen_of[label] |= {"linestyle": "--"}
+            pen_of[label] |= {"linestyle": "--", "linewidth": 1}
             quality.axhline(rows.psnr.mean(), **pen_of[label])
-            continue
-        style.band(quality, rows, "step", "step", "psnr", pen_of[label])
-        style.band(moves, rows[rows.step_size > 0], "step", "step", "step_size", pen_of[label])
+        else:
+            rows_of[label] = rows
+    style.bands(quality, rows_of, "step", "psnr", pen_of)
+    style.bands(
+        moves,
+        {label: rows[rows.step_size > 0] for label, rows in rows_of.items()},
+        "step",
+        "step_size",
+        pen_of,
+    )
     finals = [run.metrics["psnr"] for run in runs]
-    style.finish(quality, "iteration", "PSNR, dB", log="x")
     quality.set_ylim(min(finals) - 3, max(run.curve.psnr.max() for run in runs) + 0.7)
-    style.finish(moves, "iteration", r"$\|u^k - u^{k-1}\| \,/\, \|u^k\|$")
-    style.add_legend(figure, [runs], pen_of)
-    return figure
+    return figure, style.key([runs], pen_of)
 
 
-def _memory(runs: list[Run]) -> Figure:
+def _memory(runs: list[Run]) -> tuple[Figure, Key]:
     figure, ((axes,),) = style.grid(1, 1)
+    style.label_axes(axes, "steps", "training memory, MB an image", runs[0].panel, counts=True)
     pen_of = style.pens(runs)
-    for label, same in curves(runs).items():
-        rows = probed(same, "training_memory")
-        style.band(
-            axes, rows.assign(megabytes=rows.bytes / 1e6), "depth", "depth", "megabytes", pen_of[label]
-        )
-    style.finish(axes, "steps", "training memory, MB an image")
-    axes.set_xticks(rows.depth.unique(), rows.depth.unique())
-    axes.xaxis.minorticks_off()
-    style.add_legend(figure, [runs], pen_of)
-    return figure
+    tables = {label: probed(same, "training_memory") for label, same in curves(runs).items()}
+    megabytes = {label: rows.assign(megabytes=rows.bytes / 1e6) for label, rows in tables.items()}
+    style.bands(axes, megabytes, "depth", "megabytes", pen_of)
+    return figure, style.key([runs], pen_of)
