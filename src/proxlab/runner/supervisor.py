@@ -107,6 +107,10 @@ class Supervisor:
                 print(json.dumps(plain(row)), file=file)
             self.tracker.log_training(row)
 
+    def plot(self, points: list[dict[str, float]]) -> None:
+        """Rows of the curve that are final, before its file is written."""
+        self.tracker.log_curve(points)
+
     def share(self, name: str, value: Any) -> None:
         self._shelf()[name] = value
 

@@ -5,7 +5,7 @@ from wandb_workspaces.reports import v2 as panels
 
 from proxlab.runner.tracking.payload import AXES, IMAGES
 
-GROUPING = ("data", "solver", "lam")
+GROUPING = ("data", "solver", "lam", "split")
 
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:
@@ -16,6 +16,10 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
             _curve("by_seconds", "psnr", log_y=False),
             _curve("by_depth", "step_size"),
             panels.MediaBrowser(title="truth | estimate", media_keys=[IMAGES]),
+        ],
+        "Training": [
+            panels.LinePlot(title=f"loss against {axis}", x=f"train/{axis}", y=["train/loss"], title_x=axis)
+            for axis in ("step", "seconds")
         ],
     }
     return workspaces.Workspace(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from proxlab.files import plain
+from proxlab.result_file import SPLITS
 from proxlab.runner.folder import CURVE, SAMPLES
 from proxlab.runner.spec import Job
 from proxlab.settings import flatten
@@ -26,6 +27,7 @@ def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
             for key, value in config.items()
             if isinstance(value, int | float) and not key.startswith("data.")
         }
+        config["split"] = job.split if job.split in SPLITS else None
         # The folder's name may be a patient's. With its inode, the hash is hard to match by guessing.
         group = hashlib.sha256(f"{sweep}{sweep.stat().st_ino}".encode()).hexdigest()[:8]
         name = " ".join(
@@ -39,20 +41,32 @@ def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
     }
 
 
-def curve_rows(folder: Path) -> Iterator[dict[str, float]]:
-    """Each rung at its own depth, or else every step; long curves are thinned on a log scale."""
+def curve_points(folder: Path) -> Iterator[dict[str, float]]:
+    """The rows of curve.csv to plot: each rung at its own depth, or else the steps."""
     with (folder / CURVE).open(encoding="utf-8") as file:
         header, *rows = csv.reader(file)
     if rows and rows[0][0] != rows[-1][0]:
         # Several depths, so a network. Column 0 is the depth and column 1 the step.
         rows = [row for row in rows if row[0] == row[1]]
-    spaced = {round(len(rows) ** (point / (POINTS - 1))) - 1 for point in range(POINTS)}
-    for index in sorted(spaced) if len(rows) > POINTS else range(len(rows)):
-        _, step, seconds, *scores = map(float, rows[index])
-        named = dict(zip(header[3:], scores, strict=True))
-        yield flatten(
-            {"by_depth": {"depth": step, **named}, "by_seconds": {"seconds": seconds, **named}}, joint="/"
-        )
+    for index in thinned(len(rows)):
+        yield dict(zip(header[1:], map(float, rows[index][1:]), strict=True))
+
+
+def thinned(length: int) -> list[int]:
+    """Which points of a curve to keep: all of a short one, and of a long one some, on a log scale."""
+    if length <= POINTS:
+        return list(range(length))
+    return sorted({round(length ** (point / (POINTS - 1))) - 1 for point in range(POINTS)})
+
+
+def curve_row(point: dict[str, float]) -> dict[str, float]:
+    scores = {name: value for name, value in point.items() if name not in ("step", "seconds")}
+    by_depth, by_seconds = {"depth": point["step"], **scores}, {"seconds": point["seconds"], **scores}
+    return flatten({"by_depth": by_depth, "by_seconds": by_seconds}, joint="/")
+
+
+def training_row(row: dict[str, float]) -> dict[str, float]:
+    return {f"train/{name.removeprefix('train/')}": value for name, value in row.items()}
 
 
 def summary(result: dict[str, Any]) -> dict[str, Any]:

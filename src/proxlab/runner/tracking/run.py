@@ -4,7 +4,8 @@ No fault of wandb's costs a result: each becomes a warning.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,7 +13,8 @@ from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from proxlab.errors import InputError, require
-from proxlab.runner.folder import CURVE, SAMPLES
+from proxlab.files import write_json
+from proxlab.runner.folder import CURVE, SAMPLES, read_json
 from proxlab.runner.spec import Job, Launch
 from proxlab.runner.tracking import payload
 from proxlab.runner.tracking.mode import environment_mode, mode_of
@@ -37,6 +39,8 @@ SETTINGS: dict[str, Any] = {
 }
 UNSENT = "unsent"
 """This file marks an online run's folder until all of it has reached the server, so that `sync` finds it."""
+PLOTTED = "plotted.json"
+"""This file says how far an online run's curve has got, so that a resumed job repeats no point."""
 
 
 def import_wandb() -> Any:
@@ -68,7 +72,9 @@ class Tracker:
         self.launch = launch
         self.mode = "disabled"
         self.run: Any = None
-        self.unsent: Path | None = None
+        self.online_folder: Path | None = None
+        self.plotted = 0.0
+        """The last step of the curve that wandb has been given."""
         self.warnings: list[str] = []
 
     def prepare(self) -> None:
@@ -80,50 +86,67 @@ class Tracker:
             import_wandb()
 
     def start(self, run_id: str, private: bool, history: Iterable[dict[str, float]]) -> None:
-        """`history` is what earlier attempts logged. A new offline run logs it again."""
+        """`history` is what earlier attempts logged. It is logged again, unless they were online too."""
         self.private = private and self.job.config["logger"].get("share_patient_data") is not True
         if self.mode == "online" and self.launch.token not in self.offline_launches:
             try:
-                connect()
-                self._init(run_id, mode="online", resume="allow")
-                self.unsent = Path(self.run.settings.sync_dir) / UNSENT
-                self.unsent.touch()
-                return
+                if self._go_online(run_id):
+                    return
             except Exception as error:
                 self.offline_launches.add(self.launch.token)
                 self.warnings.append(f"logging offline, for `proxlab-wandb sync` to upload later ({error})")
-        if self.mode != "disabled":
-            try:
+        if self.mode != "disabled" and not self.online_folder:
+            with self._guarded():
                 self._init(run_id, mode="offline")
-            except Exception as error:
-                self._give_up(error)
-            for row in history:
-                self.log_training(row)
+        for row in history:
+            self.log_training(row)
 
     def log_training(self, row: dict[str, float]) -> None:
-        try:
-            if self.run:
-                self.run.log({f"train/{name.removeprefix('train/')}": value for name, value in row.items()})
-        except Exception as error:
-            self._give_up(error)
+        if self.run:
+            with self._guarded():
+                self.run.log(payload.training_row(row))
+
+    def log_curve(self, points: list[dict[str, float]]) -> None:
+        """Part of the curve, while it is traced. An offline run takes all of it from the file."""
+        if self.run and self.online_folder:
+            with self._guarded():
+                self._plot(points)
 
     def finish(self, result: dict[str, Any]) -> None:
         if not self.run:
             return
         files = result.get("files", ())
-        try:
-            for row in payload.curve_rows(self.job.folder) if CURVE in files else ():
-                self.run.log(row)
+        with self._guarded():
+            if CURVE in files:
+                self._plot(payload.curve_points(self.job.folder))
             if SAMPLES in files and not self.private:
                 pictures = payload.pictures(self.job.folder)
                 if images := [import_wandb().Image(pixels, caption=caption) for pixels, caption in pictures]:
                     self.run.log({payload.IMAGES: images})
             self.run.summary.update(payload.summary(result))
             self.run.finish(EXIT_CODES[result["status"]])
-            if self.unsent:
-                self.unsent.unlink()
-        except Exception as error:
-            self._give_up(error)
+            if self.online_folder:
+                (self.online_folder / UNSENT).unlink()
+
+    def _go_online(self, run_id: str) -> bool:
+        """Return whether this continues an attempt that was online too."""
+        connect()
+        attempts = [read_json(path / PLOTTED) for path in self.job.folder.glob(f"wandb/run-*-{run_id}")]
+        self._init(run_id, mode="online", resume="allow")
+        folder = Path(self.run.settings.sync_dir)
+        (folder / UNSENT).touch()
+        plotted = max((attempt.get("step", 0) for attempt in attempts), default=0)
+        write_json(folder / PLOTTED, {"step": plotted})
+        self.online_folder, self.plotted = folder, plotted
+        return bool(attempts)
+
+    def _plot(self, points: Iterable[dict[str, float]]) -> None:
+        for point in points:
+            if point["step"] > self.plotted:
+                self.run.log(payload.curve_row(point))
+                self.plotted = point["step"]
+        if self.online_folder:
+            write_json(self.online_folder / PLOTTED, {"step": self.plotted})
 
     def _init(self, run_id: str, **how: str) -> None:
         wandb, options = import_wandb(), self.job.config["logger"]
@@ -141,6 +164,10 @@ class Tracker:
             self.run.define_metric(f"{section}/{axis}", hidden=True)
             self.run.define_metric(f"{section}/*", step_metric=f"{section}/{axis}")
 
-    def _give_up(self, error: Exception) -> None:
-        self.run = None
-        self.warnings.append(f"wandb failed, and the run's own files are unaffected: {error}")
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.run = None
+            self.warnings.append(f"wandb failed, and the run's own files are unaffected: {error}")
