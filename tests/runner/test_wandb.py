@@ -84,6 +84,7 @@ def test_each_job_is_one_run_of_the_sweeps_group_with_its_own_exit_state(lab):
     curve = lab.table(good.folder / "curve.csv")
     assert good.config.items() >= {"solver": "shrink", "lam": 0.1, "solver.depth": 4}.items()
     assert good.column("by_depth/gap") == good.column("by_seconds/gap") == curve["gap"]
+    assert good.summary["validation/gap"] == lab.result(good.folder)["validation"]["gap"]
     assert good.column("by_depth/depth") == curve["step"]
     assert good.column("by_seconds/seconds") == curve["seconds"]
     assert good.axes["by_depth/*"] == "by_depth/depth" and good.axes["by_seconds/*"] == "by_seconds/seconds"
@@ -153,8 +154,9 @@ def test_the_dashboard_names_only_what_runs_log(lab):
 
     lab(WANDB, "out=tv")
     lab(WANDB, PICTURES, "out=ct")
+    lab(WANDB, "solver=learned_shrink", "out=trained")
     view = workspace("someone", "proxlab")
-    for section, run in zip(view.sections, map(Logged, ("tv", "ct")), strict=True):
+    for section, run in zip(view.sections, map(Logged, ("tv", "ct", "trained")), strict=True):
         logged = {name.partition(".")[0] for row in run.history for name in row}
         for panel in section.panels:
             assert set(getattr(panel, "media_keys", None) or [panel.x, *panel.y]) <= logged
@@ -238,6 +240,33 @@ def test_an_online_run_reaches_the_server_and_is_synced_only_if_it_was_cut_off(l
     assert len(unsynced(Path("cut"))) == 1
     gate.unlink()
     assert process.wait() == 0 and not unsynced(Path("cut"))
+
+
+def streamed(server, name):
+    """The values of `name` in the history that has reached the server."""
+    bodies = [json.loads(body) for body in list(server.heard) if "wandb-history.jsonl" in body]
+    lines = [
+        line
+        for body in bodies
+        for line in body.get("files", {}).get("wandb-history.jsonl", {}).get("content", [])
+    ]
+    return [row[name] for row in map(json.loads, lines) if name in row]
+
+
+def test_an_online_job_shows_its_training_while_it_runs_and_repeats_no_point(lab, server, monkeypatch):
+    job = [WANDB, "solver=learned_shrink"]
+    monkeypatch.setenv("TOY_KILL", "epoch 1")
+    lab(job, code=1)  # offline
+    monkeypatch.delenv("TOY_KILL")
+    gate = lab.hold_at("epoch 3")
+    process = lab.start(job, "logger.mode=online")
+    lab.until(lambda: len(streamed(server, "train/loss")) == 12)
+    assert not Path("run/result.json").exists()
+    gate.unlink()
+    assert process.wait() == 0
+    assert lab.start(job, "logger.mode=online", "save_estimate=true").wait() == 0
+    assert streamed(server, "train/step") == list(range(16))
+    assert streamed(server, "by_depth/gap") == lab.curve()["gap"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any
 
 from proxlab.cli.caches import writable_caches
 from proxlab.cli.command import Command, Parser, resolve
+from proxlab.cli.flags import answer_flags
 from proxlab.errors import DivergedError, InputError
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -30,9 +31,7 @@ def run(
     gc.set_threshold(100_000)  # or the garbage collector takes a quarter of the time of importing torch
     with exit_on_error(), writable_caches():
         command = Command(name, Parser(usage).parse_intermixed_args(argv), paths)
-        if command.arguments.cfg:
-            command.show()
-        else:
+        if not answer_flags(command):
             task(resolve(command.compose(command.overrides)))
 
 

@@ -21,6 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
 from omegaconf.errors import OmegaConfBaseException as OmegaConfError
 
+from proxlab.cli.primary import OWN, find_primary, register_primary
 from proxlab.cli.quoting import protect
 from proxlab.errors import InputError, require
 from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
@@ -28,15 +29,20 @@ from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
 CONF = (Path(__file__).parents[1] / "conf").resolve()
 OPEN_NODES = ("solver.regulariser", "data.operator")
 """These name a user's class, whose arguments proxlab cannot know: their keys need no `+`."""
+ADDED_TO_HYDRA = ("hydra.sweeper.metric",)
+"""Keys of proxlab's in a node whose schema is a plugin's. They need no `+` either."""
+CONFIG_FLAGS = ("--config-path", "--config-dir", "--config-name")
+INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
 class Parser(argparse.ArgumentParser):
     """Hydra's flags, where they apply."""
 
-    def __init__(self, usage: str, sweeps: bool = False) -> None:
+    def __init__(self, usage: str, sweeps: bool = False, add_help: bool = True) -> None:
         super().__init__(
             usage="%(prog)s [options] KEY=VALUE ...",
             description=usage,
+            add_help=add_help,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         self.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
@@ -44,8 +50,17 @@ class Parser(argparse.ArgumentParser):
         if sweeps:
             self.add_argument("-m", "--multirun", action="store_true", help="sweep over values: KEY=A,B")
         self.add_argument("-cd", "--config-dir", metavar="DIR", help="your own YAML and Python files")
+        self.add_argument("-cn", "--config-name", metavar="FILE", help="your own primary config, or a run's")
+        self.add_argument("-cp", "--config-path", metavar="DIR", help="the folder of that file")
         self.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config and stop")
         self.add_argument("--resolve", action="store_true", help="with --cfg: fill in the interpolations")
+        self.add_argument("-i", "--info", nargs="?", const="all", choices=INFO, help="print what Hydra finds")
+        self.add_argument(
+            "-sc",
+            "--shell-completion",
+            action="store_true",
+            help='set up Tab: eval "$(%(prog)s -sc install=bash)"',
+        )
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see --help")
@@ -59,13 +74,21 @@ class Command:
         self.arguments = arguments
         self.keys = set(yaml.safe_load((CONF / f"{name}.yaml").read_text(encoding="utf-8")))
         self.overrides = [protect(override, paths, arguments.multirun) for override in arguments.overrides]
-        own = _adopt(Path(arguments.config_dir)) if arguments.config_dir else None
-        self.hydra = start_hydra(CONF, own)
+        folders = [Path(folder) for folder in (arguments.config_path, arguments.config_dir) if folder]
+        file = self._own_primary(folders)
+        self.hydra = start_hydra(CONF, [_adopt(folder, file) for folder in folders])
+        self.primary = OWN if file else name
+        self.names: dict[str, str] = {}
+        """Of the data and the solver, if the primary config spells them out."""
+        if file:
+            typed = [override.partition("=")[0] for override in self.overrides]
+            with in_one_line():
+                self.names = register_primary(file, CONF / f"{name}.yaml", typed)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
         with in_one_line():
-            return self._checked(self.hydra.compose_config(self.name, list(map(_opened, overrides)), mode))
+            return self._checked(self.hydra.compose_config(self.primary, list(map(opened, overrides)), mode))
 
     def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[tuple[list[str], DictConfig]]:
         """Each config of a sweep, with the overrides that apply to it.
@@ -99,21 +122,28 @@ class Command:
         for key in sorted(unknown.keys() - known):
             raise unknown[key]
 
-    def show(self) -> None:
-        config, part = self.compose(self.overrides), self.arguments.cfg
-        config.hydra.job.num, config.hydra.runtime.output_dir = 0, "."  # Hydra's defaults refer to these
-        HydraConfig.instance().set_config(config)
-        with in_one_line():
-            tree = cast(dict[str, Any], OmegaConf.to_container(config, resolve=self.arguments.resolve))
-        shown = {
-            key: node for key, node in tree.items() if part in ("all", "hydra" if key == "hydra" else "job")
-        }
-        print(OmegaConf.to_yaml(shown), end="")
+    def flags(self) -> list[str]:
+        """The flags that another command needs to find the same configs."""
+        given = {flag: getattr(self.arguments, flag[2:].replace("-", "_")) for flag in CONFIG_FLAGS}
+        return [word for flag, value in given.items() if value for word in (flag, value)]
+
+    def _own_primary(self, folders: list[Path]) -> Path | None:
+        """The file that --config-name or --config-path chooses, unless that is the shipped one."""
+        name, path = self.arguments.config_name, self.arguments.config_path
+        if not (name or path):
+            return None
+        # A stray config.yaml in the current folder does not replace the shipped one unasked.
+        here = [Path()] if name not in (None, self.name) else []
+        file = find_primary(name or self.name, folders + here)
+        require(
+            file or not here, f"--config-name {name}: no such file in {', '.join(map(str, folders + here))}"
+        )
+        return file
 
     def _values(self, overrides: Sequence[str]) -> dict[str, Override]:
         """The overrides that set a value, rather than choose a config file or configure Hydra."""
         with in_one_line():
-            parsed = OverridesParser.create().parse_overrides(list(map(_opened, overrides)))
+            parsed = OverridesParser.create().parse_overrides(list(map(opened, overrides)))
         return {
             text: override
             for text, override in zip(overrides, parsed, strict=True)
@@ -140,9 +170,10 @@ def _open_node(override: str) -> str | None:
     return next((node for node in OPEN_NODES if override.lstrip("+").startswith(f"{node}.")), None)
 
 
-def _opened(override: str) -> str:
+def opened(override: str) -> str:
     """Hydra's `++` sets a key whether or not it is there, and turns a name above it into a node."""
-    return "++" + override.lstrip("+") if _open_node(override) else override
+    free = _open_node(override) or override.partition("=")[0] in ADDED_TO_HYDRA
+    return "++" + override.lstrip("+") if free else override
 
 
 def _unknown_key(key: str, known: Iterable[str]) -> str:
@@ -151,12 +182,15 @@ def _unknown_key(key: str, known: Iterable[str]) -> str:
     return f"unknown key {key}" + (f": did you mean {parent}{dot}{close[0]}?" if close else "")
 
 
-def _adopt(folder: Path) -> Path:
+def _adopt(folder: Path, primary: Path | None) -> Path:
     """Make the Python files of a user's config folder importable, here and in every worker."""
-    require(folder.is_dir(), f"--config-dir {folder} is not a folder")
+    require(folder.is_dir(), f"the config folder {folder} is not a folder")
     for name in (shipped.relative_to(CONF) for shipped in CONF.rglob("*.yaml")):
         shadowed = (folder / name).exists() and not (folder / name).samefile(CONF / name)
-        require(not shadowed, f"{folder / name} has the name of a file that proxlab ships: rename it")
+        require(
+            not shadowed or folder / name == primary,
+            f"{folder / name} has the name of a file that proxlab ships: rename it",
+        )
     folder = folder.resolve()
     sys.path.append(str(folder))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))

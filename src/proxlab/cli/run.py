@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from proxlab.cli.app import FAILED, INTERRUPTED, REFUSED, exit_on_error
 from proxlab.cli.caches import writable_caches
 from proxlab.cli.command import CONF, Command, Parser
+from proxlab.cli.flags import answer_flags
 from proxlab.cli.plan import plan
+from proxlab.cli.study import Study
 from proxlab.errors import InputError
 from proxlab.runner.spec import FINISHED, Job, Launch, Outcome
 from proxlab.runner.sweep.launch import Sweep
@@ -23,6 +25,7 @@ examples:
   proxlab -m solver=apgd,lista,lpgd_taut lam=0.1,0.8 depth=5,40 out=outputs/first
   proxlab -m experiment=simulation hydra/launcher=joblib
   proxlab -m experiment=simulation hydra/launcher=slurm trainer=gpu
+  proxlab -m hydra/sweeper=optuna solver=admm 'solver.penalty=interval(0.01,10)'
   proxlab data=arrays data.path=signals.npz data.n_train=1000 model=model.ckpt train=false
 
 The same command with the same out= skips finished jobs and resumes the rest.
@@ -43,20 +46,23 @@ groups:
 def main(argv: Sequence[str] | None = None) -> None:
     with exit_on_error(), writable_caches():
         command = Command("config", Parser(USAGE + _groups(), sweeps=True).parse_intermixed_args(argv), PATHS)
-        if command.arguments.cfg:
-            command.show()
+        if answer_flags(command):
             return
         jobs, launch, hydra = plan(command)
         _require_a_valid_job(jobs)
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            sweep = Sweep(jobs, launch, hydra)
+            optuna = hydra.runtime.choices["hydra/sweeper"] == "optuna"
+            sweep = Study(command, jobs, launch, hydra) if optuna else Sweep(jobs, launch, hydra)
             outcomes = sweep.run()
         finally:
             signal.signal(signal.SIGTERM, handler)
     for warning in dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings):
         print(f"proxlab: warning: {warning}", file=sys.stderr)
-    code = _close_sweep(jobs, outcomes, launch) if launch.sweep else _close_run(outcomes[0], launch)
+    if isinstance(sweep, Study):
+        code = _close_study(sweep, outcomes, launch)
+    else:
+        code = _close_sweep(jobs, outcomes, launch) if launch.sweep else _close_run(outcomes[0], launch)
     if code:
         sys.exit(INTERRUPTED if sweep.stopped else code)
 
@@ -96,6 +102,20 @@ def _close_sweep(jobs: list[Job], outcomes: list[Outcome], launch: Launch) -> in
     return FAILED if left else 0
 
 
+def _close_study(study: Study, outcomes: list[Outcome], launch: Launch) -> int:
+    """A search may try values that fail, so it has succeeded if any trial has a score."""
+    verdict = study.verdict()
+    if study.stopped or not verdict:
+        if not _close_sweep(study.jobs, outcomes, launch):
+            cause = (
+                f"stopped: run it again with out={launch.out}" if study.stopped else "no trial has a score"
+            )
+            print(f"proxlab: {cause}", file=sys.stderr)
+        return FAILED
+    print(f"{table(study.jobs, outcomes)}\n\n{tally(outcomes)}\n{launch.out}\n\n{verdict}")
+    return 0
+
+
 def _groups() -> str:
     lines = []
     for group in ("data", "solver", "experiment", "trainer", "logger"):
@@ -103,4 +123,6 @@ def _groups() -> str:
         lines.append(
             textwrap.fill(options, 100, initial_indent=f"  {group + '=':21}", subsequent_indent=" " * 23)
         )
-    return "\n".join([*lines, f"  {'hydra/launcher=':21}basic, joblib, slurm"])
+    return "\n".join(
+        [*lines, f"  {'hydra/launcher=':21}basic, joblib, slurm", f"  {'hydra/sweeper=':21}basic, optuna"]
+    )

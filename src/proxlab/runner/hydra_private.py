@@ -15,15 +15,16 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
+from hydra.plugins.completion_plugin import DefaultCompletionPlugin
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 
-def start_hydra(shipped: Path, own: Path | None) -> Hydra:
+def start_hydra(shipped: Path, own: list[Path]) -> Hydra:
     """A new Hydra that finds configs in these folders, as it would with --config-dir."""
     search_path = create_config_search_path(f"file://{shipped}")
-    if own:
-        search_path.prepend("command-line", f"file://{own}", SearchPathQuery("schema"))
+    for folder in own:
+        search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
     version.setbase("1.3")
     GlobalHydra.instance().clear()
     return Hydra.create_main_hydra2("proxlab", search_path)
@@ -41,6 +42,12 @@ def combinations(axes: list[Override]) -> list[list[str]]:
     """The overrides of each job in the grid."""
     [batch] = BasicSweeper.split_arguments(axes, max_batch_size=None)
     return batch
+
+
+def completions(hydra: Hydra, primary: str, line: str) -> list[str]:
+    """What may take the place of the last word of `line`, which holds overrides alone."""
+    plugin = DefaultCompletionPlugin(hydra.config_loader)
+    return plugin._query(primary, line)
 
 
 def launcher_context(config_loader: Any, config: DictConfig) -> HydraContext:

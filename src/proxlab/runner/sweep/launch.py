@@ -28,12 +28,18 @@ POOL_RESTARTS = 3
 
 
 class Sweep:
-    """`hydra` is the composed `hydra` node, resolved. A single run is a sweep of one."""
+    """`hydra` is the composed `hydra` node, resolved. A single run is a sweep of one.
 
-    def __init__(self, jobs: list[Job], launch: Launch, hydra: DictConfig) -> None:
+    A study runs in batches, each a sweep: `before` and `after` count its trials around this one.
+    """
+
+    def __init__(
+        self, jobs: list[Job], launch: Launch, hydra: DictConfig, before: int = 0, after: int = 0
+    ) -> None:
         self.jobs = jobs
         self.launch = launch
-        self.hydra = hydra
+        self.hydra = deepcopy(hydra)
+        self.before, self.after = before, after
         self.kind = hydra.launcher._target_.rpartition(".")[2]
         self.outcomes: dict[int, Outcome] = {}
         self.stopped = False
@@ -44,7 +50,7 @@ class Sweep:
             board = Board(self._scratch(stack))
             pending = self._post(board)
             try:
-                with show_progress(self.jobs, board, self.launch.sweep):
+                with show_progress(self.jobs, board, self.launch.sweep, self.before, self.after):
                     self._launch(board, pending)
             except KeyboardInterrupt:
                 self.stopped = True
@@ -52,7 +58,7 @@ class Sweep:
 
     def _scratch(self, stack: ExitStack) -> Path:
         if self.kind == "SlurmLauncher":
-            return slurm.folder(self.launch)
+            return slurm.folder(self.launch, self.before)
         return Path(stack.enter_context(TemporaryDirectory(prefix="proxlab-", ignore_cleanup_errors=True)))
 
     def _post(self, board: Board) -> list[int]:
@@ -63,8 +69,9 @@ class Sweep:
         for index in order:
             job = self.jobs[index]
             left[job.data_key] -= 1
+            needed_again = left[job.data_key] > 0 or self.after > 0
             # On Slurm each job has a worker of its own, so there is nobody to keep the data for.
-            board.post_job(index, job, share_data=left[job.data_key] > 0 and self.kind != "SlurmLauncher")
+            board.post_job(index, job, share_data=needed_again and self.kind != "SlurmLauncher")
         return order
 
     def _launch(self, board: Board, pending: list[int]) -> None:

@@ -18,8 +18,12 @@ HEADLINES = ("objective", "gap", "error", "psnr", "ssim")
 
 
 @contextmanager
-def show_progress(jobs: list[Job], board: Board, sweep: bool) -> Iterator[None]:
-    """A sweep's bar counts jobs, each of which gets a line as it ends. A single run's shows its stage."""
+def show_progress(jobs: list[Job], board: Board, sweep: bool, before: int, after: int) -> Iterator[None]:
+    """A sweep's bar counts jobs, each of which gets a line as it ends. A single run's shows its stage.
+
+    The count includes the jobs `before` and `after` these.
+    """
+    total = before + len(jobs) + after
     over = threading.Event()
     waiting = list(range(len(jobs)))
 
@@ -32,18 +36,18 @@ def show_progress(jobs: list[Job], board: Board, sweep: bool) -> Iterator[None]:
             elif state and state.status != "interrupted":  # Slurm may requeue an interrupted job
                 waiting.remove(index)
                 if sweep:
-                    count = f"[{len(jobs) - len(waiting)}/{len(jobs)}]"
+                    count = f"[{total - after - len(waiting)}/{total}]"
                     bar.write(f"{count} {jobs[index].label}: {status(state)}", file=sys.stderr)
-        done = len(jobs) - len(waiting)
+        done = total - after - len(waiting)
         bar.n = done + (0 if sweep else sum(min(fraction, 1) for *_, fraction in running))
         stages = [
             f"{label}: {stage}" + f" {fraction:.0%}" * (fraction > 0) if sweep else stage
             for label, stage, fraction in running
         ]
-        bar.set_description_str(f"{done}/{len(jobs)} jobs  " * sweep + "; ".join(stages[:2]))
+        bar.set_description_str(f"{done}/{total} jobs  " * sweep + "; ".join(stages[:2]))
 
     def watch() -> None:
-        with tqdm(total=len(jobs), bar_format=BAR, disable=None, leave=False, dynamic_ncols=True) as bar:
+        with tqdm(total=total, bar_format=BAR, disable=None, leave=False, dynamic_ncols=True) as bar:
             pause = 0.2
             while not over.wait(pause):
                 start = time.monotonic()

@@ -23,13 +23,13 @@ DEFAULT_ARRAY_SIZE = 1000
 """Within Slurm's default MaxArraySize, for a cluster that does not tell its own."""
 
 
-def folder(launch: Launch) -> Path:
-    """For the scripts, logs and board of one launch. The nodes must see it, so it lies in `out`."""
+def folder(launch: Launch, first_job: int) -> Path:
+    """For the scripts, logs and board of one batch of jobs. The nodes must see it, so it lies in `out`."""
     require(shutil.which("sbatch"), "hydra/launcher=slurm needs Slurm, and sbatch is not on the PATH")
     require(
         "%" not in str(launch.out), f"Slurm reads the % in {launch.out} as a pattern: choose another out="
     )
-    path = launch.out / ".slurm" / launch.token
+    path = launch.out / ".slurm" / (f"{launch.token}-{first_job}" if first_job else launch.token)
     path.mkdir(parents=True)
     return path
 
