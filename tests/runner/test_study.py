@@ -84,20 +84,6 @@ def test_trials_that_fail_or_diverge_neither_end_the_study_nor_win(lab):
     assert "Best" not in ended.out and not Path("none/optimization_results.yaml").exists()
 
 
-def test_the_highest_psnr_wins(lab):
-    lab(
-        OPTUNA,
-        "data=ellipses",
-        "data.size=16",
-        "data.n_val=2",
-        "solver=fbp",
-        "solver.cutoff=interval(0.1,1)",
-        trials(2),
-    )
-    low, high = sorted(result["validation"]["psnr"] for result in lab.results().values())
-    assert low < high == best()["best_value"]
-
-
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -131,6 +117,9 @@ def test_the_goal_follows_from_the_scores_unless_the_user_names_one():
     tv = Outcome("done", metrics={"objective": 3.0, "gap": 1.0, "error": 2.0, "rank": 4.0})
     assert Goal(None, None, lam_varies=False).loss(tv) == 1
     assert Goal(None, None, lam_varies=True).loss(tv) == 2
+    assert (
+        Goal(None, None, lam_varies=False).loss(Outcome("done", metrics={"ssim": 0.5, "psnr": 30.0})) == -30
+    )
     assert Goal("rank", "maximize", lam_varies=False).loss(tv) == -4
     with pytest.raises(InputError, match="no truth"):
         Goal(None, None, lam_varies=True).loss(Outcome("done", metrics={"objective": 3.0, "gap": 1.0}))

@@ -34,7 +34,7 @@ def register_primary(file: Path, shipped: Path, typed: Collection[str]) -> dict[
     groups = {
         group: name for entry in keys.pop("defaults", []) if entry != SELF for group, name in entry.items()
     }
-    names = {}
+    names: dict[str, str] = {}
     if file.parent.name == ".hydra":
         # Where that run went, and whether it went online, must not pass to this one.
         own = {key: value for key, value in own.items() if key not in PLACEMENT}

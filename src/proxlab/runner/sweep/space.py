@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hydra.core.override_parser.types import IntervalSweep, Override
 
@@ -63,7 +63,7 @@ def axis_of(override: Override) -> Interval | Choice:
     key, sweep = override.get_key_element(), override.value()
     if not isinstance(sweep, IntervalSweep):
         return Choice(key, [text for [text] in combinations([override])], override.is_range_sweep())
-    low, high, log = sweep.start, sweep.end, "log" in sweep.tags
+    low, high, log = cast(float, sweep.start), cast(float, sweep.end), "log" in sweep.tags
     require(is_number(high - low) and low < high, f"{override.input_line} needs finite ends, the lower first")
     require(low > 0 or not log, f"{override.input_line} is on a log scale, so it must start above 0")
     return Interval(key, low, high, log)
