@@ -35,10 +35,10 @@ def register_primary(file: Path, shipped: Path, typed: Collection[str]) -> dict[
         group: name for entry in keys.pop("defaults", []) if entry != SELF for group, name in entry.items()
     }
     names: dict[str, str] = {}
-    if file.parent.name == ".hydra":
+    if (folder := file.resolve().parent).name == ".hydra":
         # Where that run went, and whether it went online, must not pass to this one.
         own = {key: value for key, value in own.items() if key not in PLACEMENT}
-        names = read_json(file.parents[1] / RESULT).get("names") or {}
+        names = read_json(folder.parent / RESULT).get("names") or {}
     listed = own.pop("defaults", [])
     require(isinstance(listed, list), f"defaults in {file} must be a list")
     chosen, others = _split(listed, groups, shipped.stem)
