@@ -4,6 +4,7 @@ A config is the user's own word, so the runner `trust`s its targets. A name from
 it is a class of the expected kind, in a module that the user has imported already.
 """
 
+import inspect
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -45,8 +46,13 @@ def imported_class(name: str, is_expected: Callable[[type], bool]) -> Any:
     return found
 
 
-def build(key: str, node: dict[str, Any], is_expected: Callable[[type], bool]) -> Any:
-    """Call the node's `_target_` with its other keys. Those that are nodes themselves must be trusted."""
+def build(
+    key: str, node: dict[str, Any], is_expected: Callable[[type], bool], defaults: dict[str, Any] | None = None
+) -> Any:
+    """Call the node's `_target_` with its other keys. Those that are nodes themselves must be trusted.
+
+    Each of `defaults` goes to every target that has such a parameter, unless its node gives it.
+    """
     if key in _supplied.get({}):
         return _supplied.get()[key]
     require(isinstance(node.get("_target_"), str), f"{key} needs a _target_")
@@ -56,10 +62,13 @@ def build(key: str, node: dict[str, Any], is_expected: Callable[[type], bool]) -
     except InputError as error:
         raise InputError(f"{error}, or pass it as load(path, {key.split('.')[1]}=...)") from error
     options = {
-        option: build(f"{key}.{option}", value, lambda _: False) if is_node(value) else value
+        option: build(f"{key}.{option}", value, lambda _: False, defaults) if is_node(value) else value
         for option, value in node.items()
         if option != "_target_"
     }
+    if defaults:
+        takes = inspect.signature(target).parameters
+        options = {option: value for option, value in defaults.items() if option in takes} | options
     try:
         return target(**options)
     except TypeError as error:

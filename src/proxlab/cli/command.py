@@ -27,7 +27,7 @@ from proxlab.errors import InputError, require
 from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
 
 CONF = (Path(__file__).parents[1] / "conf").resolve()
-OPEN_NODES = ("solver.regulariser", "data.operator")
+OPEN_NODES = ("solver.regulariser", "solver.network", "data.operator")
 """These name a user's class, whose arguments proxlab cannot know: their keys need no `+`."""
 ADDED_TO_HYDRA = ("hydra.sweeper.metric",)
 """Keys of proxlab's in a node whose schema is a plugin's. They need no `+` either."""

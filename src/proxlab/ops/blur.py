@@ -58,6 +58,9 @@ class Blur(Operator):
     def damped_inverse(self, r: Tensor, damping: Tensor) -> Tensor:
         return filtered(r, self.gains / (self.gains.square() + damping))
 
+    def safely_whitened(self, r: Tensor, damping: Tensor) -> Tensor:
+        return filtered(r, 1 / (self.gains.square() + damping))
+
     @cached_property
     def squared_norm(self) -> float:
         return float(self.gains.square().max())

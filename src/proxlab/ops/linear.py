@@ -41,6 +41,10 @@ class Operator(Record, ABC):
 
         return conjugate_gradients(normal, self.adjoint(r) / unit, CG_STEPS)
 
+    def safely_whitened(self, r: Tensor, damping: Tensor) -> Tensor:
+        """Kr, for a K as near to (AAᵀ + damping)⁻¹ as is cheap, and never larger."""
+        return r / (self.squared_norm + damping)
+
 
 @dataclass(frozen=True, eq=False)
 class Dense(Operator):

@@ -50,3 +50,9 @@ def _restore(switch: Any, precision: str) -> None:
     switch.fp32_precision = "none"  # inherit it, if that is where it came from
     if switch.fp32_precision != precision:
         switch.fp32_precision = precision
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -7,13 +7,12 @@ parts as channels, and complex measurements have theirs on a last axis.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor
 
 from proxlab.errors import is_number, require
-from proxlab.ops.blur import Blur, filtered
 from proxlab.ops.sampling import as_channels, from_channels
 from proxlab.ops.ssim import ssim
 from proxlab.problems.base import Problem
@@ -44,6 +43,10 @@ class Metric(Protocol):
 class Imaging(Problem):
     """A subclass gives `image_shape` and `variance`. The rest needs only A and Aᵀ, and may be bettered."""
 
+    anchoring: ClassVar[float] = 0.1
+    """How firmly a learned iteration is held once it has done its work. Where much of an image is not
+    measured, nothing else stops it from drifting, which slowly makes the image worse."""
+
     @property
     def image_shape(self) -> tuple[int, ...]:
         raise NotImplementedError
@@ -72,10 +75,14 @@ class Imaging(Problem):
         """One value a sample, shaped to broadcast against x."""
         return values.reshape(-1, *[1] * (self.x.ndim - 1))
 
+    def rough_inverse(self, r: Tensor) -> Tensor:
+        """Images whose measurements are about r, by a quick method."""
+        damping = r.new_full((len(r),), START_DAMPING * self.operator.squared_norm)
+        return self.operator.damped_inverse(r, self.per_image(damping))
+
     def start(self) -> Tensor:
-        """A rough image, from a linear method."""
-        damping = self.x.new_full((len(self),), START_DAMPING * self.operator.squared_norm)
-        return _DampedLeastSquares(self, damping)(self.blank(), slice(None))
+        """Where an iteration does best to start."""
+        return self.rough_inverse(self.x)
 
     def scale(self) -> Tensor:
         """Each image's typical value, (n,). Solvers work in this unit, so that scaling x scales the image."""
@@ -91,11 +98,7 @@ class Imaging(Problem):
     def dual_metric(self, damping: Tensor) -> Metric:
         """A K with K⁻¹ ⪰ AAᵀ + damping/2, as a primal-dual method needs. The nearer, the faster."""
         largest = self.per_measurement(damping.flatten(1).amax(1))
-        if isinstance(self.operator, Blur):  # one gain for all frequencies would barely move the fine ones
-            gains = 1 / (self.operator.gains.square() + largest)
-            return lambda r, rows: filtered(r, gains[rows])
-        gain = 1 / (self.operator.squared_norm + largest)
-        return lambda r, rows: gain[rows] * r
+        return lambda r, rows: self.operator.safely_whitened(r, largest[rows])
 
     def precision(self, variance: Tensor) -> Tensor:
         """How well each pixel is measured, (n, 1, h, w): about 1 for a usual scan, and never 0."""

@@ -32,12 +32,17 @@ class Tomography(Imaging):
 
     operator: Radon
 
+    anchoring = 0.0  # the shipped models converge without it
+
     @property
     def image_shape(self) -> tuple[int, ...]:
         return self.operator.size, self.operator.size
 
     def variance(self, scale: Tensor) -> Tensor:
         return noise_variance(self.x / self.per_measurement(scale))
+
+    def rough_inverse(self, r: Tensor) -> Tensor:
+        return filtered_back_projection(self.operator, r)
 
     def start(self) -> Tensor:
         return streak_free_image(self.operator, self.x)

@@ -11,14 +11,12 @@ from torch.optim import Optimizer
 from proxlab.data.base import Split
 from proxlab.data.imaging.base import TRAIN
 from proxlab.ops.device import send
+from proxlab.ops.precision import has_bfloat16
 from proxlab.problems.imaging import Imaging
 from proxlab.solvers.imaging.ffpn import FFPN
 from proxlab.solvers.imaging.fixed_point import ALL
-from proxlab.training.supervised import Supervised
-
-VARIATIONS = (None, 2 / 3, None, 1.5, None, 1, None, 2, None, None, 1 / 2, None, 1, None, 3, None)
-"""The pool's batches: as they come (None), or
-varied by their data set to this multiple of the measurements."""
+from proxlab.training.optimisers import muon_and_adam
+from proxlab.training.supervised import VARIATIONS, Supervised, squared_error
 
 REPLACED_EVERY = 5
 """A visit replaces one sample in this many, rounded up."""
@@ -48,16 +46,8 @@ class PoolTraining(Supervised):
         super().__init__(solver, epochs=epochs, steps=steps, batch_size=batch_size, lr=lr)
 
     def configure_optimizers(self) -> list[Optimizer]:
-        """Muon takes matrices only. Adam trains whatever else there is, such as biases and 4-D kernels."""
-        matrices = [p for p in self.solver.parameters() if p.ndim == 2]
-        others = [p for p in self.solver.parameters() if p.ndim != 2]
-        adam = torch.optim.Adam(others, self.lr, betas=(0.9, 0.99))
-        if not matrices:
-            return [adam]
-        muon = torch.optim.Muon(
-            matrices, self.lr, weight_decay=0.02, momentum=0.9, adjust_lr_fn="match_rms_adamw"
-        )
-        return [muon, adam]
+        """The U-Net keeps its kernels as matrices. Those of other regularisers train with Adam."""
+        return muon_and_adam(self.solver.parameters(), self.lr, lambda weights: weights.ndim == 2)
 
     def on_train_epoch_start(self) -> None:
         # Each epoch fills a new pool, so a checkpoint need not hold one.
@@ -66,13 +56,13 @@ class PoolTraining(Supervised):
 
     def loss(self, batch: Any, index: int) -> Tensor:
         slot = self._refreshed(index % len(VARIATIONS), self.data.batch_on_cpu)
-        step = self.solver.step_for(slot.problem, autocast=_has_bfloat16(self.device))
+        step = self.solver.step_for(slot.problem, autocast=has_bfloat16(self.device))
         with torch.no_grad():
             u = step(slot.u, ALL)
         first = step(u, ALL)
         second = step(first, ALL)
         slot.u = (second + LEAP * self.rng.random() * (second - first)).detach()
-        error = (second - slot.truth).square().flatten(1).mean(1) + 1e-12  # its logarithm stays finite
+        error = squared_error(second, slot.truth)
         move = (second - first).square().flatten(1).mean(1) + SETTLED * error.detach()
         return (error.log() + self.data.settling * move.log()).mean()
 
@@ -89,9 +79,3 @@ class PoolTraining(Supervised):
             slot.problem.x[rows], slot.truth[rows] = fresh.problem.x, fresh.truth
             slot.u.index_fill_(0, rows, 0)
         return slot
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -21,6 +21,8 @@ WARM_UP = 0.02
 """The share of the steps over which the learning rate rises; it then falls linearly to 0."""
 LOSSES_A_LOOK = 50
 """Off the CPU, reading a loss waits for the device, so this many are checked and logged together."""
+VARIATIONS = (None, 2 / 3, None, 1.5, None, 1, None, 2, None, None, 1 / 2, None, 1, None, 3, None)
+"""Batches in turn: as they come (None), or varied by their data set to this multiple of the measurements."""
 UNKNOWN_EPOCH = -1
 """Stands for the epoch of the best weights in a checkpoint of release 0.1.0, which did not note it."""
 
@@ -156,6 +158,11 @@ class Supervised(Training):
                 raise DivergedError(f"the training loss is {loss} in epoch {self.current_epoch + 1}")
             if self.logger and (step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
                 self.logger.log_metrics({"train/loss": loss, "epoch": self.current_epoch}, step)
+
+
+def squared_error(estimate: Tensor, truth: Any) -> Tensor:
+    """Each image's mean. It is never 0, so that its logarithm stays finite."""
+    return (estimate - truth).square().flatten(1).mean(1) + 1e-12
 
 
 def _timers(trainer: Trainer) -> list[Timer]:

@@ -12,6 +12,7 @@ from hydra.utils import get_object, instantiate
 
 from proxlab.data.base import ProblemData
 from proxlab.errors import InputError, require
+from proxlab.extras import import_deepinv
 from proxlab.runner.spec import Job
 from proxlab.settings import flatten
 from proxlab.solvers.base import Solver
@@ -71,6 +72,8 @@ def _named_parts(key: str, node: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _imported(key: str, name: str) -> Any:
+    if name.startswith("deepinv."):
+        import_deepinv()
     try:
         return resolve_name(name)
     except Exception as error:  # importing runs the user's module

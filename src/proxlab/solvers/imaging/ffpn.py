@@ -27,12 +27,15 @@ DAMPING_PACE = 5.0
 """The damping's logarithm moves this many times faster than a weight, since it may have far to go."""
 BLOCK = 4
 """The U-Net halves its images twice, so they are padded to a multiple of this."""
+ANCHOR_STEP = 20
+"""By this step an image is as good as it gets, and most have stopped."""
 
 
 class FFPN(FixedPoint):
     """u ← R(P(u)), with P the problem's data step, damped by the noise of each measurement.
 
     This is the published iteration read half a step later: the output lacks the noise that P lets in.
+    From `ANCHOR_STEP` on, u is first moved the problem's `anchoring` of the way back to that step's image.
     """
 
     named_parts = ("regulariser",)
@@ -72,6 +75,7 @@ class _Iteration:
         self.regulariser: Callable[..., Tensor] = network.regulariser
         if isinstance(network.regulariser, Lipschitz):  # bounding its kernels is slow, and waits for a GPU
             self.regulariser = partial(network.regulariser, kernels=network.regulariser.kernels())
+        self.anchoring, self.anchor = problem.anchoring, problem.blank()
         self.typical = problem.scale()[:, None, None, None]
         self.scale = self.typical.clamp(min=1e-30)
         variance = problem.variance(self.scale)
@@ -82,6 +86,10 @@ class _Iteration:
         self.guides = torch.cat([noise, density, torch.ones_like(noise)], 1)
 
     def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
+        if self.anchoring and k == ANCHOR_STEP:
+            self.anchor[rows] = u.detach()
+        elif self.anchoring and k > ANCHOR_STEP:
+            u = u.lerp(self.anchor[rows], self.anchoring)
         (height, width), scale = u.shape[-2:], self.scale[rows]
         feasible = as_channels(self.project(u, rows, k))
         move = feasible - as_channels(u)

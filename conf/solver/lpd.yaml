@@ -1,0 +1,12 @@
+_target_: proxlab.solvers.deepinv.lpd.LearnedPrimalDual
+depth: ${depth}
+default_depth: 5
+width: 32 # channels inside a block
+training:
+  _target_: proxlab.training.direct.DirectTraining
+  epochs: 4
+  steps: 500 # an epoch
+  batch_size: 1
+  lr: 2e-3
+  optimiser: muon # or adam
+  vary: true # other views and noise too, as for ffpn

@@ -1,0 +1,13 @@
+_target_: proxlab.solvers.deepinv.unet.UNet
+depth: 1
+width: 16 # channels at full resolution
+scales: 4
+batch_norm: false
+training:
+  _target_: proxlab.training.direct.DirectTraining
+  epochs: 4
+  steps: 500 # an epoch
+  batch_size: 2
+  lr: 2e-3
+  optimiser: muon # or adam
+  vary: true # other views and noise too, as for ffpn

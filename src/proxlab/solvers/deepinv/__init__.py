@@ -1,0 +1,1 @@
+"""Baselines whose networks come from deepinv."""
