@@ -8,5 +8,4 @@ channels: 1 # 3 is colour
 complex: false # true gives real images a smooth phase
 n_val: 16
 n_test: 16
-ffpn_depth: 500 # the iteration limit of ffpn: a few images take hundreds of steps where much is not measured
 seed: ${seed}

@@ -6,5 +6,4 @@ size: 128
 channels: 1 # 3 is colour
 n_val: 16
 n_test: 16
-ffpn_depth: 500 # the iteration limit of ffpn: a few images take hundreds of steps where much is not measured
 seed: ${seed}

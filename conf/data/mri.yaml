@@ -5,5 +5,4 @@ path: null # a folder of pictures, or an .npy of images; null generates them
 size: 128
 n_val: 16
 n_test: 16
-ffpn_depth: 500 # the iteration limit of ffpn: a few images take hundreds of steps where much is not measured
 seed: ${seed}

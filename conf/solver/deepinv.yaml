@@ -9,4 +9,4 @@ training:
   batch_size: 2
   lr: 1e-3
   optimiser: muon # or adam
-  vary: true # other views and noise too, as for ffpn
+  vary: false # true adds other views and noise, as for ffpn

@@ -1,6 +1,6 @@
 _target_: proxlab.solvers.imaging.ffpn.FFPN
 depth: ${depth}
-default_depth: ${oc.select:data.ffpn_depth,100}
+default_depth: 100
 tol: 3e-4 # an image stops at this relative step; 0 never stops
 anderson: 5 # steps remembered; 0 is the plain iteration
 regulariser: unet # or lipschitz, which provably converges

@@ -9,4 +9,4 @@ training:
   batch_size: 1
   lr: 2e-3
   optimiser: muon # or adam
-  vary: true # other views and noise too, as for ffpn
+  vary: false # true adds other views and noise, as for ffpn

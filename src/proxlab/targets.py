@@ -26,9 +26,9 @@ def trust(name: str, target: Callable[..., Any]) -> None:
 
 
 @contextmanager
-def supplying(key: str, ready: Any) -> Iterator[None]:
-    """Within this, `build` gives `ready` for `key`, whatever its node names. None changes nothing."""
-    token = _supplied.set({} if ready is None else {key: ready})
+def supplying(ready: dict[str, Any]) -> Iterator[None]:
+    """Within this, `build` gives what is ready for a key, whatever its node names."""
+    token = _supplied.set(ready)
     try:
         yield
     finally:
@@ -47,7 +47,10 @@ def imported_class(name: str, is_expected: Callable[[type], bool]) -> Any:
 
 
 def build(
-    key: str, node: dict[str, Any], is_expected: Callable[[type], bool], defaults: dict[str, Any] | None = None
+    key: str,
+    node: dict[str, Any],
+    is_expected: Callable[[type], bool],
+    defaults: dict[str, Any] | None = None,
 ) -> Any:
     """Call the node's `_target_` with its other keys. Those that are nodes themselves must be trusted.
 

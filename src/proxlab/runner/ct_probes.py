@@ -1,12 +1,17 @@
 """Measurements that the CT experiments add to a run."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from proxlab.data.base import ProblemData, Split, Table
+from proxlab.data.imaging.base import TEST
+from proxlab.data.imaging.tomography import TomographyData
+from proxlab.errors import require
+from proxlab.problems.imaging import psnr
 from proxlab.solvers.base import Solver
 from proxlab.solvers.imaging.ffpn_paper import Unrolled
 from proxlab.solvers.imaging.fixed_point import FixedPoint
@@ -14,6 +19,25 @@ from proxlab.training.fixed_point import FixedPointTraining
 from proxlab.training.unrolled import UnrolledTraining
 
 DEPTHS = (10, 20, 50, 100, 200)
+
+
+@torch.no_grad()
+def shift_scans(solver: Solver, data: TomographyData, views: list[int], noise: list[float]) -> Table:
+    """The PSNR on the test images when they are scanned with other numbers of views, or other noise."""
+    require(
+        isinstance(data, TomographyData) and data.noise and data.photons is None,
+        "the probe shift_scans needs CT data with data.noise",
+    )
+    scans: dict[tuple[str, float], TomographyData] = {}
+    scans |= {("views", count): data.with_scan(count / data.operator.views, 1) for count in views}
+    scans |= {("noise", level): data.with_scan(1, level / data.noise) for level in noise}
+    table: Table = {"key": [], "value": [], "psnr": []}
+    for (key, value), scan in scans.items():
+        test: Any = scan.measure(data.splits.test.truth, data.random(TEST, 1))  # type: ignore[arg-type]
+        scores = [psnr(solver(test.problem[rows]), test.truth[rows]) for rows in test.batch_rows()]
+        for column, entry in zip(table.values(), (key, value, float(torch.cat(scores).mean())), strict=True):
+            column.append(entry)
+    return table
 
 
 def training_memory(solver: Solver, data: ProblemData) -> Table:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn import Module
 
 from proxlab.errors import InputError, require
 from proxlab.ops.arrays import as_tensor, like, require_one_layout, split_complex
@@ -79,31 +80,34 @@ class Model:
             raise InputError(f"cannot write {file}: {error.strerror}") from error
 
 
-def load(path: str | Path, operator: Any = None, regulariser: torch.nn.Module | None = None) -> Model:
+def load(
+    path: str | Path, operator: Any = None, regulariser: Module | None = None, network: Module | None = None
+) -> Model:
     """The solver in a run's `model.ckpt` or a file from `Model.save`, or a shipped model by its name.
 
-    A user's own `operator` or `regulariser` is needed again, unless it is of a class that has been imported.
-    The regulariser is copied, and the copy gets the saved weights.
+    A user's own `operator` or `regulariser` is needed again, unless it is of a class that has been imported,
+    and so is the `network` of `solver=deepinv`. A network is copied, and the copy gets the saved weights.
     """
     path = model_path(path)
     checkpoint = read(path)
     require(KEY in checkpoint, f"{path} holds weights alone: evaluate it with `proxlab model=...`")
-    saved = checkpoint[KEY]
-    try:
-        template = _rebuild(saved["problem"])
-        with supplying("solver.regulariser", deepcopy(regulariser)):
-            solver = _find(saved["solver"]["class"], Solver)(**saved["solver"]["options"])
-    except TypeError as error:
-        raise InputError(f"{path} does not fit the classes that it names: {error}") from error
-    require(
-        regulariser is None or is_node(solver.options.get("regulariser")),
-        f"{path} has no regulariser of a user's: leave regulariser= out",
-    )
-    if isinstance(template.operator, OwnOperator):
-        template = replace(template, operator=template.operator.bound(operator))
-    else:
-        require(operator is None, f"{path} holds its operator: leave operator= out")
-    solver.setup(template)
+    saved, parts = checkpoint[KEY], {}
+    options = saved["solver"]["options"]
+    for name, part in {"regulariser": regulariser, "network": network}.items():
+        if part is not None:
+            require(is_node(options.get(name)), f"{path} has no {name} of a user's: leave {name}= out")
+            parts[f"solver.{name}"] = deepcopy(part)
+    with supplying(parts):
+        try:
+            template = _rebuild(saved["problem"])
+            solver = _find(saved["solver"]["class"], Solver)(**options)
+        except TypeError as error:
+            raise InputError(f"{path} does not fit the classes that it names: {error}") from error
+        if isinstance(template.operator, OwnOperator):
+            template = replace(template, operator=template.operator.bound(operator))
+        else:
+            require(operator is None, f"{path} holds its operator: leave operator= out")
+        solver.setup(template)
     _require_every_rung(solver, saved, path)
     _load_weights(solver, checkpoint, path)
     return Model(solver.eval().requires_grad_(False), template)

@@ -1,4 +1,4 @@
-"""Training of the baselines from deepinv, with every aid that `ffpn` has: its loss, optimiser and data."""
+"""Training of the baselines from deepinv, with the aids that `ffpn` has: its loss and its optimiser."""
 
 import math
 from typing import Any
@@ -11,6 +11,7 @@ from proxlab.data.base import Split
 from proxlab.data.imaging.base import TRAIN
 from proxlab.errors import require_choice
 from proxlab.problems.imaging import as_channels, mean_of_mass
+from proxlab.solvers.base import Solver
 from proxlab.solvers.deepinv.pnp import FIRST_SIGMA, PlugAndPlay
 from proxlab.solvers.imaging.own_regulariser import TYPICAL
 from proxlab.training.optimisers import muon_and_adam
@@ -21,9 +22,9 @@ LEAST_SIGMA = 0.005
 
 
 class DirectTraining(Supervised):
-    """Backpropagation through the whole solver. `vary=false` keeps to the data set's own scan."""
+    """Backpropagation through the whole solver. `vary` adds the scans that `ffpn` trains on."""
 
-    def __init__(self, solver: Any, *, optimiser: str = "muon", vary: bool = True, **budget: Any) -> None:
+    def __init__(self, solver: Solver, *, optimiser: str = "muon", vary: bool = False, **budget: Any) -> None:
         super().__init__(solver, **budget)
         require_choice("solver.training.optimiser", optimiser, ("muon", "adam"))
         self.with_muon, self.vary = optimiser == "muon", vary
@@ -43,7 +44,7 @@ class DirectTraining(Supervised):
 class DenoiserTraining(DirectTraining):
     """The denoiser alone learns, on true images with Gaussian noise. Validation still runs the solver."""
 
-    solver: PlugAndPlay  # type: ignore[assignment]
+    solver: PlugAndPlay
 
     def loss(self, batch: Split, index: int) -> Tensor:
         assert batch.truth is not None

@@ -20,6 +20,8 @@ class FixedPointTraining(Supervised):
     That step gets the loss's gradient g as it is (`jacobian_free`), or w from (I − J)ᵀw = g (`implicit`).
     """
 
+    solver: FixedPoint
+
     def __init__(self, solver: FixedPoint, *, gradient: str = "jacobian_free", **budget: Any) -> None:
         super().__init__(solver, **budget)
         require_choice("solver.training.gradient", gradient, ("jacobian_free", "implicit"))

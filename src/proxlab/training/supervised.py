@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from proxlab.errors import DivergedError, is_number, require
-from proxlab.solvers.imaging.fixed_point import FixedPoint
+from proxlab.solvers.base import Solver
 from proxlab.training.base import Training
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,7 @@ UNKNOWN_EPOCH = -1
 class Supervised(Training):
     """`epochs` of `steps` steps. Keeps the weights with the best validation PSNR, the first included."""
 
-    solver: FixedPoint
-
-    def __init__(self, solver: FixedPoint, *, epochs: int, steps: int, batch_size: int, lr: float) -> None:
+    def __init__(self, solver: Solver, *, epochs: int, steps: int, batch_size: int, lr: float) -> None:
         super().__init__(solver)
         for key, value in {"epochs": epochs, "steps": steps, "batch_size": batch_size}.items():
             require(

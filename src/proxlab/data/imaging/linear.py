@@ -61,7 +61,7 @@ class LinearImaging(ImagingData):
         return self.build_operator()
 
     @cached_property
-    def images(self) -> Generated:
+    def images(self) -> Generated | Stored:
         if self.path is None:
             return Generated(self.channels, self.size)
         images = Stored(self.path, self.channels, self.size, self.reads_test)

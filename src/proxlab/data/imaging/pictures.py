@@ -34,11 +34,11 @@ class Generated:
         return ""
 
 
-class Stored(Generated):
+class Stored:
     """Patches of a user's images. No image gives patches to two parts."""
 
     def __init__(self, path: Path, channels: int, size: int, reads_test: bool = True) -> None:
-        super().__init__(channels, size)
+        self.size, self.signed = size, False
         if path.suffix.lower() == ".npy":
             self.parts = _rows_of(path, channels, size)
         else:

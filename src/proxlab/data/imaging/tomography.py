@@ -4,6 +4,7 @@ import math
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -74,16 +75,20 @@ class TomographyData(ImagingData):
         """
         if not self._measures_its_batches:
             return batch
-        if factor not in self._scanners:
-            angles = resampled(self.operator.angles, max(1, round(factor * self.operator.views)))
-            self._scanners[factor] = replace(self.operator, angles=angles)
-        variant = copy(self)
-        variant.operator = self._scanners[factor]
-        louder = np.exp(rng.uniform(*np.log(NOISE_FACTORS)))
-        variant.noise, variant.photons = self.noise * louder, self.photons and self.photons / louder**2
+        variant = self.with_scan(factor, np.exp(rng.uniform(*np.log(NOISE_FACTORS))))
         variant.even_noise = rng.random() < EVEN_NOISE_SHARE or self.even_noise
         assert batch.truth is not None
         return variant.measure(batch.truth, rng)
+
+    def with_scan(self, more_views: float, louder: float) -> Self:
+        """A copy that measures with these multiples of the views and of the noise."""
+        if more_views not in self._scanners:
+            angles = resampled(self.operator.angles, max(1, round(more_views * self.operator.views)))
+            self._scanners[more_views] = replace(self.operator, angles=angles)
+        variant = copy(self)
+        variant.operator = self._scanners[more_views]
+        variant.noise, variant.photons = self.noise * louder, self.photons and self.photons / louder**2
+        return variant
 
     @cached_property
     def _scanners(self) -> dict[float, Radon]:
@@ -91,7 +96,10 @@ class TomographyData(ImagingData):
 
     @cached_property
     def _measures_its_batches(self) -> bool:
-        """Tried on a copy whose `measure` gives a constant, which must reach the batch unchanged."""
+        """Tried on a copy whose `measure` gives a constant, which must reach the batch unchanged.
+
+        A flag would not do: a user's subclass may override `draw` or `batches` without setting it.
+        """
 
         def constant(images: Tensor, rng: np.random.Generator) -> Split:
             x = torch.full((len(images), self.operator.views, self.operator.bins), math.pi)

@@ -19,13 +19,16 @@ from proxlab.solvers.base import Solver
 from proxlab.targets import is_node, trust
 
 SHIPPED_SOLVERS = Path(__file__).parents[2] / "conf" / "solver"
-NOT_ARGUMENTS = {"data": ("ffpn_depth",), "solver": ("training", "default_depth")}
+NOT_ARGUMENTS = ("training", "default_depth")
+"""Keys of a solver's node that are for the runner."""
 
 
 def build_pair(job: Job) -> tuple[ProblemData, Solver]:
-    data = build("data", _arguments(job, "data"))
+    data = build("data", job.config["data"])
     require(isinstance(data, ProblemData), f"{type(data).__name__} is not a ProblemData")
-    solver = build("solver", _arguments(job, "solver"))
+    target = str(job.config["solver"].get("_target_"))
+    require(not target.startswith("deepinv."), f"use solver=deepinv solver.network._target_={target}")
+    solver = build("solver", {k: v for k, v in job.config["solver"].items() if k not in NOT_ARGUMENTS})
     require(isinstance(solver, Solver), f"{type(solver).__name__} is not a Solver")
     if not issubclass(data.poses, solver.serves):
         able = ", ".join(_solvers_for(data))
@@ -33,10 +36,6 @@ def build_pair(job: Job) -> tuple[ProblemData, Solver]:
             f"solver={job.names['solver']} cannot serve data={job.names['data']}; these can: {able}"
         )
     return data, solver
-
-
-def _arguments(job: Job, group: str) -> dict[str, Any]:
-    return {key: value for key, value in job.config[group].items() if key not in NOT_ARGUMENTS[group]}
 
 
 def build(key: str, node: dict[str, Any], **objects: Any) -> Any:

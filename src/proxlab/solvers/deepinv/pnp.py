@@ -7,22 +7,23 @@ from torch import Tensor
 from proxlab.extras import import_deepinv
 from proxlab.problems.imaging import Imaging, as_channels
 from proxlab.solvers.deepinv.base import Borrowed, Normalised, channels_last, require_counts
-from proxlab.solvers.imaging.tuning import Tunable
 
 FIRST_SIGMA = 49 / 255
 """The noise that the first denoising removes, as in DPIR."""
 SCALES = 4
 
 
-class PlugAndPlay(Borrowed, Tunable):
+class PlugAndPlay(Borrowed):
     """u ← D(P(u), σ), with D a denoiser for Gaussian noise σ, and σ falling from step to step to `sigma`.
 
     P is the problem's data step, damped by weight·variance/σ². Unlike DPIR's, it knows each measurement's
     noise, as that of `ffpn` does. The denoiser is trained on the images alone.
     """
 
-    sigma: Tensor
-    weight: Tensor
+    free_options = ("depth", "sigma", "weight")
+
+    sigma: float
+    weight: float
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class PlugAndPlay(Borrowed, Tunable):
         )
 
     def denoised(self, images: Tensor, sigma: Tensor) -> Tensor:
-        """With one σ an image. The network gives the correction, which it learns far sooner than the image."""
+        """With one σ an image. The network gives the correction, which is quicker to learn."""
         return images + self.quickly(self.network, images, sigma)
 
     def estimates(self, problem: Normalised) -> Iterator[Tensor]:
@@ -54,8 +55,8 @@ class PlugAndPlay(Borrowed, Tunable):
         variance, scale = scan.variance(scale), scan.per_image(scale)
         u = problem.rough_inverse(problem.y)
         for k in range(1, self.depth + 1):
-            sigma = (FIRST_SIGMA * (self.sigma / FIRST_SIGMA) ** (k / self.depth)).to(u)
-            project = scan.data_step((self.weight.to(u) / sigma**2 * variance)[:, None])
+            sigma = FIRST_SIGMA * (self.sigma / FIRST_SIGMA) ** (k / self.depth)
+            project = scan.data_step((self.weight / sigma**2 * variance)[:, None])
             feasible = project(u.reshape(-1, *scan.image_shape) * scale, slice(None), 0) / scale
-            u = self.denoised(as_channels(feasible), sigma.expand(len(u)))
+            u = self.denoised(as_channels(feasible), u.new_full((len(u),), sigma))
             yield u
