@@ -40,6 +40,8 @@ TINY_DATA = {
 
 TINY_SOLVER = {
     "inner_depth": 2,
+    "width": 4,
+    "sigma": 0.03,
     "training.evaluations": 3,
     "training.signals": 12,
     "training.epochs": 1,
@@ -129,7 +131,11 @@ def test_no_solver_and_no_data_set_is_left_out():
     assert {solver for solver, _ in PAIRS} == set(SOLVERS) and {data for _, data in PAIRS} == set(DATA)
 
 
-@pytest.mark.parametrize(("solver", "data"), PAIRS)
+def needs(solver):
+    return [pytest.mark.deepinv] if ".deepinv." in SOLVERS[solver]["_target_"] else []
+
+
+@pytest.mark.parametrize(("solver", "data"), [pytest.param(*pair, marks=needs(pair[0])) for pair in PAIRS])
 def test_a_job_gives_the_cpus_results(on_both, solver, data):
     on_cpu = on_both(solver, data)["environment"]["on_cpu"]
     if not issubclass(POSES[data], Regression):

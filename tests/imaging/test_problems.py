@@ -112,6 +112,19 @@ def test_scaling_the_measurements_scales_the_image(kind, regulariser):
         torch.testing.assert_close(scaled / 500, network(problem), atol=2e-3, rtol=0)
 
 
+@torch.no_grad()
+def test_a_drifting_network_is_held_at_a_fixed_point_near_its_twentieth_step():
+    class Brightening(torch.nn.Module):
+        def forward(self, u, move, guides):
+            return u + 0.01  # without end, on the pixels that are not measured
+
+    problem, network = split_of("mask").problem, FFPN(depth=200, tol=1e-6)
+    network.regulariser = Brightening()
+    iterates = list(network.iterates(problem))
+    assert network.converged.all()
+    assert (iterates[-1] - iterates[19]).abs().max() < 0.12 * problem.scale().max()
+
+
 def test_training_fills_in_pixels_and_every_kind_of_image_is_reported(job, tmp_path):
     budget = "solver=ffpn solver.training.epochs=1 solver.training.steps=120 depth=30"
     trained = job("data=inpainting data.channels=3", budget, out="runs/colour")
