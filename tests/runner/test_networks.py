@@ -90,11 +90,11 @@ def test_ddp_shares_out_the_signals_and_ends_where_one_process_does(lab):
         "depth=2",
         "solver._target_=counting.Counting",
     ]
-    job += ["solver.training.evaluations=8", "solver.training.signals=81", "trainer.accelerator=cpu"]
+    job += ["solver.training.evaluations=100", "solver.training.signals=81", "trainer.accelerator=cpu"]
     lab(job, "out=one")
     assert "81 signals" in lab.journal()
     lab.forget()
     lab(job, "trainer=ddp", "trainer.devices=2")
     assert {line for line in lab.journal() if "signals" in line} == {"40 signals", "41 signals"}
-    assert lab.history() == [pytest.approx(row, rel=1e-8) for row in lab.history("one")]
-    assert lab.curve()["gap"] == pytest.approx(lab.curve("one")["gap"], rel=1e-8)
+    assert lab.history() == [pytest.approx(row, rel=1e-10) for row in lab.history("one")]
+    assert lab.curve() == lab.curve("one")

@@ -1,6 +1,7 @@
 """Unsupervised training of an unrolled network, rung by rung. `fit` and the runner both call this."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -19,6 +20,8 @@ VALIDATE_EVERY = 10
 FULL_BUDGET_DEPTH = 5
 THREADED_ENTRIES = 2**16
 """Below this one thread is quicker, and gives the same weights however the cores are shared out."""
+GRADIENT_BITS = 22
+"""Of a gradient's largest entry: about float32's, and far above the rounding error of its sums."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class RungTraining:
         def loss_and_gradient(weights: Tensor) -> tuple[float, Tensor]:
             vector.write(weights)
             loss = self.train_loss(rung)
-            return loss.item(), self.train_loss.team.total(vector.gradient(loss))
+            return loss.item(), _coarse(self.train_loss.team.total(vector.gradient(loss)))
 
         given = vector.read()
         _reset_layers(rung)
@@ -112,6 +115,16 @@ class RungTraining:
         if loss == math.inf:
             raise DivergedError(f"the network of depth {rung.depth} gives NaN or infinity")
         return loss
+
+
+def _coarse(gradient: Tensor) -> Tensor:
+    """Without the last digits, which depend on how processes and threads shared out the sum.
+
+    BFGS would amplify them, within a few hundred steps, to a different network.
+    """
+    _, exponent = math.frexp(float(gradient.abs().max()))
+    unit = max(math.ldexp(1.0, exponent - GRADIENT_BITS), sys.float_info.min)
+    return (gradient / unit).round() * unit
 
 
 def _posed_alone(problem: Regression) -> Regression:
