@@ -1,5 +1,6 @@
 """proxlab-report."""
 
+import logging
 import re
 import sys
 from functools import partial
@@ -63,6 +64,7 @@ def task(choices: list[str], options: dict[str, Any]) -> None:
 
     from proxlab.report.page import Options, write_report
 
+    logging.getLogger("fontTools").setLevel(logging.ERROR)  # it warns of the dates in matplotlib's own fonts
     print(write_report(runs, out, options["overwrite"], Options(only, names, size, styles, options["x"])))
 
 

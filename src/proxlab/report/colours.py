@@ -1,10 +1,10 @@
 """One colour for each solver."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import seaborn as sns
+from matplotlib import rcParams, rcParamsDefault
 from matplotlib.colors import to_hex, to_rgb
 
 from proxlab.report.grouping import studies
@@ -28,14 +28,20 @@ EYE = np.sqrt([2, 4, 3])
 """Weights of red, green and blue under which distance is roughly what the eye sees."""
 
 
-def paint(runs: list[Run], palette: Sequence[Any] = ()) -> None:
-    """Give each run its solver's `colour`: from `palette` if there is one, or else from COLOURS.
+def style_colours() -> list[Any]:
+    """Those of the matplotlib style in use, if it sets any."""
+    cycle = rcParams["axes.prop_cycle"]
+    return [] if cycle == rcParamsDefault["axes.prop_cycle"] else cycle.by_key().get("color", [])
+
+
+def paint(runs: list[Run]) -> None:
+    """Give each run its solver's `colour`: from the style if it has any, or else from COLOURS.
 
     Any other solver gets the spare colour that is farthest from those of the solvers drawn beside it.
     """
     together = [{run.name("solver") for run in study} for study in studies(runs).values()]
     solvers = sorted(set().union(*together))
-    colours = dict(zip(solvers, palette, strict=False)) if palette else dict(COLOURS)
+    colours = dict(zip(solvers, style_colours(), strict=False)) or dict(COLOURS)
     for solver in [solver for solver in solvers if solver not in colours]:
         beside = {other for study in together if solver in study for other in study if other in colours}
         taken = ["white", *(colours[other] for other in beside)]
@@ -53,6 +59,7 @@ def shades(colour: Any, count: int, alone: bool) -> list[Any]:
     if count == 1:
         return [colour]
     if alone:
-        return list(sns.color_palette("viridis", count))
+        palette = style_colours()
+        return palette[:count] if len(palette) >= count else list(sns.color_palette("viridis", count))
     # The ends, white and black, are left out.
     return list(sns.blend_palette(["white", colour, "black"], count + 4)[2:-2])

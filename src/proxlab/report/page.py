@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -58,11 +58,8 @@ def write_report(root: Path, out: Path, overwrite: bool = False, options: Option
     name_runs(runs)
     for run in runs:
         run.display_names = names
-    with ExitStack() as stack:
-        palette = stack.enter_context(style.theme(options.styles))
-        paint(found, palette)  # all that were found, so that a subset keeps its colours
-        out.mkdir(parents=True, exist_ok=True)
-        draft = Path(stack.enter_context(TemporaryDirectory(prefix=draft_prefix(), dir=out)))
+    with style.theme(options.styles), _draft_in(out) as draft:
+        paint(found)  # all that were found, so that a subset keeps its colours
         sections: dict[str, list[dict[str, Any]]] = {}
         for study, item in _items(runs, x):
             sections.setdefault(study, []).append(_save(item, draft, names, options.size))
@@ -80,6 +77,13 @@ def write_report(root: Path, out: Path, overwrite: bool = False, options: Option
         for name in files:
             (draft / name).replace(out / name)
     return out / "index.html"
+
+
+@contextmanager
+def _draft_in(out: Path) -> Iterator[Path]:
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=draft_prefix(), dir=out) as name:
+        yield Path(name)
 
 
 def _items(runs: list[Run], x: str | None) -> Iterator[tuple[str, Item]]:

@@ -48,20 +48,18 @@ Pens = dict[str, dict[str, Any]]
 
 
 @contextmanager
-def theme(styles: Sequence[str] = ()) -> Iterator[list[Any]]:
-    """Draw in matplotlib's `styles`, or else in THEME. Yields their colours, if they set any."""
+def theme(styles: Sequence[str] = ()) -> Iterator[None]:
+    """Draw in matplotlib's `styles`, or else in THEME."""
     known = ["default", *(name for name in matplotlib.style.available if not name.startswith("_"))]
     listed = ", ".join(known)
     for name in styles:  # matplotlib would also fetch an address
         require(name in known or Path(name).is_file(), f"style={name} is no file, nor one of {listed}")
     with matplotlib.style.context("default"):
-        usual = matplotlib.rcParams["axes.prop_cycle"]
         try:
             matplotlib.style.use([SIZES if styles else THEME, *styles, ALWAYS])
         except ValueError as error:
             raise InputError(f"style={','.join(styles)} is not a matplotlib style: {error}") from error
-        cycle = matplotlib.rcParams["axes.prop_cycle"]
-        yield [] if cycle == usual else cycle.by_key().get("color", [])
+        yield
 
 
 def grid(rows: int, columns: int, **options: Any) -> tuple[Figure, Any]:

@@ -49,9 +49,16 @@ class _Roomy(Locator):
 
     def __init__(self, counts: bool) -> None:
         self.counts = counts
+        self.chosen: dict[tuple[float, ...], list[float]] = {}  # matplotlib asks dozens of times a figure
 
     def __call__(self) -> list[float]:
         axis = cast(Axis, self.axis)
+        view = (*axis.get_view_interval(), *axis.axes.bbox.size)
+        if view not in self.chosen:
+            self.chosen[view] = self._choose(axis)
+        return self.chosen[view]
+
+    def _choose(self, axis: Axis) -> list[float]:
         low, high = sorted(axis.get_view_interval())
         log = axis.get_scale() == "log"
         ends = sorted(set(np.round(axis.get_data_interval()))) if self.counts else []

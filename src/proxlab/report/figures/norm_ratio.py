@@ -9,6 +9,7 @@ from matplotlib import rcParams
 from proxlab.report import style
 from proxlab.report.grouping import probed
 from proxlab.report.items import Item, Picture, Table
+from proxlab.report.layout import Key
 from proxlab.report.runs import Run
 
 
@@ -29,6 +30,7 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     axes.plot(k, 2 * table.conjecture, ":", color=rcParams["text.color"], label=r"$\|L\|^2/4$", zorder=3)
     axes.plot(k, table.conjecture, "--", color="0.4", label=r"the authors' conjecture, $\|L\|^2/8$")
     axes.plot(k, table.bound, "-.", color="#2b7bba", label=r"lower bound, $(2k+1)/4\pi^2$")
-    axes.legend(frameon=False)
-    yield Picture(f"{study} growth", "For square A with independent normal entries.", figure)
+    yield Picture(
+        f"{study} growth", "For square A with independent normal entries.", figure, Key(list(axes.lines))
+    )
     yield Table(f"{study} values", "The same figures.", table.reset_index())
