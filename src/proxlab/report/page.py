@@ -59,7 +59,7 @@ def write_report(root: Path, out: Path, overwrite: bool = False, options: Option
     for run in runs:
         run.display_names = names
     with style.theme(options.styles), _draft_in(out) as draft:
-        paint(found)  # all that were found, so that a subset keeps its colours
+        paint(runs)
         sections: dict[str, list[dict[str, Any]]] = {}
         for study, item in _items(runs, x):
             sections.setdefault(study, []).append(_save(item, draft, names, options.size))
