@@ -6,7 +6,7 @@ import stand_in
 import torch
 from torch.backends import cuda, cudnn
 
-from proxlab import lam_max, load, prox_tv, prox_tv2d, solve_tv
+from proxlab import fit, lam_max, load, prox_tv, prox_tv2d, solve_tv
 from proxlab.ops.device import steps_on_cpu
 from proxlab.ops.precision import SWITCHES, full_precision
 
@@ -62,6 +62,18 @@ def solved(device):
 
 def test_solve_tv_and_lam_max(elsewhere, device):
     torch.testing.assert_close(elsewhere(solved, device), elsewhere(solved, "cpu"))
+
+
+def fitted(device):
+    torch.manual_seed(0)
+    A, x = torch.randn(9, 6).to(device), torch.randn(10, 9).to(device)
+    model = fit(A, x, depth=2, evaluations=4, signals=16)
+    assert {weights.device.type for weights in model.solver.parameters()} == {device}
+    return model(x).cpu()
+
+
+def test_fit(elsewhere, device):
+    torch.testing.assert_close(elsewhere(fitted, device), elsewhere(fitted, "cpu"))
 
 
 def tf32_in_a_shipped_model(by_steps):

@@ -11,6 +11,7 @@ import nibabel
 import numpy as np
 import pytest
 
+from proxlab import load
 from proxlab.cli.command import Command, Parser
 from proxlab.cli.plan import plan
 from proxlab.cli.run import PATHS
@@ -18,6 +19,7 @@ from proxlab.data.imaging.ellipses import Ellipses
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 PROGRAMS = entry_points(group="console_scripts")
 
 
@@ -25,13 +27,15 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def commands(page, language):
-    lines = "".join(blocks(page, language)).replace("\\\n", "").splitlines()
+def commands(*texts):
+    lines = "".join(texts).replace("\\\n", "").splitlines()
     return [words for line in lines if (words := shlex.split(line, comments=True))]
 
 
 def pages_with(language):
-    return pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, language)], ids=lambda p: p.name)
+    """Those whose blocks stand alone."""
+    pages = [page for page in PAGES if page != TUTORIAL and blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
 def make(*words):
@@ -55,14 +59,19 @@ def clone(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pages_with("sh")
-def test_shell_commands_run_and_leave_their_output(page, clone):
-    for program, *words in commands(page, "sh"):
+def run_shell(block):
+    for program, *words in commands(block):
         if program == "make":
             make(*words, *["--dry-run"] * (words == ["test"]))  # which is running now
         elif program != "source":
             PROGRAMS[program].load()(words)
-        assert all((clone / word[4:]).exists() for word in words if word.startswith("out="))
+        assert all(Path(word[4:]).exists() for word in words if word.startswith("out="))
+
+
+@pages_with("sh")
+def test_shell_commands_run_and_leave_their_output(page, clone):
+    for block in blocks(page, "sh"):
+        run_shell(block)
     if page.name == "README.md":
         assert (clone / "outputs/demo/report/demo_convergence.pdf").exists()
 
@@ -74,8 +83,26 @@ def test_python_runs(page, clone):
         assert any(getattr(value, "__module__", "").startswith("proxlab") for value in names.values())
 
 
+def test_the_tutorial_runs_in_order_and_finds_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, names = TUTORIAL.read_text(encoding="utf-8"), {}
+    for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S):
+        if language == "sh":
+            run_shell(block)
+        else:
+            exec(block, names)
+    lams, runs = names["lams"], names["runs"].set_index("solver")
+    best = lams.lam[lams["validation.error"].idxmin()]
+    assert lams.lam.min() < best < lams.lam.max() and set(runs.lam) == {best}
+    assert runs["metrics.gap"].idxmin() == "lpgd_taut" and runs.loc["admm", "tuned.penalty"] > 0
+    estimate = load(Path(runs.folder["lpgd_taut"], "model.ckpt"))(names["x"][150:])
+    np.testing.assert_allclose(names["estimate"], estimate, atol=1e-9)
+    figures = re.findall(r"`(outputs/\S+\.pdf)`", text)
+    assert figures and all(Path(figure).exists() for figure in figures)
+
+
 @pytest.mark.parametrize(
-    "words", [w for p in PAGES for w in commands(p, "text") if w[0] == "proxlab"], ids=" ".join
+    "words", [w for p in PAGES for w in commands(*blocks(p, "text")) if w[0] == "proxlab"], ids=" ".join
 )
 def test_long_commands_make_valid_jobs(words, clone):
     jobs, _, _ = plan(Command("config", Parser("", sweeps=True).parse_intermixed_args(words[1:]), PATHS))
