@@ -13,6 +13,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from proxlab.cli.run import main
 from proxlab.errors import InputError
 from proxlab.runner.spec import Outcome
 from proxlab.runner.sweep.goal import Goal
@@ -74,6 +75,19 @@ def test_a_killed_study_finishes_the_trials_that_it_had_begun(lab):
     assert drawn() == begun and [result["status"] for result in lab.results().values()] == ["done"] * 2
     assert lab.journal().count("epoch 0") == 2
     assert best()["metric"] == "error"
+
+
+def test_a_study_in_a_file_may_search_a_key_that_one_solver_lacks(lab):
+    params = {"solver": "pgd,admm", "solver.penalty": "interval(1,2)", "depth": "int(interval(2,4))"}
+    sweeper = {"n_trials": 1, "params": params}
+    study = {"defaults": [{"override hydra/sweeper": "optuna"}], "hydra": {"sweeper": sweeper}}
+    Path("study.yaml").write_text(yaml.safe_dump(study))
+    own = ["--config-dir", str(Path(__file__).parent / "own")]
+    main([*own, "-cn", "study", "data=signals", "logger=none", "out=my study"])
+    command = shlex.split(lab.capfd.readouterr().out.splitlines()[-1])
+    main([*command[1:], "logger=none", "out=final"])
+    [trial], final = lab.results("my study").values(), lab.result("final")
+    assert final["config"]["solver"] == trial["config"]["solver"] and final["split"] == "test"
 
 
 def test_trials_that_fail_or_diverge_neither_end_the_study_nor_win(lab):

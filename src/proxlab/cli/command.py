@@ -31,7 +31,6 @@ OPEN_NODES = ("solver.regulariser", "solver.network", "data.operator")
 """These name a user's class, whose arguments proxlab cannot know: their keys need no `+`."""
 ADDED_TO_HYDRA = ("hydra.sweeper.metric",)
 """Keys of proxlab's in a node whose schema is a plugin's. They need no `+` either."""
-CONFIG_FLAGS = ("--config-path", "--config-dir", "--config-name")
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
@@ -76,7 +75,7 @@ class Command:
         self.overrides = [protect(override, paths, arguments.multirun) for override in arguments.overrides]
         folders = [Path(folder) for folder in (arguments.config_path, arguments.config_dir) if folder]
         file = self._own_primary(folders)
-        self.hydra = start_hydra(CONF, [_adopt(folder, file) for folder in folders])
+        self.hydra = start_hydra(CONF, [_adopt(folder, own_primary=bool(file)) for folder in folders])
         self.primary = OWN if file else name
         self.names: dict[str, str] = {}
         """Of the data and the solver, if the primary config spells them out."""
@@ -121,11 +120,6 @@ class Command:
             yield applied, self._checked(config)
         for key in sorted(unknown.keys() - known):
             raise unknown[key]
-
-    def flags(self) -> list[str]:
-        """The flags that another command needs to find the same configs."""
-        given = {flag: getattr(self.arguments, flag[2:].replace("-", "_")) for flag in CONFIG_FLAGS}
-        return [word for flag, value in given.items() if value for word in (flag, value)]
 
     def _own_primary(self, folders: list[Path]) -> Path | None:
         """The file that --config-name or --config-path chooses, unless that is the shipped one."""
@@ -182,13 +176,16 @@ def _unknown_key(key: str, known: Iterable[str]) -> str:
     return f"unknown key {key}" + (f": did you mean {parent}{dot}{close[0]}?" if close else "")
 
 
-def _adopt(folder: Path, primary: Path | None) -> Path:
+def _adopt(folder: Path, own_primary: bool) -> Path:
     """Make the Python files of a user's config folder importable, here and in every worker."""
     require(folder.is_dir(), f"the config folder {folder} is not a folder")
-    for name in (shipped.relative_to(CONF) for shipped in CONF.rglob("*.yaml")):
+    # An own primary config is read by its path, so it may be called config.yaml.
+    for name in (
+        shipped.relative_to(CONF) for shipped in CONF.rglob("*/*.yaml" if own_primary else "*.yaml")
+    ):
         shadowed = (folder / name).exists() and not (folder / name).samefile(CONF / name)
         require(
-            not shadowed or folder / name == primary,
+            not shadowed,
             f"{folder / name} has the name of a file that proxlab ships: rename it",
         )
     folder = folder.resolve()

@@ -14,7 +14,7 @@ from proxlab.cli.grid import MAX_JOBS, key_of, read_grid
 from proxlab.cli.plan import of_the_job, plan_trials
 from proxlab.errors import InputError, require
 from proxlab.files import atomic, check_destination, plain, write_json
-from proxlab.runner.folder import RESULT, differences, read_json, read_record
+from proxlab.runner.folder import CONFIG, RESULT, differences, read_json, read_record
 from proxlab.runner.lock import LockedError, take_lock
 from proxlab.runner.spec import Job, Launch, Outcome
 from proxlab.runner.sweep.goal import Goal
@@ -94,20 +94,20 @@ class Study:
             return None
         job, outcome = best
         score = f"{self.goal.metric} {outcome.metrics[str(self.goal.metric)]:.4g}"
-        settings = [text for text in of_the_job(job.overrides) if key_of(text) != "split"]
-        # If a config file chose Optuna, the command would start a study again.
-        from_file = "hydra/sweeper" not in map(key_of, self.grid.for_hydra)
-        words = [
-            "proxlab",
-            *self.command.flags(),
-            *["hydra/sweeper=basic"] * from_file,
-            *settings,
-            "split=test",
-        ]
         return (
             f"Best of {len(self.search.trials)} trials: {job.label}, with {score} on the validation split\n"
-            f"To score it on the test split:\n  {shlex.join(words)}"
+            f"To score it on the test split:\n  {shlex.join(self._test_command(job))}"
         )
+
+    def _test_command(self, job: Job) -> list[str]:
+        arguments = self.command.arguments
+        flags = {"--config-path": arguments.config_path, "--config-dir": arguments.config_dir}
+        settings = [text for text in of_the_job(job.overrides) if key_of(text) != "split"]
+        if arguments.config_path or arguments.config_name or job.names["experiment"]:
+            # Those files may hold the study itself, so the command starts from the trial's own config.
+            flags["--config-name"], settings = str(job.folder / CONFIG), []
+        given = [word for flag, value in flags.items() if value for word in (flag, value)]
+        return ["proxlab", *given, *settings, "split=test"]
 
     def _run_batch(self, trials: list[list[str]], total: int) -> None:
         asked = len(self.search.trials)
