@@ -2,7 +2,7 @@ _target_: proxlab.solvers.deepinv.unet.UNet
 depth: 1
 width: 16 # channels at full resolution
 scales: 4
-batch_norm: false
+batch_norm: true
 training:
   _target_: proxlab.training.direct.DirectTraining
   epochs: 4
