@@ -253,14 +253,14 @@ def streamed(server, name):
     return [row[name] for row in map(json.loads, lines) if name in row]
 
 
-def test_an_online_job_shows_its_training_while_it_runs_and_repeats_no_point(lab, server, monkeypatch):
-    job = [WANDB, "solver=learned_shrink"]
+def test_an_online_job_shows_its_curves_while_it_runs_and_repeats_no_point(lab, server, monkeypatch):
+    job = [WANDB, "solver=learned_shrink", "+probes.weights._target_=toys.weights"]
     monkeypatch.setenv("TOY_KILL", "epoch 1")
     lab(job, code=1)  # offline
     monkeypatch.delenv("TOY_KILL")
-    gate = lab.hold_at("epoch 3")
+    gate = lab.hold_at("probe")
     process = lab.start(job, "logger.mode=online")
-    lab.until(lambda: len(streamed(server, "train/loss")) == 12)
+    lab.until(lambda: len(streamed(server, "train/loss")) == 16 and streamed(server, "by_depth/gap"))
     assert not Path("run/result.json").exists()
     gate.unlink()
     assert process.wait() == 0

@@ -224,6 +224,7 @@ class Halving(Solver):
 
 
 def weights(solver, data):
+    reach("probe")
     return {"entry": range(4), "weight": solver.weight.detach()}
 
 

@@ -13,6 +13,7 @@ from proxlab.ops.device import steps_on_cpu
 from proxlab.ops.precision import full_precision
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tv import Regression
+from proxlab.runner.job.live import LiveCurve
 from proxlab.runner.job.scores import Gap, Optimum, Quality
 from proxlab.runner.job.trace import Score, Trace, pool, retime, trace, trace_end, warm_up
 from proxlab.solvers.base import Solver
@@ -51,22 +52,28 @@ class Evaluation:
         self.on_cpu: set[str] = set()
         """The solver's steps that left the split's device for the CPU."""
 
-    def run(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
+    def run(
+        self, solver: Solver, on_progress: Callable[[float], None], live: LiveCurve | None = None
+    ) -> None:
         if isinstance(solver, Stopping):
             # The clock waits for each step anyway, and must not count steps after the last image has stopped.
             solver.look_every = 1
         with full_precision(), steps_on_cpu() as self.on_cpu:
-            self._trace_rungs(solver, on_progress)
+            self._trace_rungs(solver, on_progress, live)
 
-    def _trace_rungs(self, solver: Solver, on_progress: Callable[[float], None]) -> None:
+    def _trace_rungs(
+        self, solver: Solver, on_progress: Callable[[float], None], live: LiveCurve | None
+    ) -> None:
         before = fingerprint(self.split.problem)
         rungs = solver.rungs()[-1:] if self.end_only else solver.rungs()
         total, done = len(self.rows) * sum(rung.depth for rung in rungs), 0
 
-        def on_step() -> None:
+        def on_step(batch: Trace) -> None:
             nonlocal done
             done += 1
             on_progress(done / total)
+            if live and len(self.batches) == len(self.rows) - 1:
+                live.follow(self.batches, batch, solver.depth)
 
         if not self.end_only:
             warm_up(rungs[-1], self.split.problem[self.rows[0]])
@@ -77,6 +84,8 @@ class Evaluation:
             self.curves.append({"depth": depth, **curve})
             if self.diverged:
                 break
+            if live:
+                live.end_rung(curve, rung.depth)
         if fingerprint(self.split.problem) != before:
             raise ValueError("the solver wrote to its problem, so its scores mean nothing")
 
@@ -100,7 +109,7 @@ class Evaluation:
         names = sorted(self.batches[0].scores.keys() - {"step_size"})
         return {name: torch.cat([batch.scores[name].cpu() for batch in self.batches]) for name in names}
 
-    def _trace(self, rung: Any, on_step: Callable[[], None]) -> None:
+    def _trace(self, rung: Any, on_step: Callable[[Trace], None]) -> None:
         self.batches, self.summary = [], defaultdict(float)
         follow = trace_end if self.end_only else trace
         for rows in self.rows:

@@ -19,6 +19,7 @@ from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
 from proxlab.runner.job.evaluate import SAMPLES, Evaluation
 from proxlab.runner.job.fit import Fitting, check_trainer
 from proxlab.runner.job.identity import identity
+from proxlab.runner.job.live import LiveCurve
 from proxlab.runner.job.scores import Optimum
 from proxlab.runner.job.writer import Writer
 from proxlab.runner.link import Link, redirect_output
@@ -145,7 +146,8 @@ class Execution:
         """Trace the test split. With `split=val`, the data give the validation split in its place."""
         test, keep = self.data.splits.test.to(self.device), self.config["save_estimate"]
         result = Evaluation(test, self.best, learned=self.job.learned, keep_estimate=keep)
-        result.run(self.solver, partial(self.link.progress, "solving"))
+        live = LiveCurve(partial(self.link.tell, "plot"), len(self.solver.rungs()))
+        result.run(self.solver, partial(self.link.progress, "solving"), live)
         self.report(environment=machine.environment(self.device, result.on_cpu))
         self.writer.table(folder.CURVE, *result.curves)
         if result.diverged:

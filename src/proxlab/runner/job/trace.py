@@ -37,7 +37,7 @@ class Trace:
 
 
 @torch.no_grad()
-def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], None]) -> Trace:
+def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[Trace], None]) -> Trace:
     result = Trace(len(problem))
     shape = (len(problem), *problem.operator.adjoint(problem.x[:1]).shape[1:])
     try:
@@ -48,7 +48,7 @@ def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], 
             result.columns["seconds"].append(seconds)
             for name, values in result.scores.items():
                 result.columns[name].append(float(values.sum(dtype=torch.float64)))
-            on_step()
+            on_step(result)
     except DivergedError as error:
         result.diverged = f"{error} at step {result.steps + 1}"
     require(result.steps or result.diverged, "the solver yielded no iterate")
@@ -56,7 +56,7 @@ def trace(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], 
 
 
 @torch.no_grad()
-def trace_end(solver: Solver, problem: Problem, score: Score, on_step: Callable[[], None]) -> Trace:
+def trace_end(solver: Solver, problem: Problem, score: Score, on_step: Callable[[Trace], None]) -> Trace:
     """The same, but quicker: the scores before the last step are left as NaN."""
     last_two: deque[Tensor] = deque(maxlen=2)  # a score may compare an iterate with the one before
 
