@@ -1,6 +1,6 @@
 _target_: proxlab.solvers.deepinv.lpd.LearnedPrimalDual
 depth: ${depth}
-default_depth: 5
+default_depth: 8
 width: 32 # channels inside a block
 training:
   _target_: proxlab.training.direct.DirectTraining

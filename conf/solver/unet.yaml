@@ -1,6 +1,6 @@
 _target_: proxlab.solvers.deepinv.unet.UNet
 depth: 1
-width: 16 # channels at full resolution
+width: 32 # channels at full resolution
 scales: 4
 batch_norm: true
 training:

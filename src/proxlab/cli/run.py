@@ -35,6 +35,7 @@ keys (--cfg job shows those of the data and the solver):
   depth=N              layers of a network, or an algorithm's iteration limit
   seed=0               seeds training and, unless data.seed is set, the data
   model=FILE           weights to start from; train=false only evaluates them
+  split=test           val traces the validation split, and never scores the test split
   save_estimate=false  write the test split's estimates to estimate.npy
   out=DIR              the folder; by default a new one under outputs/
   overwrite=false      start again, replacing the run files in out

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath
 
-from proxlab.data.regression import VALIDATION_EVERY
 from proxlab.errors import require
 from proxlab.io.pictures import PICTURES
+from proxlab.problems.splitting import VALIDATION_EVERY
 
 BIDS_LABEL = re.compile(r"(?<![a-z])sub-([a-z0-9]+)", re.IGNORECASE)
 LABEL = re.compile(r"(?<![a-z])(?:sub|subj|subject|pat|patient|participant|case)[-_ ]?(\d+)", re.IGNORECASE)

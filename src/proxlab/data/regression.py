@@ -7,11 +7,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from proxlab.data.base import ProblemData, Split, Splits
-from proxlab.errors import require, require_choice
+from proxlab.errors import require
 from proxlab.ops.linear import Operator
+from proxlab.problems.splitting import hold_out, pose_signals, require_lam_scale
 from proxlab.problems.tv import Regression, TVRegression, require_lam
-
-VALIDATION_EVERY = 5
 
 
 class RegressionData(ProblemData):
@@ -22,7 +21,7 @@ class RegressionData(ProblemData):
     def __init__(self, *, lam: float, lam_scale: str = "signal") -> None:
         super().__init__()
         require_lam(lam)
-        require_choice("data.lam_scale", lam_scale, ("signal", "dataset"))
+        require_lam_scale(lam_scale)
         self.lam = lam
         self.lam_scale = lam_scale
 
@@ -48,13 +47,8 @@ class RegressionData(ProblemData):
             isinstance(n_train, int) and 0 <= n_train <= most,
             f"data.n_train={n_train} must be a whole number that leaves some of the {len(x)} samples to test",
         )
-        x = x.double()
-        scale = None
-        if self.lam_scale == "dataset":
-            require(n_train > 0, "data.lam_scale=dataset needs training samples")
-            scale = float(self.poses.pose(operator, x[:n_train], 1.0).mu.max())
-        whole = Split(self.poses.pose(operator, x, self.lam, scale), truth)
-        rows = torch.arange(n_train)
-        if held_out is None:
-            held_out = rows % VALIDATION_EVERY == 0
-        return Splits(whole[rows[~held_out]], whole[rows[held_out]], whole[n_train:])
+        whole = Split(
+            pose_signals(self.poses, operator, x.double(), n_train, self.lam, self.lam_scale), truth
+        )
+        train, val = hold_out(n_train, held_out)
+        return Splits(whole[train], whole[val], whole[n_train:])

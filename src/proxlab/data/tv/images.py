@@ -9,10 +9,11 @@ from PIL import Image, ImageDraw
 
 from proxlab.data.base import Splits
 from proxlab.data.people import split_pictures
-from proxlab.data.regression import VALIDATION_EVERY, RegressionData
+from proxlab.data.regression import RegressionData
 from proxlab.errors import is_number, require
 from proxlab.io.pictures import read_stretched
 from proxlab.ops.blur import Blur
+from proxlab.problems.splitting import VALIDATION_EVERY
 from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
 

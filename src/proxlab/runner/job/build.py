@@ -2,14 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-import yaml
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 
+from proxlab import presets
 from proxlab.data.base import ProblemData
 from proxlab.errors import InputError, require
 from proxlab.extras import import_deepinv
@@ -18,7 +17,6 @@ from proxlab.settings import flatten
 from proxlab.solvers.base import Solver
 from proxlab.targets import is_node, trust
 
-SHIPPED_SOLVERS = Path(__file__).parents[2] / "conf" / "solver"
 NOT_ARGUMENTS = ("training", "default_depth")
 """Keys of a solver's node that are for the runner."""
 
@@ -105,15 +103,5 @@ def _literal(value: Any) -> Any:
 
 
 def _solvers_for(data: ProblemData) -> list[str]:
-    names = []
-    for path in sorted(SHIPPED_SOLVERS.glob("*.yaml")):
-        if issubclass(data.poses, get_object(_target_of(path)).serves):
-            names.append(path.stem)
-    return names
-
-
-def _target_of(path: Path) -> str:
-    """The class of a solver's YAML file. One without `_target_` inherits it from a file in `defaults`."""
-    node = yaml.safe_load(path.read_text(encoding="utf-8"))
-    bases = [name for name in node.get("defaults", ()) if name != "_self_"]
-    return node.get("_target_") or _target_of(path.with_stem(Path(bases[0]).name))
+    targets = {name: presets.read(f"solver/{name}")["_target_"] for name in presets.names("solver")}
+    return [name for name, target in targets.items() if issubclass(data.poses, get_object(target).serves)]

@@ -1,16 +1,15 @@
 """The files that a job's process writes, each whole or not at all."""
 
 import csv
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from proxlab.files import atomic, no_formula
+from proxlab.solvers import checkpoint
 
 
 class Writer:
@@ -39,11 +38,7 @@ class Writer:
         self.written.append(name)
 
     def checkpoint(self, name: str, content: dict[str, Any]) -> None:
-        # Through memory, since torch's own file writer hides the cause of a failure.
-        buffer = io.BytesIO()
-        torch.save(content, buffer)
-        with atomic(self.folder / name) as draft:
-            draft.write_bytes(buffer.getbuffer())
+        checkpoint.write(self.folder / name, content)
         self.written.append(name)
 
 

@@ -29,7 +29,7 @@ class PlugAndPlay(Borrowed):
         self,
         *,
         depth: int,
-        width: int = 16,
+        width: int = 32,
         blocks: int = 1,
         sigma: float | None = None,
         weight: float | None = None,
@@ -37,8 +37,8 @@ class PlugAndPlay(Borrowed):
         super().__init__(depth=depth)
         require_counts(width=width, blocks=blocks)
         self.widths, self.blocks = [width * 2**scale for scale in range(SCALES)], blocks
-        self.setting("sigma", sigma, start=0.03)
-        self.setting("weight", weight, start=1.0)
+        self.setting("sigma", sigma, start=0.02)
+        self.setting("weight", weight, start=0.6)
 
     def setup(self, problem: Imaging) -> None:
         colours = problem.channels

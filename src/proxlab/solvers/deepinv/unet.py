@@ -13,7 +13,7 @@ from proxlab.solvers.deepinv.base import Borrowed, Normalised, channels_last, re
 class UNet(Borrowed):
     """One step. The network has `width` channels at full resolution, and twice as many at each halving."""
 
-    def __init__(self, *, depth: int, width: int = 16, scales: int = 4, batch_norm: bool = True) -> None:
+    def __init__(self, *, depth: int, width: int = 32, scales: int = 4, batch_norm: bool = True) -> None:
         super().__init__(depth=depth)
         require_counts(width=width, scales=scales)
         require(2 <= scales <= 8, f"solver.scales={scales} must be from 2 to 8")
