@@ -17,5 +17,6 @@ test-deepinv: deepinv
 
 bench-ct-modern: deepinv
 	$(DEEPINV)/bin/proxlab -m experiment=ct_modern out=outputs/ct_modern/ellipses
-	$(DEEPINV)/bin/proxlab -m experiment=ct_modern data=ct_images data.path="$(CHEST)" out=outputs/ct_modern/chest
+	$(DEEPINV)/bin/proxlab -m experiment=ct_modern data=ct_images data.path="$(CHEST)" data.val_share=0.12 \
+		out=outputs/ct_modern/chest
 	$(DEEPINV)/bin/proxlab-report runs=outputs/ct_modern overwrite=true

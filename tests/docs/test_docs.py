@@ -20,6 +20,7 @@ from proxlab.data.imaging.ellipses import Ellipses
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
+BASELINES = ROOT / "docs/baselines.md"
 PROGRAMS = entry_points(group="console_scripts")
 
 
@@ -35,7 +36,8 @@ def commands(*texts):
 def pages_with(language):
     """Those whose blocks stand alone."""
     pages = [page for page in PAGES if page != TUTORIAL and blocks(page, language)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    marked = [pytest.param(page, marks=[pytest.mark.deepinv] * (page == BASELINES)) for page in pages]
+    return pytest.mark.parametrize("page", marked, ids=lambda page: page.name)
 
 
 def make(*words):
