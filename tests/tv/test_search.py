@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxlab.data.tv.simulated import Simulated
-from proxlab.solvers.tuning import scan
+from proxlab.solvers.tuning import scan, search_on
 from proxlab.solvers.tv.admm import ADMM
 from proxlab.solvers.tv.condat_vu import CondatVu
 from proxlab.solvers.tv.exact import optimum
@@ -46,7 +46,19 @@ def test_a_tuned_solver_is_as_good_on_new_signals_as_the_best_of_a_grid(kind, na
     assert gap_on_test(kind(depth=40, **{name: None}), splits) < 1.2 * best
 
 
-def test_a_few_validation_signals_leave_room_for_a_harder_one():
-    """The penalty that is best for these 20 leaves a test gap above 1."""
+@pytest.mark.parametrize(("samples", "trusted"), [(5, False), (50, True)])
+def test_a_value_that_is_only_just_quick_enough_is_trusted_on_many_samples_alone(samples, trusted):
+    problem = Simulated(lam=0.1, n=200).splits.train.problem[:samples]
+    best = optimum(problem).u
+
+    def trial(value, _):
+        """Below 1, far off until an exact last step. From 1, always close."""
+        offsets = [1.0, 1.0, 1.0, 0.0] if value < 1 else [0.01] * 4
+        return (best + offset for offset in offsets)
+
+    assert (search_on(problem, None, depth=4)(trial, 1.0) < 1) == trusted
+
+
+def test_a_long_run_tuned_on_few_signals_converges_on_new_ones():
     splits = Simulated(lam=0.8, n=200, k=40, m=40, nonzeros=4).splits
     assert gap_on_test(ADMM(depth=1000, penalty=None), splits) < 1e-5

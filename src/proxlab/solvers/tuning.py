@@ -60,12 +60,17 @@ def _lowest_objective(problem: Regression, depth: int, trial: Trial, start: floa
     """By the mean objective at the last step. Of values that tie to rounding error, the quicker wins.
 
     The best value is often only just quick enough for the hardest sample, and fails on a harder one. So the
-    objective at a quarter of the depth counts too, with a weight that fades as samples are added: among
-    1/n, 1/n² and 1/n³, the last cost least in simulations, and still avoided those failures.
+    objective at a quarter of the depth counts too, with a weight of 1/n³ for n samples.
+
+    That weight was chosen on the training halves of simulations with seeds 100 to 105, which no result
+    reports, for 5 to 100 samples and 10 to 1000 steps. On held-out signals its gap was typically 1.33 times
+    the best rule's and at worst 80 times. With no such term these were 1.69 and 80,000; with 1/n², 1/n or a
+    fixed weight, 1.38 to 1.52 and over 100.
     """
     earlier_steps = {depth // 4**power for power in range(1, depth.bit_length())}
 
     def objectives(value: float) -> list[float]:
+        """What ranks a value, and then what breaks ties: its objectives at 1/4, 1/16, … of the depth."""
         earlier: list[float] = []
         try:
             for step, u in enumerate(trial(value, problem), 1):
@@ -74,7 +79,8 @@ def _lowest_objective(problem: Regression, depth: int, trial: Trial, start: floa
         except DivergedError:
             return [math.inf]
         final = _finite_mean(problem.objective(u.double()))
-        return [final + (earlier[0] if earlier else final) / len(problem) ** 3, *earlier]
+        at_a_quarter = earlier[0] if earlier else final
+        return [final + at_a_quarter / len(problem) ** 3, *earlier]
 
     return scan(objectives, start, tolerance=float(problem.rounding().mean()))
 
