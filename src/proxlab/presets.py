@@ -11,6 +11,8 @@ from proxlab.settings import flatten
 CONF = Path(__file__).with_name("conf")
 REFERENCE = re.compile(r"\$\{(oc\.select:)?(?P<key>[\w.]+)(,(?P<fallback>.*))?\}")
 """`${key}`, or `${oc.select:key,fallback}`."""
+NOT_ARGUMENTS = ("training", "default_depth")
+"""Keys of a solver's node that its constructor is not given."""
 
 
 def names(group: str) -> list[str]:

@@ -77,11 +77,14 @@ def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[st
 def comparable(settings: dict[str, Any]) -> dict[str, Any]:
     """Flat `settings` with today's class names, and without `ADDED` keys that have their old value."""
     targets = {key: moved(str(name)) for key, name in settings.items() if key.endswith("._target_")}
-    as_before = dict(ADDED.get("", {}))
-    for key, target in targets.items():
-        as_before |= flatten(ADDED.get(str(target), {}), prefix=key.removesuffix("_target_"))
-    return {
-        key: value
-        for key, value in (settings | targets).items()
-        if key not in as_before or value != as_before[key]
-    }
+    old = old_values(targets)
+    return {key: value for key, value in (settings | targets).items() if key not in old or value != old[key]}
+
+
+def old_values(settings: dict[str, Any]) -> dict[str, Any]:
+    """The `ADDED` keys of the classes that flat `settings` name, each at its old value."""
+    values = dict(ADDED.get("", {}))
+    for key, target in settings.items():
+        if key.endswith("._target_"):
+            values |= flatten(ADDED.get(target, {}), prefix=key.removesuffix("_target_"))
+    return values

@@ -15,7 +15,7 @@ import pandas as pd
 from proxlab.errors import InputError, is_number, require
 from proxlab.report.names import renamed
 from proxlab.result_file import SPLITS, check_result, checksum, scores_of, split_of
-from proxlab.settings import ADDED, comparable, flatten
+from proxlab.settings import comparable, flatten, old_values
 
 MAX_RUNS = 50_000
 GROUPS = ("experiment", "data", "solver")
@@ -45,11 +45,7 @@ class Run:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The chosen options and the whole config. A key that is newer than the run has its old value."""
-        as_before = dict(ADDED.get("", {}))
-        for key, target in self.config.items():
-            if key.endswith("._target_"):
-                as_before |= flatten(ADDED.get(target, {}), prefix=key.removesuffix("_target_"))
-        return {group: self.name(group) or None for group in GROUPS} | as_before | self.config
+        return {group: self.name(group) or None for group in GROUPS} | old_values(self.config) | self.config
 
     def name(self, group: str) -> str:
         """The chosen option of `data`, `solver` or `experiment`."""

@@ -68,9 +68,7 @@ class Solver(nn.Module):
 
     def tune(self, problem: Any, truth: Tensor | None) -> dict[str, float]:
         """Choose settings on validation data, and return them by name. An override keeps them in buffers."""
-        searched = self._search(
-            [name for name in self.tunable if name not in self.kept_settings], problem, truth
-        )
+        searched = self._search(self._unkept_settings(), problem, truth)
         return {name: getattr(self, name) for name in (self.tunable if searched else self.kept_settings)}
 
     def keep_settings(self, options: dict[str, Any]) -> None:
@@ -78,6 +76,9 @@ class Solver(nn.Module):
         self.kept_settings = tuple(name for name in self.tunable if is_number(options.get(name)))
         for name in self.kept_settings:
             self._assign(name, options[name])
+
+    def _unkept_settings(self) -> list[str]:
+        return [name for name in self.tunable if name not in self.kept_settings]
 
     def _search(self, names: Sequence[str], problem: Problem, truth: Tensor | None) -> bool:
         """Give each of these settings its best value in turn. False if there is nothing to go by."""
@@ -94,8 +95,9 @@ class Solver(nn.Module):
             change(name, value)
             return islice(self.iterates(samples), self.depth)
 
+        rounds = 2 if len(names) > 1 else 1  # the best value of one setting depends on the others
         with torch.no_grad(), full_precision():
-            for name in [*names] * min(len(names), 2):  # twice, where settings depend on each other
+            for name in [*names] * rounds:
                 change(name, search(partial(trial, name), getattr(self, name)))
         return True
 

@@ -63,10 +63,8 @@ class FirstOrder(RegressionSolver):
         self.to(problem.x.device)
         if list(self.parameters()) and len(problem):
             # A network's layers are learned around its settings, so these are chosen now, and then kept.
-            names, self.kept_settings = (
-                [name for name in self.tunable if name not in self.kept_settings],
-                self.tunable,
-            )
+            names = self._unkept_settings()
+            self.kept_settings = self.tunable  # before the search, whose every trial calls `setup` again
             self._search(names, problem, None)
 
     def build(self, problem: Regression) -> None:

@@ -21,6 +21,7 @@ from proxlab.solvers.saved import Model
 from proxlab.training.rungs import Budget, RungTraining
 
 BUDGET_KEYS = ("evaluations", "signals")
+NOT_OPTIONS = ("_target_", *presets.NOT_ARGUMENTS)
 
 
 def fit(
@@ -73,8 +74,8 @@ def _configure(solver: Any, top: dict[str, Any], options: dict[str, Any]) -> dic
         require(issubclass(kind, Network), f"solver must be a name or a Network, not {kind.__name__}")
         lista = presets.read("solver/lista")
         node = {key: lista[key] for key in ("depth", "training")}
-    for key in options.keys() & {"training", "_target_", "default_depth"}:
-        raise InputError(f"fit takes no {key}=, but solver=, depth=, {'= and '.join(BUDGET_KEYS)}=")
+    for key in NOT_OPTIONS:
+        require(key not in options, f"fit takes no {key}=, but solver=, depth=, evaluations= and signals=")
     own = {key: value for key, value in options.items() if key not in BUDGET_KEYS}
     training = {key: value for key, value in options.items() if key in BUDGET_KEYS}
     given = {key: value for key, value in top.items() if value is not None}
@@ -93,10 +94,10 @@ def _is_network(name: str) -> bool:
 
 
 def _build(solver: Any, node: dict[str, Any]) -> Network:
-    options = {key: node[key] for key in node if key not in ("_target_", "training", "default_depth")}
+    options = {key: node[key] for key in node if key not in NOT_OPTIONS}
     if isinstance(solver, Network):
-        for key in options.keys() - {"depth"}:
-            raise InputError(f"the network is built already: give {key}= to its constructor")
+        for key in options:
+            require(key == "depth", f"the network is built already: give {key}= to its constructor")
         require(not hasattr(solver, "stacks"), "the network is set up already: pass a new one, or its class")
         network = deepcopy(solver)
     else:

@@ -75,9 +75,8 @@ class LinearImaging(ImagingData):
 
     def load(self) -> Splits:
         val = self._drawn(VAL, self.n_val, self.random(VAL))
-        return Splits(
-            None, val, self._drawn(TEST, self.n_test, self.random(TEST)) if self.reads_test else val
-        )
+        test = self._drawn(TEST, self.n_test, self.random(TEST)) if self.reads_test else val
+        return Splits(None, val, test)
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
         return self._drawn(TRAIN, n, rng)

@@ -17,16 +17,14 @@ from proxlab.settings import flatten
 from proxlab.solvers.base import Solver
 from proxlab.targets import is_node, trust
 
-NOT_ARGUMENTS = ("training", "default_depth")
-"""Keys of a solver's node that are for the runner."""
-
 
 def build_pair(job: Job) -> tuple[ProblemData, Solver]:
     data = build("data", job.config["data"])
     require(isinstance(data, ProblemData), f"{type(data).__name__} is not a ProblemData")
     target = str(job.config["solver"].get("_target_"))
     require(not target.startswith("deepinv."), f"use solver=deepinv solver.network._target_={target}")
-    solver = build("solver", {k: v for k, v in job.config["solver"].items() if k not in NOT_ARGUMENTS})
+    node = {key: value for key, value in job.config["solver"].items() if key not in presets.NOT_ARGUMENTS}
+    solver = build("solver", node)
     require(isinstance(solver, Solver), f"{type(solver).__name__} is not a Solver")
     if not issubclass(data.poses, solver.serves):
         able = ", ".join(_solvers_for(data))

@@ -36,14 +36,14 @@ class FixedPoint(Stopping):
         chunk = max(1, (CHUNK_PIXELS if blank.is_cpu else DEVICE_CHUNK_PIXELS) // blank.shape[-2:].numel())
 
         def advance(state: State, rows: Tensor, k: int) -> Move:
-            """`anchor` is where the present cycle of steps began."""
-            u, anchor, mixer = state
+            """`began` is where the present cycle of steps began."""
+            u, began, mixer = state
             u = torch.cat([step(*part, k) for part in zip(u.split(chunk), rows.split(chunk), strict=True)])
             if (k + 1) % step.period:
-                return Move(u, None, (u, anchor, mixer))
+                return Move(u, None, (u, began, mixer))
             # The leap from 0 says nothing about the fixed point.
-            start = mixer(anchor, u) if self.anderson and k >= step.period else u
-            return Move(u, anchor, (start, start, mixer))
+            start = mixer(began, u) if self.anderson and k >= step.period else u
+            return Move(u, began, (start, start, mixer))
 
         diagnosed = problem[:DIAGNOSED_IMAGES]
         for estimate in self.until_settled(advance, (blank, blank, Anderson(self.anderson, blank))):
