@@ -11,6 +11,8 @@ FORMAT = 1
 STATUSES = ("done", "diverged", "failed", "interrupted")
 SPLITS = {"test": "test", "val": "validation"}
 """The values of `split`, and what messages call each."""
+TRIALS = "study.json"
+"""This file lies beside the run folders of an Optuna study."""
 
 NUMBER = (int, float)
 EVERY_RUN: dict[str, tuple[type, ...]] = {

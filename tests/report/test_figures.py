@@ -11,7 +11,7 @@ from made_runs import CURVE, curve, result, runs_of, save
 from proxlab.report import style
 from proxlab.report.colours import distance
 from proxlab.report.figures import convergence, probed, summary, sweep, training
-from proxlab.report.grouping import curves, name_runs, studies
+from proxlab.report.grouping import curves, name_runs, rungs, studies
 from proxlab.report.layout import Key, arrange
 from proxlab.report.runs import find_runs
 from proxlab.report.spread import paired
@@ -126,6 +126,30 @@ def test_a_search_is_points_against_each_key_and_one_curve_of_its_best(keys):
         [line] = picture.figure.axes[0].lines
         np.testing.assert_allclose(line.get_xydata(), trials.sort_values(key)[[key, "penalty"]])
     assert best_trials(runs) == [runs[trials.penalty.idxmin()]]
+
+
+@pytest.mark.parametrize(("searched", "kept"), [(True, [0.4753]), (False, [0.25, 0.4753, 0.5939])])
+def test_lams_are_trials_only_if_a_search_drew_them(tmp_path, searched, kept):
+    for lam, error in {0.25: 3.0, 0.4753: 1.0, 0.5939: 2.0}.items():
+        save(tmp_path / str(lam), *scored(split="val", lam=lam, scores={"gap": lam, "error": error}))
+    if searched:
+        (tmp_path / "study.json").write_text("{}")
+    assert [run.config["lam"] for run in best_trials(find_runs(tmp_path)[0])] == kept
+
+
+def test_a_value_that_diverged_on_one_seed_is_not_the_best():
+    gaps = {(1, 0): 2.0, (1, 1): 20.0, (2, 0): 3.0, (2, 1): 30.0, (3, 0): 4.0}
+    tried = [
+        scored(split="val", penalty=p, seed=seed, scores={"gap": gap}) for (p, seed), gap in gaps.items()
+    ]
+    lost = scored(split="val", penalty=3, seed=1, status="diverged", scores={})
+    assert list(curves(best_trials(runs_of(*tried, lost)))) == ["admm, penalty=1"]
+
+
+def test_a_solver_that_tunes_itself_is_shown_at_each_depth_as_it_was_tuned_for_it():
+    tuned = {"tuned": {"penalty": 1.0}}
+    runs = runs_of((result(depth=2) | tuned, curve([2.0, 1.0])), (result() | tuned, curve([4.0, 3.0, 0.5])))
+    assert rungs(runs).gap.tolist() == [2, 1, 0.5]
 
 
 def test_test_runs_are_never_picked_by_their_score():

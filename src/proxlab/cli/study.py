@@ -14,6 +14,7 @@ from proxlab.cli.grid import MAX_JOBS, key_of, read_grid
 from proxlab.cli.plan import of_the_job, plan_trials
 from proxlab.errors import InputError, require
 from proxlab.files import atomic, check_destination, plain, write_json
+from proxlab.result_file import TRIALS
 from proxlab.runner.folder import CONFIG, RESULT, differences, read_json, read_record
 from proxlab.runner.lock import LockedError, take_lock
 from proxlab.runner.spec import Job, Launch, Outcome
@@ -21,7 +22,7 @@ from proxlab.runner.sweep.goal import Goal
 from proxlab.runner.sweep.launch import Sweep
 from proxlab.runner.sweep.space import axis_of
 
-TRIALS, BEST, LOCK = "study.json", "optimization_results.yaml", ".study.lock"
+BEST, LOCK = "optimization_results.yaml", ".study.lock"
 UNUSED = {
     "storage": "a study is kept in out=, and resumes from there",
     "study_name": "a study is named by its out=",

@@ -116,7 +116,7 @@ def _describe(
 
 
 def _digits(values: list[Any]) -> int:
-    """Enough to tell the values apart. A search draws them with 17."""
+    """Enough to tell the values apart."""
     floats = {value for value in values if isinstance(value, float)}
     return next((n for n in range(4, 17) if len({spelt(value, n) for value in floats}) == len(floats)), 17)
 
@@ -183,8 +183,12 @@ def stacked(tables: dict[Run, pd.DataFrame]) -> pd.DataFrame:
 
 
 def rungs(runs: list[Run]) -> pd.DataFrame:
-    """The rows with step == depth, one for each seed and depth. A repeated rung is the deepest run's."""
-    done = sorted((run for run in runs if run.done), key=lambda run: -run.depth)
+    """The rows with step == depth, one for each seed and depth. A repeated rung is the deepest run's.
+
+    A solver that tuned itself did so for its own depth, so there it is the shallowest run's.
+    """
+    tuned = any(run.result.get("tuned") for run in runs)
+    done = sorted((run for run in runs if run.done), key=lambda run: run.depth if tuned else -run.depth)
     if not done:
         return pd.DataFrame()
     rows = stacked({run: run.curve for run in done})

@@ -14,7 +14,7 @@ import pandas as pd
 
 from proxlab.errors import InputError, is_number, require
 from proxlab.report.names import renamed
-from proxlab.result_file import SPLITS, check_result, checksum, scores_of, split_of
+from proxlab.result_file import SPLITS, TRIALS, check_result, checksum, scores_of, split_of
 from proxlab.settings import comparable, flatten, old_values
 
 MAX_RUNS = 50_000
@@ -29,6 +29,8 @@ class Run:
     result: dict[str, Any]
     curve: pd.DataFrame
     """Empty unless the run is done."""
+    search: Path | None = None
+    """The folder of the Optuna study of which it is a trial."""
     panel: str = ""
     """The data and lam. Only runs of one panel share axes."""
     label: str = ""
@@ -134,7 +136,8 @@ def _read(path: Path) -> Run | None:
     if "program" in result or not ours:
         return None
     check_result(result)
-    run = Run(path.parent, result, pd.DataFrame())
+    above = path.absolute().parent.parent
+    run = Run(path.parent, result, pd.DataFrame(), above if (above / TRIALS).is_file() else None)
     if run.done:
         _require_sound_extras(path.parent, result.get("files") or {})
         run.curve = _read_curve(path.with_name("curve.csv"), run.metrics)

@@ -92,19 +92,22 @@ def best_trials(runs: list[Run]) -> list[Run]:
     if runs[0].split == "test":
         return runs
     # Values of the data that a user typed are settings to compare in. Those that a search drew are trials.
-    keys = [
-        key
-        for key in numeric_keys(runs)
-        if key.startswith("solver.") or any(spelt(value) != spelt(value, 6) for value in values_of(runs, key))
-    ]
+    searches = [same for search, same in by(runs, lambda run: run.search).items() if search]
+    drawn = set().union(*map(differing, searches))
+    keys = [key for key in numeric_keys(runs) if key.startswith("solver.") or key in drawn]
     if not keys:
         return runs
     original = dict(zip(without(runs, lambda _: keys), runs, strict=True))
     kept = []
     for rivals in by(original, lambda run: (run.panel, run.label)).values():
-        for score in score_names(rivals, keys[0])[:1]:
+        for score in score_names(rivals, "data.lam" if "data.lam" in keys else keys[0])[:1]:
             scored = [run for run in rivals if run.metrics.get(score) is not None]
             trials = by(scored, lambda run: tuple(spelt(value_of(run, key)) for key in keys)).values()
-            means = {fmean(run.metrics[score] for run in trial): trial for trial in trials}
-            kept += means[max(means) if SCORES[score].higher_is_better else min(means)]
+            sign = 1 if SCORES[score].higher_is_better else -1
+            # A value that diverged on a hard seed must not win by its mean over the easy ones.
+            merits = {
+                (len({run.seed for run in trial}), sign * fmean(run.metrics[score] for run in trial)): trial
+                for trial in trials
+            }
+            kept += merits[max(merits)]
     return [original[run] for run in kept] or runs
