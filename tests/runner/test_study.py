@@ -103,6 +103,8 @@ def test_trials_that_fail_or_diverge_neither_end_the_study_nor_win(lab):
     [
         (["split=test"], "validation data alone: remove split=test"),
         (["split=val,test"], "validation data alone"),
+        (["seed=0,1"], "the luckiest of seed=0,1"),
+        (["data.seed=range(3)"], "give data.seed one value"),
         (["lam=0.1"], "nothing to search"),
         (["lam=interval(1,0.1)"], "the lower first"),
         (["lam=tag(log,interval(0,1))"], "above 0"),

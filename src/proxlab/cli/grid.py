@@ -75,6 +75,8 @@ def _check(axes: list[Override], optuna: bool) -> None:
         require(optuna or not axis.is_interval_sweep(), f"{axis.input_line} needs hydra/sweeper=optuna")
         if optuna and key == "split":
             require(axis.value() == "val", f"Optuna tunes on validation data alone: remove {axis.input_line}")
+        if optuna and key.rpartition(".")[2] == "seed":
+            require(not several, f"Optuna would pick the luckiest of {axis.input_line}: give {key} one value")
     sweeps = [axis.sweep_iterator() for axis in axes if axis.is_discrete_sweep()]
     sizes = [len(list(islice(values, MAX_JOBS + 1))) for values in sweeps]
     require(all(sizes), "the sweep has no jobs: a range or a glob is empty")
