@@ -103,6 +103,14 @@ def test_a_baseline_learns_and_loads(job, solver):
 
 
 @with_deepinv
+def test_lpd_sees_the_same_values_whatever_the_number_of_views():
+    few, many = (Ellipses(size=16, views=views, n_val=1, n_test=1).splits.test.problem for views in (10, 40))
+    solver = LearnedPrimalDual(depth=1)
+    solver.setup(few)
+    assert solver.normalised(many).y.mean() == pytest.approx(solver.normalised(few).y.mean(), rel=0.1)
+
+
+@with_deepinv
 def test_a_reconstructor_trains_and_its_checkpoint_builds_no_class_of_the_library(job, monkeypatch):
     network = "solver.network._target_=deepinv.models.MoDL solver.network.num_iter=2"
     result = job(f"data=mri solver=deepinv {network} solver.training.epochs=1 solver.training.steps=3")

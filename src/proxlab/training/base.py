@@ -3,6 +3,7 @@
 from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Timer
 
 from proxlab.solvers.base import Solver
 
@@ -29,3 +30,14 @@ class Training(LightningModule):
     def outcome(self, logged: dict[str, float]) -> dict[str, int]:
         """What the run records of a finished fit. Under DDP only the `logged` values reach this process."""
         return {}
+
+
+def timers(trainer: Trainer) -> list[Timer]:
+    """The callbacks that end training by the clock, as `max_time` does."""
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    return [timer for timer in callbacks if isinstance(timer, Timer) and timer.time_remaining() is not None]
+
+
+def share_of_time_used(trainer: Trainer) -> float:
+    times = [(timer.time_elapsed(), timer.time_remaining() or 0) for timer in timers(trainer)]
+    return max((used / max(used + left, 1e-9) for used, left in times), default=0.0)

@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import Timer
 from torch import Tensor
 from torch.optim import Optimizer
 
 from proxlab.errors import DivergedError, is_number, require
 from proxlab.solvers.base import Solver
-from proxlab.training.base import Training
+from proxlab.training.base import Training, share_of_time_used, timers
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ class Supervised(Training):
         for key in ("max_epochs", "max_steps", "limit_train_batches"):
             require(getattr(trainer, key) != 0, f"trainer.{key}=0 trains nothing: set train=false instead")
         require(
-            trainer.max_epochs not in (None, -1) or trainer.max_steps > 0 or _timers(trainer),
+            trainer.max_epochs not in (None, -1) or trainer.max_steps > 0 or timers(trainer),
             "the learning rate falls until training ends: set trainer.max_epochs, max_steps or max_time",
         )
 
@@ -143,8 +142,8 @@ class Supervised(Training):
         if trainer.max_steps > 0:  # Lightning counts a step of each optimiser
             total = min(total, math.ceil(trainer.max_steps / len(trainer.optimizers)))
         time_used = 0.0
-        if timers := _timers(trainer):  # every DDP process must use the same rate, and so one clock
-            time_used = trainer.strategy.broadcast(max(map(_share_used, timers)))
+        if timers(trainer):  # every DDP process must use the same rate, and so one clock
+            time_used = trainer.strategy.broadcast(share_of_time_used(trainer))
         rising = max((done + 1) / (WARM_UP * total), time_used / WARM_UP)
         return max(min(rising, 1 - done / total, 1 - time_used), 0.0)
 
@@ -161,14 +160,3 @@ class Supervised(Training):
 def squared_error(estimate: Tensor, truth: Any) -> Tensor:
     """Each image's mean. It is never 0, so that its logarithm stays finite."""
     return (estimate - truth).square().flatten(1).mean(1) + 1e-12
-
-
-def _timers(trainer: Trainer) -> list[Timer]:
-    """The callbacks that end training by the clock, as `max_time` does."""
-    callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    return [timer for timer in callbacks if isinstance(timer, Timer) and timer.time_remaining() is not None]
-
-
-def _share_used(timer: Timer) -> float:
-    elapsed = timer.time_elapsed()
-    return elapsed / max(elapsed + (timer.time_remaining() or 0), 1e-9)

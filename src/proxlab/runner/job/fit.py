@@ -25,7 +25,7 @@ from proxlab.runner.job.ddp import QuickExit, error_in_process
 from proxlab.runner.link import Link
 from proxlab.runner.spec import Job
 from proxlab.solvers import saved
-from proxlab.training.base import Training
+from proxlab.training.base import Training, share_of_time_used
 
 log = logging.getLogger(__name__)
 
@@ -137,4 +137,4 @@ class Progress(Callback):
             trainer.max_epochs or -1
         )
         by_steps = trainer.global_step / trainer.max_steps
-        self.link.progress("training", max(by_epochs, by_steps, 0))
+        self.link.progress("training", max(by_epochs, by_steps, share_of_time_used(trainer)))

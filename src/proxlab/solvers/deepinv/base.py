@@ -22,11 +22,14 @@ class Borrowed(Solver):
         """Images (n, c, h, w) in the units of `problem`."""
         raise NotImplementedError
 
+    def normalised(self, problem: Imaging) -> "Normalised":
+        return Normalised(problem)
+
     def iterates(self, problem: Imaging) -> Iterator[Tensor]:
         return in_full_precision(self._iterates(problem))
 
     def _iterates(self, problem: Imaging) -> Iterator[Tensor]:
-        normalised = Normalised(problem)
+        normalised = self.normalised(problem)
         for u in self.estimates(normalised):
             # In training, a network that starts below the bound would get no gradient through it.
             bounded = u if self.training else u.clamp(min=problem.lowest)
@@ -45,12 +48,13 @@ class Borrowed(Solver):
 class Normalised:
     """A problem as deepinv's networks expect it: ‖A‖ = 1, and both images and measurements (n, c, h, w)."""
 
-    def __init__(self, problem: Imaging) -> None:
+    def __init__(self, problem: Imaging, norm: Tensor | None = None) -> None:
+        """A is divided by `norm`, by default its own."""
         self.problem = problem
         self.unit = (problem.scale() / TYPICAL)[:, None, None, None]
         """One of its images times this is the user's. It is 0 for a blank one."""
         self.scale = self.unit.flatten().clamp(min=1e-30)
-        self.norm = problem.operator.squared_norm**0.5
+        self.norm = problem.operator.squared_norm**0.5 if norm is None else norm
         self.y = as_pictures(problem.x / problem.per_measurement(self.scale)) / self.norm
 
     def forward(self, u: Tensor) -> Tensor:

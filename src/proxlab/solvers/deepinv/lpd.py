@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor, nn
 
 from proxlab.extras import import_deepinv
@@ -20,6 +21,9 @@ class LearnedPrimalDual(Borrowed):
 
     free_options = ()
 
+    norm: Tensor
+    """That of the operator in training. A scan with more views has a larger one, but the same values in x."""
+
     def __init__(self, *, depth: int, width: int = 32) -> None:
         super().__init__(depth=depth)
         require_counts(width=width)
@@ -28,11 +32,15 @@ class LearnedPrimalDual(Borrowed):
     def setup(self, problem: Imaging) -> None:
         models, colours = import_deepinv().models, problem.channels
         parts = as_pictures(problem.x.new_zeros(1, *problem.x.shape[1:])).shape[1]
+        self.register_buffer("norm", torch.tensor(problem.operator.squared_norm**0.5))
         self.duals = self._layers(models.PDNet_DualBlock, (MEMORY + 2) * parts, MEMORY * parts)
         self.primals = self._layers(models.PDNet_PrimalBlock, (MEMORY + 1) * colours, MEMORY * colours)
         for block in self.primals:
             for weights in block.get_submodule("out_conv").parameters():
                 nn.init.zeros_(weights)  # training starts from the rough inverse, not from noise
+
+    def normalised(self, problem: Imaging) -> Normalised:
+        return Normalised(problem, self.norm)
 
     def estimates(self, problem: Normalised) -> Iterator[Tensor]:
         y, start = problem.y, problem.rough_inverse(problem.y)
