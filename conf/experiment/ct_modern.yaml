@@ -7,6 +7,7 @@ defaults:
 solver:
   training:
     epochs: 1_000_000 # the clock ends it
+    lr: 4e-3 # each solver's choice on validation data
 trainer:
   max_time: "00:00:10:00"
 probes:

@@ -10,5 +10,5 @@ training:
   epochs: 2
   steps: 1000 # an epoch
   batch_size: 2
-  lr: 2e-3
+  lr: 4e-3
   optimiser: muon # or adam

@@ -8,6 +8,6 @@ training:
   epochs: 4
   steps: 500 # an epoch
   batch_size: 2
-  lr: 2e-3
+  lr: 4e-3
   optimiser: muon # or adam
   vary: false # true adds other views and noise, as for ffpn

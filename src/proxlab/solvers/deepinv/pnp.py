@@ -38,7 +38,7 @@ class PlugAndPlay(Borrowed):
         require_counts(width=width, blocks=blocks)
         self.widths, self.blocks = [width * 2**scale for scale in range(SCALES)], blocks
         self.setting("sigma", sigma, start=0.02)
-        self.setting("weight", weight, start=0.6)
+        self.setting("weight", weight, start=0.2)
 
     def setup(self, problem: Imaging) -> None:
         colours = problem.channels
