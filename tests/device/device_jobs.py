@@ -18,6 +18,7 @@ from pytorch_lightning.strategies import SingleDeviceStrategy
 from proxlab.cli.command import CONF
 from proxlab.runner.job import execute, fit, machine
 from proxlab.runner.spec import Job
+from proxlab.solvers.deepinv import base as borrowed
 from proxlab.training import pool
 
 
@@ -43,7 +44,7 @@ def prepare_process(device):
         fit.Trainer = TrainerWithStandIn
     execute.redirect_output = lambda log: None
     # Two devices can be compared only if both train in float32.
-    pool._has_bfloat16 = lambda device: False
+    pool.has_bfloat16 = borrowed.has_bfloat16 = lambda device: False
 
 
 class Listener:

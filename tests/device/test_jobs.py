@@ -63,11 +63,13 @@ DATA, SOLVERS = (
     for group in ("data", "solver")
 )
 POSES = {name: get_object(node["_target_"]).poses for name, node in DATA.items()}
+BORROWED = [solver for solver, node in SOLVERS.items() if ".deepinv." in node["_target_"]]
 PAIRS = [
     (solver, data)
     for solver, node in SOLVERS.items()
     for data in DATA
     if issubclass(POSES[data], get_object(node["_target_"]).serves)
+    and (solver not in BORROWED or data in ("ellipses", "mri"))  # they cost more, and know no data set
 ]
 
 
@@ -124,18 +126,22 @@ def on_both(elsewhere, device, files, tmp_path):
 
 
 def _by_step(rows):
-    return pd.DataFrame(sorted(rows, key=lambda row: (row["step"], sorted(row))))
+    return pd.DataFrame(sorted(rows, key=lambda row: (row["step"], sorted(row)))).drop(
+        columns="seconds", errors="ignore"
+    )
 
 
 def test_no_solver_and_no_data_set_is_left_out():
     assert {solver for solver, _ in PAIRS} == set(SOLVERS) and {data for _, data in PAIRS} == set(DATA)
 
 
-def needs(solver):
-    return [pytest.mark.deepinv] if ".deepinv." in SOLVERS[solver]["_target_"] else []
-
-
-@pytest.mark.parametrize(("solver", "data"), [pytest.param(*pair, marks=needs(pair[0])) for pair in PAIRS])
+@pytest.mark.parametrize(
+    ("solver", "data"),
+    [
+        pytest.param(solver, data, marks=[pytest.mark.deepinv] * (solver in BORROWED))
+        for solver, data in PAIRS
+    ],
+)
 def test_a_job_gives_the_cpus_results(on_both, solver, data):
     on_cpu = on_both(solver, data)["environment"]["on_cpu"]
     if not issubclass(POSES[data], Regression):
