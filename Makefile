@@ -70,7 +70,7 @@ test-ptx: $(CUDA)
 	$(BIN)/pytest -m ptx tests/tv/test_prox_cuda.py
 
 test-gpu: $(CUDA)
-	$(BIN)/pytest -m gpu
+	$(BIN)/pytest -m 'gpu and not deepinv'
 
 bench-gpu: $(CUDA)
 	$(BIN)/python benchmarks/gpu.py

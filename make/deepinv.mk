@@ -13,7 +13,7 @@ $(DEEPINV)/.deepinv: pyproject.toml constraints.txt
 
 test-deepinv: export CUDA_VISIBLE_DEVICES :=
 test-deepinv: deepinv
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEPINV)/bin/pytest -m 'deepinv and not gpu' --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEPINV)/bin/pytest -m 'deepinv and not gpu'
 
 bench-ct-modern: deepinv
 	$(DEEPINV)/bin/proxlab -m experiment=ct_modern out=outputs/ct_modern/ellipses

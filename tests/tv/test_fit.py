@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
@@ -61,6 +62,7 @@ def test_every_network_beats_its_algorithm_on_new_signals_and_survives_saving(na
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_defaults_are_the_command_lines(name):
+    GlobalHydra.instance().clear()  # a command that an earlier test ran leaves its own
     with initialize_config_dir(str(presets.CONF), version_base=None):
         theirs = OmegaConf.to_container(compose("config", [f"solver={name}"]), resolve=True)
     ours = presets.resolved(presets.read("config") | {"solver": presets.read(f"solver/{name}")})
