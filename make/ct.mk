@@ -1,7 +1,7 @@
 LODOPAB ?= datasets/lodopab
 LODOPAB_FILES ?= ground_truth_*.zip
 LODOPAB_RECORD ?= https://zenodo.org/api/records/3384092
-CHEST ?= $(PROXLAB_TEST_DATA)/data/ct
+CHEST ?= datasets/chest
 WEIGHTS := src/proxlab/weights
 
 .PHONY: lodopab weights-ellipses weights-chest weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
@@ -11,12 +11,18 @@ bench: bench-radon bench-ffpn bench-reconstruct bench-imaging
 lodopab: $(INSTALLED)
 	$(BIN)/python -m proxlab.data.imaging.lodopab_download "$(LODOPAB)" "$(LODOPAB_FILES)" "$(LODOPAB_RECORD)"
 
+# The test data hold other scans beside these three collections.
+datasets/chest:
+	mkdir -p $@.part
+	cp -R $(addprefix "$(PROXLAB_TEST_DATA)"/data/ct/,tcga_lung lidc_idri lung_pet_ct_dx) $@.part
+	mv $@.part $@
+
 # Each trains into outputs/, where a broken run resumes, and then replaces the shipped file.
 weights-ellipses: $(INSTALLED)
 	$(BIN)/proxlab experiment=train_ellipses out=outputs/$@
 	cp outputs/$@/model.ckpt $(WEIGHTS)/ellipses.ckpt
 
-weights-chest: $(INSTALLED)
+weights-chest: $(INSTALLED) | $(CHEST)
 	$(BIN)/proxlab experiment=train_chest data.path="$(CHEST)" out=outputs/$@
 	cp outputs/$@/model.ckpt $(WEIGHTS)/chest.ckpt
 

@@ -15,8 +15,7 @@ test-deepinv: export CUDA_VISIBLE_DEVICES :=
 test-deepinv: deepinv
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEPINV)/bin/pytest -m 'deepinv and not gpu'
 
-bench-ct-modern: deepinv
+bench-ct-modern: deepinv | $(CHEST)
+	$(DEEPINV)/bin/proxlab -m experiment=ct_modern_chest data.path="$(CHEST)" out=outputs/ct_modern/chest
 	$(DEEPINV)/bin/proxlab -m experiment=ct_modern out=outputs/ct_modern/ellipses
-	$(DEEPINV)/bin/proxlab -m experiment=ct_modern data=ct_images data.path="$(CHEST)" data.val_share=0.12 \
-		out=outputs/ct_modern/chest
 	$(DEEPINV)/bin/proxlab-report runs=outputs/ct_modern overwrite=true
