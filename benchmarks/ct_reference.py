@@ -14,6 +14,8 @@ from proxlab.problems.tomography import Tomography
 ROOT = Path(
     os.environ.get("PROXLAB_TEST_DATA") or sys.exit("set PROXLAB_TEST_DATA to the real data's folder")
 )
+CHEST = os.environ.get("CHEST", "datasets/chest")
+"""The chest collections, which `make datasets/chest` copies from the real data."""
 
 
 def reference(name: str) -> tuple[Split, torch.Tensor]:

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ct_reference import ROOT, reference
+from ct_reference import CHEST, reference
 from programs import run
 from timing import show
 
@@ -14,7 +14,7 @@ from proxlab.problems.imaging import psnr
 
 
 def from_scratch(folder: Path) -> None:
-    for name, keys in {"ellipses": [], "chest": [f"data.path={ROOT / 'data/ct'}"]}.items():
+    for name, keys in {"ellipses": [], "chest": [f"data.path={Path(CHEST).resolve()}"]}.items():
         start = time.perf_counter()
         budget = ["solver.training.epochs=1", "solver.training.steps=800", "solver.training.lr=4e-3"]
         run(folder / name, f"experiment=train_{name}", *keys, *budget)

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 import torch
-from ct_reference import ROOT, reference
+from ct_reference import CHEST, ROOT, reference
 from omegaconf import OmegaConf
 from timing import best_seconds, show, show_ratio
 
@@ -47,9 +47,7 @@ def validation(name: str) -> Split:
     """The images on which the shipped model was selected."""
     if name == "ellipses":
         return Ellipses().splits.val
-    return CTImages(
-        path=ROOT / "data/ct", **OmegaConf.load(CONF / "experiment/train_chest.yaml").data
-    ).splits.val
+    return CTImages(path=CHEST, **OmegaConf.load(CONF / "experiment/train_chest.yaml").data).splits.val
 
 
 def scores(u: torch.Tensor, test: Split) -> tuple[float, float]:

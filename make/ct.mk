@@ -1,7 +1,7 @@
 LODOPAB ?= datasets/lodopab
 LODOPAB_FILES ?= ground_truth_*.zip
 LODOPAB_RECORD ?= https://zenodo.org/api/records/3384092
-CHEST ?= datasets/chest
+export CHEST ?= datasets/chest
 WEIGHTS := src/proxlab/weights
 
 .PHONY: lodopab weights-ellipses weights-chest weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
@@ -12,6 +12,7 @@ lodopab: $(INSTALLED)
 	$(BIN)/python -m proxlab.data.imaging.lodopab_download "$(LODOPAB)" "$(LODOPAB_FILES)" "$(LODOPAB_RECORD)"
 
 # The test data hold other scans beside these three collections.
+datasets/chest: PROXLAB_TEST_DATA ?= ../shared
 datasets/chest:
 	mkdir -p $@.part
 	cp -R $(addprefix "$(PROXLAB_TEST_DATA)"/data/ct/,tcga_lung lidc_idri lung_pet_ct_dx) $@.part
@@ -37,10 +38,10 @@ bench-imaging: $(INSTALLED)
 	$(BIN)/python benchmarks/imaging.py
 
 # These three need the real data: set PROXLAB_TEST_DATA.
-bench-ffpn: $(INSTALLED)
+bench-ffpn: $(INSTALLED) | $(CHEST)
 	$(BIN)/python benchmarks/ffpn.py
 
-bench-ct-training: $(INSTALLED)
+bench-ct-training: $(INSTALLED) | $(CHEST)
 	$(BIN)/python benchmarks/ct_training.py
 
 bench-reconstruct: $(INSTALLED)

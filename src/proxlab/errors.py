@@ -24,6 +24,10 @@ def require_choice(key: str, value: object, choices: Iterable[object]) -> None:
     require(value in options, f"{key}={value} is not one of {', '.join(map(str, options))}")
 
 
+def require_count(key: str, value: object) -> None:
+    require(type(value) is int and value >= 1, f"{key}={value} must be a whole number from 1")
+
+
 def is_number(value: object) -> TypeGuard[float]:
     """Whether this is a finite real number, Python's or numpy's. True and False are not."""
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -16,8 +16,8 @@ from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.data.imaging.restoration import MRI, Deblurring, Inpainting
 from proxlab.extras import import_deepinv
 from proxlab.solvers.deepinv.any_model import AnyModel, physics_of
-from proxlab.solvers.deepinv.base import Normalised
 from proxlab.solvers.deepinv.lpd import LearnedPrimalDual
+from proxlab.solvers.deepinv.normalised import Normalised
 from proxlab.solvers.deepinv.pnp import PlugAndPlay
 from proxlab.solvers.deepinv.unet import UNet
 from proxlab.training.optimisers import muon_and_adam

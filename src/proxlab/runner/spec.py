@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from proxlab.errors import DivergedError, InputError, is_number, require, require_choice
+from proxlab.errors import DivergedError, InputError, is_number, require, require_choice, require_count
 from proxlab.result_file import SPLITS
 from proxlab.runner.tracking.mode import mode_of
 from proxlab.settings import comparable, flatten
@@ -60,7 +60,7 @@ class Job:
         """Refuse bad values of the top-level keys. Data sets and solvers check their own."""
         lam, depth, seed, model, logger = map(self.config.get, ("lam", "depth", "seed", "model", "logger"))
         require(is_number(lam) and lam > 0, f"lam={lam} must be a positive number")
-        require(type(depth) is int and depth >= 1, f"depth={depth} must be a whole number from 1")
+        require_count("depth", depth)
         require(
             type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1"
         )

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from proxlab.errors import is_number, require
+from proxlab.errors import is_number, require, require_count
 from proxlab.ops.precision import full_precision
 from proxlab.problems.base import Problem
 from proxlab.solvers.tuning import search_on
@@ -44,7 +44,7 @@ class Solver(nn.Module):
 
     def __init__(self, *, depth: int) -> None:
         super().__init__()
-        require(isinstance(depth, int) and depth >= 1, f"depth={depth} must be a whole number from 1")
+        require_count("depth", depth)
         self.depth = depth
 
     def setup(self, problem: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from proxlab import presets
-from proxlab.errors import InputError, require
+from proxlab.errors import InputError, require, require_count
 from proxlab.files import plain
 from proxlab.ops.linear import Dense
 from proxlab.problems.splitting import hold_out, pose_signals, require_lam_scale
@@ -83,7 +83,7 @@ def _configure(solver: Any, top: dict[str, Any], options: dict[str, Any]) -> dic
     given = plain(given | {"solver": own | {"training": training}}, not_finite=float)
     config = presets.resolved(presets.merged(presets.read("config") | {"solver": node}, given))
     depth, seed = config["depth"], config["seed"]
-    require(type(depth) is int, f"depth={depth} must be a whole number from 1")
+    require_count("depth", depth)
     require(type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1")
     return config
 

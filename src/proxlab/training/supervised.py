@@ -10,7 +10,7 @@ from pytorch_lightning import Trainer
 from torch import Tensor
 from torch.optim import Optimizer
 
-from proxlab.errors import DivergedError, is_number, require
+from proxlab.errors import DivergedError, is_number, require, require_count
 from proxlab.solvers.base import Solver
 from proxlab.training.base import Training, share_of_time_used, timers
 
@@ -32,10 +32,7 @@ class Supervised(Training):
     def __init__(self, solver: Solver, *, epochs: int, steps: int, batch_size: int, lr: float) -> None:
         super().__init__(solver)
         for key, value in {"epochs": epochs, "steps": steps, "batch_size": batch_size}.items():
-            require(
-                isinstance(value, int) and value >= 1,
-                f"solver.training.{key}={value} must be a whole number from 1",
-            )
+            require_count(f"solver.training.{key}", value)
         require(list(solver.parameters()), "this solver has nothing to train: set train=false")
         require(is_number(lr) and lr > 0, f"solver.training.lr={lr} must be a positive number")
         self.epochs, self.steps, self.batch_size, self.lr = epochs, steps, batch_size, lr

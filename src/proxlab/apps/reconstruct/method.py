@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from proxlab.errors import InputError, require, require_choice
+from proxlab.errors import InputError, require, require_choice, require_count
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
 from proxlab.shipped import NAMES, model_path
@@ -113,7 +113,7 @@ def choose(
         choice = Choice("tv", TV(depth=TV_DEPTH, tol=TV_TOL, weight=weight))
     if depth is not None:
         require(choice.name != "fbp", "depth= means nothing to solver=fbp")
-        require(type(depth) is int and depth >= 1, f"depth={depth} must be a whole number from 1")
+        require_count("depth", depth)
         choice.solver.depth = depth
     return choice
 

@@ -10,7 +10,8 @@ from proxlab import targets
 from proxlab.errors import InputError, require
 from proxlab.extras import import_deepinv
 from proxlab.problems.imaging import Imaging
-from proxlab.solvers.deepinv.base import Borrowed, Normalised
+from proxlab.solvers.deepinv.base import Borrowed
+from proxlab.solvers.deepinv.normalised import Normalised
 
 KEY = "solver.network"
 

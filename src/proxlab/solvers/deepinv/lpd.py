@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from proxlab.errors import require_count
 from proxlab.extras import import_deepinv
 from proxlab.problems.imaging import Imaging
-from proxlab.solvers.deepinv.base import Borrowed, Normalised, as_pictures, channels_last, require_counts
+from proxlab.solvers.deepinv.base import Borrowed, channels_last
+from proxlab.solvers.deepinv.normalised import Normalised, as_pictures
 
 MEMORY = 5
 """The images, and the measurements, that pass from layer to layer, as in the paper."""
@@ -26,7 +28,7 @@ class LearnedPrimalDual(Borrowed):
 
     def __init__(self, *, depth: int, width: int = 32) -> None:
         super().__init__(depth=depth)
-        require_counts(width=width)
+        require_count("solver.width", width)
         self.width = width
 
     def setup(self, problem: Imaging) -> None:

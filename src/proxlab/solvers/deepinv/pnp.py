@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
+from proxlab.errors import require_count
 from proxlab.extras import import_deepinv
 from proxlab.problems.imaging import Imaging, as_channels
-from proxlab.solvers.deepinv.base import Borrowed, Normalised, channels_last, require_counts
+from proxlab.solvers.deepinv.base import Borrowed, channels_last
+from proxlab.solvers.deepinv.normalised import Normalised
 
 FIRST_SIGMA = 49 / 255
 """The noise that the first denoising removes, as in DPIR."""
@@ -35,7 +37,8 @@ class PlugAndPlay(Borrowed):
         weight: float | None = None,
     ) -> None:
         super().__init__(depth=depth)
-        require_counts(width=width, blocks=blocks)
+        require_count("solver.width", width)
+        require_count("solver.blocks", blocks)
         self.widths, self.blocks = [width * 2**scale for scale in range(SCALES)], blocks
         self.setting("sigma", sigma, start=0.02)
         self.setting("weight", weight, start=0.2)

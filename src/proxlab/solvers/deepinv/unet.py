@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from torch import Tensor, nn
 
-from proxlab.errors import require
+from proxlab.errors import require, require_count
 from proxlab.extras import import_deepinv
 from proxlab.problems.imaging import Imaging
-from proxlab.solvers.deepinv.base import Borrowed, Normalised, channels_last, require_counts
+from proxlab.solvers.deepinv.base import Borrowed, channels_last
+from proxlab.solvers.deepinv.normalised import Normalised
 
 
 class UNet(Borrowed):
@@ -15,8 +16,8 @@ class UNet(Borrowed):
 
     def __init__(self, *, depth: int, width: int = 32, scales: int = 4, batch_norm: bool = True) -> None:
         super().__init__(depth=depth)
-        require_counts(width=width, scales=scales)
-        require(2 <= scales <= 8, f"solver.scales={scales} must be from 2 to 8")
+        require_count("solver.width", width)
+        require(scales in range(2, 9), f"solver.scales={scales} must be from 2 to 8")
         self.widths, self.batch_norm = [width * 2**scale for scale in range(scales)], batch_norm
 
     def setup(self, problem: Imaging) -> None:

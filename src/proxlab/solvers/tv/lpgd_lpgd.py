@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from proxlab.errors import require, require_choice
+from proxlab.errors import require_choice, require_count
 from proxlab.ops.linear import Dense
 from proxlab.problems.tv import Regression, TVRegression
 from proxlab.solvers.base import last
@@ -61,8 +61,7 @@ class InexactPGD(ProximalGradient):
 
     def __init__(self, *, inner_depth: int = 50, **options: Any) -> None:
         super().__init__(**options)
-        whole = isinstance(inner_depth, int) and inner_depth >= 1
-        require(whole, f"solver.inner_depth={inner_depth} must be a whole number from 1")
+        require_count("solver.inner_depth", inner_depth)
         self.inner = InnerISTA(depth=inner_depth)
 
     def setup(self, problem: Regression) -> None:
