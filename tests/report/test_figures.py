@@ -163,7 +163,7 @@ def test_training_and_scan_figures_draw_what_the_run_logged(tmp_path):
     rows = [json.dumps({"step": seconds, "seconds": seconds, "val/psnr": psnr}) for seconds, psnr in logged]
     (folder / "training.jsonl").write_text("\n".join([*rows, "[]", '{"step": 9, "sec']))
     (folder / "tables").mkdir()
-    (folder / "tables/shift_scans.csv").write_text("key,value,psnr\nviews,30,9\nviews,15,8\nnoise,0.1,7\n")
+    (folder / "tables/shift_scans.csv").write_text("key,value,psnr\nviews,30,9\nviews,15,8\nviews,5,-90\nnoise,0.1,7\n")
     runs, _ = find_runs(tmp_path)
     name_runs(runs)
     [picture] = training.draw("s", runs)
@@ -172,7 +172,8 @@ def test_training_and_scan_figures_draw_what_the_run_logged(tmp_path):
     assert axes.get_xlabel() == "training time, minutes"
     [picture] = probed.draw("s", runs)
     drawn = {axes.get_xlabel(): axes.lines[0].get_xydata().tolist() for axes in picture.figure.axes}
-    assert drawn == {"views": [[15, 8], [30, 9]], "noise": [[0.1, 7]]}
+    assert drawn == {"views": [[5, -90], [15, 8], [30, 9]], "noise": [[0.1, 7]]}
+    assert picture.figure.axes[0].get_ylim() == (7, 10)
 
 
 def test_a_long_legend_stays_inside_a_narrow_figure():

@@ -14,6 +14,7 @@ from proxlab.report.runs import Run
 from proxlab.report.scores import GAP, SCORES, floor_of
 
 MAX_PANELS = 6
+MARGIN_DB = 1.0
 
 
 class Plot(NamedTuple):
@@ -124,6 +125,9 @@ def _shift_scans(study: str, shown: dict[str, list[Run]]) -> Picture:
             style.label_axes(axes, plain(str(key)), SCORES["psnr"].label, panel, log, _whole(values))
             rows_of = {label: rows[rows.key == key] for label, rows in tables[panel].items()}
             style.bands(axes, rows_of, "value", "psnr", pen_of)
+            scores = pd.concat(rows_of.values()).psnr
+            if scores.min() < 0 < scores.max():  # a solver that has blown up would flatten all the others
+                axes.set_ylim(scores[scores > 0].min() - MARGIN_DB, scores.max() + MARGIN_DB)
             if is_number(trained_at := runs[0].settings.get(f"data.{key}")):
                 axes.axvline(trained_at, color="0.5", linewidth=0.8, linestyle=":")
     caption = "PSNR as the scan moves away from the one trained for, which is the dotted line."
