@@ -103,6 +103,13 @@ def test_a_baseline_learns_and_loads(job, solver):
 
 
 @with_deepinv
+def test_pnp_keeps_its_last_denoiser_whatever_its_settings_make_of_it(job):
+    ruinous = "solver.training.lr=0.3 solver.training.epochs=2 solver.training.steps=2"
+    result = job("data=ellipses solver=pnp depth=1 solver.width=4 solver.sigma=0.03 solver.weight=1", ruinous)
+    assert result["training"]["kept_epoch"] == 2
+
+
+@with_deepinv
 def test_lpd_sees_the_same_values_whatever_the_number_of_views():
     few, many = (Ellipses(size=16, views=views, n_val=1, n_test=1).splits.test.problem for views in (10, 40))
     solver = LearnedPrimalDual(depth=1)

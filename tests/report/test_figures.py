@@ -163,7 +163,9 @@ def test_training_and_scan_figures_draw_what_the_run_logged(tmp_path):
     rows = [json.dumps({"step": seconds, "seconds": seconds, "val/psnr": psnr}) for seconds, psnr in logged]
     (folder / "training.jsonl").write_text("\n".join([*rows, "[]", '{"step": 9, "sec']))
     (folder / "tables").mkdir()
-    (folder / "tables/shift_scans.csv").write_text("key,value,psnr\nviews,30,9\nviews,15,8\nviews,5,-90\nnoise,0.1,7\n")
+    (folder / "tables/shift_scans.csv").write_text(
+        "key,value,psnr\nviews,30,9\nviews,15,8\nviews,5,-90\nnoise,0.1,7\n"
+    )
     runs, _ = find_runs(tmp_path)
     name_runs(runs)
     [picture] = training.draw("s", runs)

@@ -46,6 +46,8 @@ class DenoiserTraining(DirectTraining):
 
     solver: PlugAndPlay
 
+    keeps_latest = True  # the settings are not tuned yet, and may happen to suit an early denoiser best
+
     def loss(self, batch: Split, index: int) -> Tensor:
         assert batch.truth is not None
         images = as_channels(batch.truth)

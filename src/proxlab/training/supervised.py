@@ -29,6 +29,9 @@ UNKNOWN_EPOCH = -1
 class Supervised(Training):
     """`epochs` of `steps` steps. Keeps the weights with the best validation PSNR, the first included."""
 
+    keeps_latest = False
+    """Whether to keep the last weights instead, where that PSNR cannot rank them."""
+
     def __init__(self, solver: Solver, *, epochs: int, steps: int, batch_size: int, lr: float) -> None:
         super().__init__(solver)
         for key, value in {"epochs": epochs, "steps": steps, "batch_size": batch_size}.items():
@@ -120,7 +123,7 @@ class Supervised(Training):
         self.solver.eval()  # a user's regulariser may have dropout or batch statistics
         score = float(torch.cat([b.problem.psnr(self.solver(b.problem), b.truth) for b in batches]).mean())
         self.solver.train()
-        if not self.best or score > self.best["psnr"]:
+        if not self.best or self.keeps_latest or score > self.best["psnr"]:
             weights = copy.deepcopy(dict(self.solver.state_dict()))
             self.best = {"psnr": score, "epoch": epoch, "weights": weights}
         return score
