@@ -12,10 +12,9 @@ lodopab: $(INSTALLED)
 	$(BIN)/python -m proxlab.data.imaging.lodopab_download "$(LODOPAB)" "$(LODOPAB_FILES)" "$(LODOPAB_RECORD)"
 
 # The test data hold other scans beside these three collections.
-datasets/chest: PROXLAB_TEST_DATA ?= ../shared
 datasets/chest:
 	mkdir -p $@.part
-	cp -R $(addprefix "$(PROXLAB_TEST_DATA)"/data/ct/,tcga_lung lidc_idri lung_pet_ct_dx) $@.part
+	cp -R $(addprefix "$(or $(PROXLAB_TEST_DATA),../shared)"/data/ct/,tcga_lung lidc_idri lung_pet_ct_dx) $@.part
 	mv $@.part $@
 
 # Each trains into outputs/, where a broken run resumes, and then replaces the shipped file.
