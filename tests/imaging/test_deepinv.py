@@ -92,10 +92,14 @@ def test_scaling_the_measurements_scales_the_image(baseline, kind):
 @with_deepinv
 @pytest.mark.parametrize(
     "solver",
-    ["unet", "lpd depth=2", "pnp depth=6 solver.sigma=0.03 solver.weight=1 solver.training.lr=5e-3"],
+    [
+        "unet",
+        "lpd depth=2",
+        "pnp depth=6 solver.width=16 solver.sigma=0.05 solver.weight=1 solver.training.steps=150",
+    ],
 )
 def test_a_baseline_learns_and_loads(job, solver):
-    words = f"data=ellipses data.size=32 data.views=8 solver={solver} {BRIEF} save_estimate=true"
+    words = f"data=ellipses data.size=32 data.views=8 {BRIEF} solver={solver} save_estimate=true"
     trained, untrained = job(words), job(words, "train=false", out="untrained")
     assert trained["metrics"]["psnr"] > untrained["metrics"]["psnr"] + 0.3
     estimate = load("run/model.ckpt")(np.load("run/samples.npz")["x"])
@@ -114,7 +118,7 @@ def test_lpd_sees_the_same_values_whatever_the_number_of_views():
     few, many = (Ellipses(size=16, views=views, n_val=1, n_test=1).splits.test.problem for views in (10, 40))
     solver = LearnedPrimalDual(depth=1)
     solver.setup(few)
-    assert solver.normalised(many).y.mean() == pytest.approx(solver.normalised(few).y.mean(), rel=0.1)
+    assert float(solver.normalised(many).y.mean() / solver.normalised(few).y.mean()) == pytest.approx(1, 0.1)
 
 
 @with_deepinv
