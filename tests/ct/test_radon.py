@@ -29,6 +29,11 @@ geometries = st.builds(
     bins=st.integers(1, 40),
     bin_width=st.floats(0.2, 3),
     center=st.floats(-5, 45),
+).flatmap(
+    lambda radon: (
+        st.just(radon)
+        | st.floats(0.76, 5).map(lambda widths: replace(radon, source_distance=widths * radon.size))
+    )
 )
 PATHS = {
     "stored": (Radon.__call__, Radon.adjoint),

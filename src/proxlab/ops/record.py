@@ -33,10 +33,10 @@ class Record:
 
     def equals(self, other: Any) -> bool:
         """Equal to rounding error, so that a record rebuilt on another machine counts as the same."""
-        return self is other or (
-            type(self) is type(other)
-            and all(map(_close, self.contents().values(), other.contents().values()))
-        )
+        if self is other or type(self) is not type(other):
+            return self is other
+        ours, theirs = self.contents(), other.contents()
+        return ours.keys() == theirs.keys() and all(_close(ours[name], theirs[name]) for name in ours)
 
 
 def _close(ours: Any, theirs: Any) -> bool:

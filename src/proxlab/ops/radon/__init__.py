@@ -1,4 +1,4 @@
-"""The parallel-beam strip projector."""
+"""The strip projector, for a parallel or a flat fan beam."""
 
 import math
 from collections.abc import Callable
@@ -25,6 +25,7 @@ class Radon(Strips):
 
     Pixel [i, j] lies at x = i, y = j about the image's centre, and a view at θ measures along
     s = x·cosθ + y·sinθ. An entry is the area that a pixel shares with a bin's strip, over the bin width.
+    A fan's source lies at t = −D, for t = −x·sinθ + y·cosθ, and a point falls on s·D/(D + t).
     """
 
     @classmethod

@@ -27,12 +27,12 @@ def project(radon: Strips, u: Tensor) -> Tensor:
     images = torch.stack([u, u.mT]).numpy()
     with _one_at_a_time:
         _project(images, turned, shadows, radon.taps, padded.numpy(), _threads(radon, radon.views))
-    return padded[..., margin:-margin] / radon.bin_width
+    return padded[..., margin:-margin].contiguous()
 
 
 def back_project(radon: Strips, r: Tensor) -> Tensor:
     shadows, margin, turned = _geometry(radon)
-    padded = torch.nn.functional.pad(r / radon.bin_width, (margin, margin)).contiguous()
+    padded = torch.nn.functional.pad(r, (margin, margin)).contiguous()
     images = r.new_zeros(2, len(r), radon.size, radon.size)
     with _one_at_a_time:
         _back_project(
@@ -46,18 +46,25 @@ def _threads(radon: Strips, parts: int) -> int:
 
 
 def _geometry(radon: Strips) -> tuple[np.ndarray, int, np.ndarray]:
-    """For each view: where the first pixel's shadow starts, and its shift from row to row and along a row.
+    """For each view, the numbers that `_row_entries` needs; the detector's margin; and which views turn.
 
-    Some views see the image transposed, so that neighbours in a row seldom write to the same bin.
-    The detector gets a margin wide enough for every shadow, so the kernels check no bounds.
+    A view that turns sees the image transposed, so that neighbours in a row seldom write to the same bin.
+    The margin is wide enough for every shadow, so the kernels check no bounds.
     """
-    cos, sin = np.cos(radon.angles.numpy()) / radon.bin_width, np.sin(radon.angles.numpy()) / radon.bin_width
+    cos, sin = np.cos(radon.angles.numpy()), np.sin(radon.angles.numpy())
     turned = np.abs(cos) > np.abs(sin)
-    overhang = radon.size / math.sqrt(2) / radon.bin_width - min(radon.center, radon.bins - 1 - radon.center)
-    margin = max(math.ceil(overhang), 0) + radon.taps + 2
-    start = margin + radon.center + (1 - np.abs(cos) - np.abs(sin) - (radon.size - 1) * (cos + sin)) / 2
-    shadows = np.stack([start, np.where(turned, sin, cos), np.where(turned, cos, sin)], 1)
-    return shadows, margin, turned.astype(np.intp)
+    overhang = radon.shadow_radius / radon.bin_width - min(radon.center, radon.bins - 1 - radon.center)
+    margin = max(math.ceil(overhang), 0) + 2 * radon.taps + 2
+
+    def plane(at_axis: float, by_x: np.ndarray, by_y: np.ndarray) -> list[np.ndarray]:
+        """A linear function's value at the first pixel, and its steps from row to row and along a row."""
+        start = at_axis - (radon.size - 1) / 2 * (by_x + by_y)
+        return [start, np.where(turned, by_y, by_x), np.where(turned, by_x, by_y)]
+
+    s = plane(0, cos / radon.bin_width, sin / radon.bin_width)
+    depth = plane(1, -sin * radon.vergence, cos * radon.vergence)
+    axis = np.full_like(cos, margin + radon.center + 0.5)  # bin k spans [k, k + 1]
+    return np.stack([axis, *s, *depth], 1), margin, turned.astype(np.intp)
 
 
 @jit(fastmath=FAST, inline="always")
@@ -69,26 +76,37 @@ def _share_before(t: np.float32, wide: np.float32, narrow: np.float32, bend: np.
 
 @jit(fastmath=FAST, error_model="numpy")
 def _row_entries(
-    shadow: np.ndarray, i: int, first: np.ndarray, lead: np.ndarray, entries: np.ndarray
-) -> None:
-    """For each pixel of row i, its first bin and its entries from there on (taps, size)."""
-    start, along = shadow[0] + i * shadow[1], shadow[2]
-    wide, narrow = np.float32(abs(along)), np.float32(abs(shadow[1]))
-    bend, height = np.float32(0.5 / (narrow + 1e-12)), np.float32(1 / wide)
+    shadow: np.ndarray, i: int, first: np.ndarray, shapes: np.ndarray, entries: np.ndarray
+) -> int:
+    """For each pixel of row i, its first bin and its entries from there on. Returns the taps in use."""
+    axis, s_across, s_along, depth_across, depth_along = shadow[0], shadow[2], shadow[3], shadow[5], shadow[6]
+    s, depth = shadow[1] + i * s_across, shadow[4] + i * depth_across
+    lead, wide, narrow, bend, height, rest = shapes[0], shapes[1], shapes[2], shapes[3], shapes[4], shapes[5]
+    last = np.int32(0)
     for j in range(len(first)):
-        left = start + np.int32(j) * along
+        scale = 1 / (depth + np.int32(j) * depth_along)
+        middle = (s + np.int32(j) * s_along) * scale
+        across = np.float32(abs(s_across - middle * depth_across) * scale)
+        along = np.float32(abs(s_along - middle * depth_along) * scale)
+        left = axis + middle - np.float32(0.5) * (across + along)
         whole = np.int32(left)
         first[j], lead[j] = whole, left - whole
-    taps = len(entries)
-    # The last tap holds what is left of the shadow.
-    rest = entries[taps - 1]
+        wide[j], narrow[j] = max(across, along), min(across, along)
     for j in range(len(first)):
-        rest[j] = 1
-    for tap in range(taps - 1):
+        last = max(last, np.int32(lead[j] + wide[j] + narrow[j]))
+        rest[j] = np.sqrt(wide[j] * wide[j] + narrow[j] * narrow[j])
+        bend[j], height[j] = np.float32(0.5) / (narrow[j] + np.float32(1e-12)), rest[j] / wide[j]
+    last = min(last, len(entries) - 1)
+    before = entries[last]
+    before[:] = 0
+    for tap in range(last):
         entry, edge = entries[tap], np.float32(tap + 1)
         for j in range(len(first)):
-            beyond = np.float32(1) - height * _share_before(edge - lead[j], wide, narrow, bend)
-            entry[j], rest[j] = rest[j] - beyond, beyond
+            share = height[j] * _share_before(edge - lead[j], wide[j], narrow[j], bend[j])
+            entry[j], before[j] = share - before[j], share
+    for j in range(len(first)):
+        before[j] = rest[j] - before[j]
+    return last + 1
 
 
 @jit(parallel=True, nogil=True)
@@ -103,15 +121,15 @@ def _project(
 @jit(fastmath=FAST)
 def _project_view(images: np.ndarray, shadow: np.ndarray, taps: int, out: np.ndarray) -> None:
     n, size, _ = images.shape
-    first, lead = np.empty(size, np.uint32), np.empty(size, np.float32)
+    first, shapes = np.empty(size, np.uint32), np.empty((6, size), np.float32)
     entries = np.zeros((taps, size), np.float32)
     # One sum for each tap keeps a pixel's writes from waiting on its neighbour's.
     sums = np.zeros((n, taps, out.shape[1]), out.dtype)
     for i in range(size):
-        _row_entries(shadow, i, first, lead, entries)
+        used = _row_entries(shadow, i, first, shapes, entries)
         for sample in range(n):
             row = images[sample, i]
-            for tap in range(0, taps - 2, 3):
+            for tap in range(0, used - 2, 3):
                 e0, e1, e2 = entries[tap], entries[tap + 1], entries[tap + 2]
                 s0, s1, s2 = sums[sample, tap], sums[sample, tap + 1], sums[sample, tap + 2]
                 for j in range(size):
@@ -119,7 +137,7 @@ def _project_view(images: np.ndarray, shadow: np.ndarray, taps: int, out: np.nda
                     s0[k] += e0[j] * value
                     s1[k] += e1[j] * value
                     s2[k] += e2[j] * value
-            for tap in range(taps - taps % 3, taps):
+            for tap in range(used - used % 3, used):
                 e0, s0 = entries[tap], sums[sample, tap]
                 for j in range(size):
                     s0[first[j]] += e0[j] * row[j]
@@ -145,20 +163,20 @@ def _back_project_rows(
     r: np.ndarray, turned: np.ndarray, shadows: np.ndarray, taps: int, out: np.ndarray, top: int, bottom: int
 ) -> None:
     size = out.shape[2]
-    first, lead = np.empty(size, np.uint32), np.empty(size, np.float32)
+    first, shapes = np.empty(size, np.uint32), np.empty((6, size), np.float32)
     entries = np.zeros((taps, size), np.float32)
     for view in range(len(shadows)):
         for i in range(top, bottom):
-            _row_entries(shadows[view], i, first, lead, entries)
+            used = _row_entries(shadows[view], i, first, shapes, entries)
             for sample in range(len(r)):
                 row, rays = out[turned[view], sample, i], r[sample, view]
-                for tap in range(0, taps - 2, 3):
+                for tap in range(0, used - 2, 3):
                     e0, e1, e2 = entries[tap], entries[tap + 1], entries[tap + 2]
                     r0, r1, r2 = rays[tap:], rays[tap + 1 :], rays[tap + 2 :]
                     for j in range(size):
                         k = first[j]
                         row[j] += e0[j] * r0[k] + e1[j] * r1[k] + e2[j] * r2[k]
-                for tap in range(taps - taps % 3, taps):
+                for tap in range(used - used % 3, used):
                     e0, r0 = entries[tap], rays[tap:]
                     for j in range(size):
                         row[j] += e0[j] * r0[first[j]]
