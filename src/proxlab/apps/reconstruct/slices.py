@@ -20,9 +20,11 @@ MOST_PROBES = 4
 
 
 class Slices:
-    def __init__(self, scan: Scan, center: float | None, corrections: bool) -> None:
-        self.scan, self.corrections = scan, corrections
+    def __init__(self, scan: Scan, center: float | None, corrections: bool, rings: bool = True) -> None:
+        self.scan, self.corrections, self.rings = scan, corrections, rings
         self.center = (scan.bins - 1) / 2 if center is None else center
+        self.shown = int(scan.contrast.argmax())
+        """The slice that the preview and the page show."""
         self.notes: list[tuple[np.ndarray, dict[str, Any]]] = []
         """The usable views and the corrections of each slice that is kept on disk."""
 
@@ -31,6 +33,10 @@ class Slices:
             return map(self._cleaned, self.scan)
         self.file.seek(0)
         return (Cleaned(np.load(self.file), *note) for note in self.notes)
+
+    def set_axis(self, center: float) -> None:
+        """What stays in its bins may be the object's if it is centred on the axis."""
+        self.center = center
 
     def keep_on_disk(self, folder: Path | None, stack: ExitStack) -> None:
         """Clean the slices once for several passes, into a nameless file that lasts as long as `stack`.
