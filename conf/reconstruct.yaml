@@ -7,11 +7,16 @@ center: null # in bins from 0; null finds it
 size: null # null makes a pixel as wide as a bin
 detector: width # or diagonal
 pixel_size: null # null gives attenuation per pixel
+beam: null # parallel or fan; null is a fan if its distances are known
+source_distance: null # from the source to the axis
+detector_distance: null # from the source to the detector
+bin_size: null # a bin's width, in the same unit
 flat: null
 dark: null
 input: null # counts or line_integrals
 layout: null # sinograms, projections or transposed
 corrections: true # air level and tilt, zingers, dead columns and blocked views
+rings: true # false leaves stripes in
 negative: null # whether values may be below 0; null chooses on held-out views
 weight: null # tv's; null chooses it on held-out views
 window: null # fbp's filter; null is hann

@@ -12,8 +12,9 @@ import torch
 
 from proxlab.apps.reconstruct import output
 from proxlab.apps.reconstruct.axis import Axis, find_axis
+from proxlab.apps.reconstruct.beam import beam_of, require_beam_options, require_positive
 from proxlab.apps.reconstruct.destination import destination
-from proxlab.apps.reconstruct.geometry import projector, require_options
+from proxlab.apps.reconstruct.field import Field, require_options
 from proxlab.apps.reconstruct.layout import require_layout
 from proxlab.apps.reconstruct.method import choose
 from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, root_mean_square
@@ -51,11 +52,16 @@ def reconstruct(
     detector: str = "width",
     center: float | None = None,
     pixel_size: float | None = None,
+    beam: str | None = None,
+    source_distance: float | None = None,
+    detector_distance: float | None = None,
+    bin_size: float | None = None,
     flat: Any = None,
     dark: Any = None,
     input: str | None = None,
     layout: str | None = None,
     corrections: bool = True,
+    rings: bool = True,
     negative: bool | None = None,
     weight: float | None = None,
     window: str | None = None,
@@ -65,18 +71,22 @@ def reconstruct(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Reconstruction:
-    """Reconstruct a parallel-beam scan, given as an array or a file. The keys are `proxlab-reconstruct`'s.
+    """Reconstruct a parallel-beam or fan-beam scan, given as an array or a file.
 
+    The keys are `proxlab-reconstruct`'s.
     With `out` the image is streamed to disk and saved with its summary and a preview. Bad input, and a
     geometry that the views contradict, raise `InputError` before any slice is solved, and leave no file.
     """
     files = None if out is None else destination(out, [sinogram, angles, flat, dark, model], overwrite)
-    for key, value in {"pixel_size": pixel_size, "max_misfit": max_misfit}.items():
-        require(
-            value is None or (is_number(value) and 1e-12 <= value <= 1e12),
-            f"{key}={value} must be a positive number",
-        )
-    require(isinstance(corrections, bool), f"corrections={corrections} must be true or false")
+    lengths = {
+        "source_distance": source_distance,
+        "detector_distance": detector_distance,
+        "bin_size": bin_size,
+    }
+    require_positive(lengths | {"pixel_size": pixel_size, "max_misfit": max_misfit})
+    require_beam_options(beam, lengths)
+    for key, value in {"corrections": corrections, "rings": rings}.items():
+        require(isinstance(value, bool), f"{key}={value} must be true or false")
     require(isinstance(negative, bool | None), f"negative={negative} must be true or false")
     require_options(size, detector)
     choice = choose(solver, model, weight=weight, window=window, cutoff=cutoff, depth=depth)
@@ -88,23 +98,29 @@ def reconstruct(
             center is None or (is_number(center) and 0 <= center <= scan.bins - 1),
             f"center={center} must be a bin from 0 to {scan.bins - 1}",
         )
-        x, usable = Slices(scan, center, corrections).probes()
+        rays = beam_of(beam, lengths, {}, scan.bins, 1)
+        slices = Slices(scan, center, corrections, rings)
+        x, usable = slices.probes()
         degrees = scan.angles[usable]
         if negative is None:
             require_not_inverted(x)
         axis = find_axis(x, degrees) if center is None else Axis(float(center), "center=")
         if layout is None and scan.layout == "sinograms" and scan.slices >= FEWEST_VIEWS:
             require_layout(x, degrees, axis.center, partial(read, layout="projections"))
-        require_geometry(x, degrees, axis, max_misfit, assumed=scan.angles_from == "the default")
+        if not rays.source:
+            require_geometry(x, degrees, axis, max_misfit, assumed=scan.angles_from == "the default")
 
-        slices = Slices(scan, axis.center, corrections)
-        radon = projector(x.mean(0).numpy(), scan.angles, axis.center, size, detector)
+        slices.set_axis(axis.center)
+        x, usable = slices.probes()
+        field = Field(
+            x, usable, scan.angles, axis.center, rays, size=size, detector=detector, pixel_size=pixel_size
+        )
         folder = nearest_existing(files.image.parent) if files else None
-        volume = Volume(slices, radon, pixel_size or 1, folder)
+        volume = Volume(slices, field.unmerged, field.pixel_size, folder)
         if negative is None and choice.is_bounded:
             slices.keep_on_disk(folder, stack)
             negative = has_negative_values(slices, scan.angles, axis.center)
-        chosen = choice.for_scan(volume.problem(x, usable), negative)
+        chosen = choice.for_scan(field.problem(x, usable), negative)
         tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(root_mean_square(x).max())
         records = volume.solve(chosen, tolerance, progress)
 
@@ -114,20 +130,27 @@ def reconstruct(
         "sinogram": str(sinogram) if isinstance(sinogram, str | Path) else None,
         "input": "line_integrals" if scan.flat is None else "counts",
         "geometry": {
-            "beam": "parallel",
+            "beam": "fan" if rays.source else "parallel",
+            "source_distance": rays.source_distance,
+            "detector_distance": rays.detector_distance,
+            "bin_size": rays.bin_size,
+            "reversed": False,
+            "bin": rays.bin,
             "layout": scan.layout,
             "views": scan.views,
             "angles_from": scan.angles_from,
             "bins": scan.bins,
             "detector": detector,
-            "center": radon.center,
+            "center": rays.in_file(axis.center),
             "center_from": axis.source,
-            "size": radon.size,
-            "bins_a_pixel": 1 / radon.bin_width,
-            "pixel_size": pixel_size and float(pixel_size),
+            "axis_search": None,
+            "wider_than_image": False,
+            "size": field.size,
+            "bins_a_pixel": field.bins_a_pixel * rays.bin,
+            "pixel_size": field.pixel_size if field.has_unit else None,
             "angles": scan.angles.tolist(),
         },
-        "units": "attenuation per pixel" if pixel_size is None else "attenuation per unit of pixel_size",
+        "units": "attenuation per unit of pixel_size" if field.has_unit else "attenuation per pixel",
         "solver": choice.name,
         "model": None if model is None else str(model),
         **choice.settings(chosen),

@@ -11,6 +11,7 @@ from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.ops.arrays import evenly
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.noise import noise_variance
+from proxlab.ops.radon.strips import NEAREST_SOURCE
 from proxlab.problems.imaging import held_out_residuals
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.base import last
@@ -38,7 +39,7 @@ class Sketch:
     """Sinograms (slices, views, bins) on at most `cells` bins. Centres stay in the scan's own bins.
 
     `ignore_stripes` leaves what all views share out of every error. That says nothing about their angles,
-    but it is how a wrong axis or sign shows on a round object.
+    but it is how a wrong axis or sign shows on a round object. `source` is a fan's distance, in bins.
     """
 
     def __init__(
@@ -48,8 +49,9 @@ class Sketch:
         cells: int = 64,
         steps: int = STEPS,
         ignore_stripes: bool = False,
+        source: float | None = None,
     ) -> None:
-        self.steps, self.ignore_stripes = steps, ignore_stripes
+        self.steps, self.ignore_stripes, self.source = steps, ignore_stripes, source
         self.factor = math.ceil(x.shape[-1] / cells)
         self.views = spread(degrees, MOST_VIEWS)
         self.middle, self.is_cut_off = (x.shape[-1] - 1) / 2, is_cut_off(x.mean(0))
@@ -102,7 +104,10 @@ class Sketch:
         bins, center = self.x.shape[-1], (center + 0.5) / self.factor - 0.5
         size = math.ceil((BEYOND if self.is_cut_off else 1) * 2 * max(center + 0.5, bins - 0.5 - center))
         angles = torch.from_numpy(np.radians(degrees[self.views]))
-        return Tomography(Radon(size, angles, bins, 1.0, center), self.x)
+        source = self.source and self.source / self.factor
+        if source:
+            size = min(size, int(source / NEAREST_SOURCE))
+        return Tomography(Radon(size, angles, bins, 1.0, center, source), self.x)
 
 
 def relative_misfit(x: Tensor, degrees: np.ndarray, center: float) -> float:

@@ -1,0 +1,102 @@
+"""The field of view: the image's grid, and the problem that a scan's sinograms pose on it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool1d
+
+from proxlab.apps.reconstruct.axis import shadow_of
+from proxlab.apps.reconstruct.beam import Beam
+from proxlab.errors import require, require_choice
+from proxlab.ops.radon import Radon
+from proxlab.ops.radon.filters import is_full_turn
+from proxlab.ops.radon.strips import NEAREST_SOURCE
+from proxlab.problems.tomography import Tomography
+
+LARGEST_SIZE = 4096
+OFFSET = 0.1
+"""An axis this share of the detector from its middle was put there on purpose, to widen the view."""
+
+
+def require_options(size: int | None, detector: str) -> None:
+    require_choice("detector", detector, ("width", "diagonal"))
+    require(
+        size is None or (isinstance(size, int) and 8 <= size <= LARGEST_SIZE),
+        f"size={size} must be a whole number from 8 to {LARGEST_SIZE}",
+    )
+
+
+class Field:
+    def __init__(
+        self,
+        x: Tensor,
+        usable: np.ndarray,
+        degrees: np.ndarray,
+        center: float,
+        beam: Beam,
+        *,
+        size: int | None,
+        detector: str,
+        pixel_size: float | None,
+    ) -> None:
+        """For sinograms like x, which hold the `usable` ones of the views at `degrees`."""
+        bins, angles = x.shape[-1], torch.from_numpy(np.radians(degrees))
+        if detector == "diagonal":
+            width, usual_size = bins / math.sqrt(2), max(8, int((bins - 1) / math.sqrt(2)))
+        else:
+            width = usual_size = _bins_across(x.mean(0).numpy(), angles, center)
+        if pixel_size and beam.bin_at_axis:  # the two lengths set the resolution, so `size` sets the width
+            self.bins_a_pixel = pixel_size / beam.bin_at_axis
+            self.size = size or round(width / self.bins_a_pixel)
+        else:
+            self.size = size or usual_size
+            self.bins_a_pixel = width / self.size
+        require(
+            8 <= self.size <= LARGEST_SIZE,
+            f"the image would be {self.size} pixels wide, and must be 8 to {LARGEST_SIZE}: "
+            "set size= or bin=, or check the unit of pixel_size=",
+        )
+        self.has_unit = bool(pixel_size or beam.bin_at_axis)
+        self.pixel_size = float(
+            pixel_size or (beam.bin_at_axis * self.bins_a_pixel if beam.bin_at_axis else 1)
+        )
+
+        source = beam.source and beam.source / self.bins_a_pixel
+        require(
+            source is None or source >= NEAREST_SOURCE * self.size,
+            "the source would pass through the image: check that source_distance=, detector_distance= and "
+            "bin_size= share one unit, and that bin_size= is the width of one bin",
+        )
+        self.unmerged = Radon(self.size, angles, bins, 1 / self.bins_a_pixel, center, source)
+        # Bins are merged to nearly a pixel's width.
+        self._merged = max(1, int(self.bins_a_pixel + 1e-9))
+        center = (center + 0.5) / self._merged - 0.5 if self._merged > 1 else center
+        self.radon = Radon(
+            self.size, angles, bins // self._merged, self._merged / self.bins_a_pixel, center, source
+        )
+        self._usable, self._thinned = np.ones(len(degrees), bool), self.radon
+
+    def problem(self, x: Tensor, usable: np.ndarray) -> Tomography:
+        """For sinograms that hold the `usable` views only."""
+        if not np.array_equal(usable, self._usable):  # a projector keeps its matrix, so it is reused
+            self._usable, self._thinned = usable, replace(self.radon, angles=self.radon.angles[usable])
+        return Tomography(self._thinned, avg_pool1d(x, self._merged) / self.pixel_size)
+
+    def cropped(self, u: Tensor) -> Tensor:
+        """The images that are saved, from solutions of `problem`."""
+        margin = (u.shape[-1] - self.size) // 2
+        return u[..., margin : margin + self.size, margin : margin + self.size]
+
+
+def _bins_across(x: np.ndarray, angles: Tensor, center: float) -> int:
+    """The detector's width, or all that a full turn about an offset axis sees if the object needs it."""
+    bins = x.shape[1]
+    if not is_full_turn(angles) or abs(center - (bins - 1) / 2) < OFFSET * bins:
+        return bins
+    shadow = np.flatnonzero(shadow_of(x, margin=0).any(0))
+    if np.abs(shadow - center).max(initial=0) <= bins / 2:
+        return bins
+    return 2 * math.ceil(max(center + 0.5, bins - 0.5 - center))
