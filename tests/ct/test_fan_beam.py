@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from proxlab.errors import InputError
 from proxlab.ops.radon import Radon, even_angles
+from proxlab.ops.radon.filters import _FanBackProjector, filtered_back_projection
 from proxlab.ops.radon.kernels import project
 from proxlab.ops.record import fingerprint
 
@@ -69,3 +70,48 @@ def test_only_a_fan_has_a_source_in_its_identity():
     assert list(parallel.contents()) == ["size", "angles", "bins", "bin_width", "center"]
     assert fingerprint(radon) != fingerprint(parallel)
     assert not radon.equals(parallel) and not parallel.equals(radon) and radon.equals(replace(radon))
+
+
+def degrees(start, stop, step=3):
+    return torch.arange(start, stop, step, dtype=torch.float64).deg2rad()
+
+
+SCANS = {
+    "full": fan(degrees(0, 360)),
+    "backwards, with a repeated end": fan(degrees(360, -1, -3)),
+    "four exposures a view": fan(degrees(0, 360, 5).repeat(4)),
+    "short": fan(degrees(0, 235)),
+    "short, through 0": fan(degrees(-100, 135)),
+    "three quarters": fan(degrees(20, 290)),
+    "with two holes": fan(torch.cat([degrees(0, 100), degrees(130, 200), degrees(220, 360)])),
+    "uneven": fan(torch.cat([degrees(0, 100, 1), degrees(100, 360, 4)])),
+    "half acquisition": fan(degrees(0, 360), bins=48, center=9.3),
+    "half acquisition, other side": fan(degrees(0, 360), bins=48, center=38),
+    "short and offset": fan(degrees(0, 235), center=30),
+    "near source": fan(degrees(0, 360), 0.76),
+    "parallel and offset": replace(fan(degrees(0, 250), center=30), source_distance=None),
+}
+
+
+@pytest.mark.parametrize("scan", SCANS)
+def test_fbp_of_a_disc_is_flat_at_its_value(scan):
+    radon = SCANS[scan]
+    x = chords(replace(radon, source_distance=radon.source_distance or 1e9))
+    image = filtered_back_projection(radon, x)[0]
+    axis = torch.arange(SIZE) - (SIZE - 1) / 2
+    from_edge = (axis[:, None] - PLACE[0]).hypot(axis - PLACE[1]) - RADIUS
+    assert (image[from_edge < -3] - 1).abs().max() < 0.01
+    assert image[(from_edge > 3) & (axis[:, None].hypot(axis) < 21)].abs().mean() < 0.005
+
+
+@pytest.mark.parametrize("angles", [degrees(10, 11), degrees(0, 30), degrees(50, 140), degrees(0, 360, 90)])
+def test_fbp_of_few_directions_keeps_the_value_at_a_discs_centre(angles):
+    radon = fan(angles, 5)
+    assert filtered_back_projection(radon, chords(radon))[0, 28:30, 20:22].mean() == pytest.approx(
+        1, abs=0.06
+    )
+
+
+def test_fbps_weighting_by_depth_is_the_same_in_every_path():
+    radon = _FanBackProjector(**fan(even_angles(3)).contents())
+    torch.testing.assert_close(project(radon, disc()), radon(disc()), atol=1e-4, rtol=1e-4)

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from proxlab.ops.radon import Radon, even_angles, gpu, kernels
-from proxlab.ops.radon.filters import filtered_back_projection
+from proxlab.ops.radon.filters import _FanBackProjector, filtered_back_projection
 
 
 def assert_equals_the_cpu(radon, n, device, tolerance=1e-4):
@@ -30,7 +30,8 @@ def assert_random_geometries_equal_the_cpu(count, largest, device):
         bins = int(rng.integers(1, 2 * size / width + 3))
         angles = torch.tensor([*rng.uniform(-7, 7, 2), rng.integers(8) * np.pi / 4])
         source = max(size * float(rng.choice([0.76, 1, 3])), width / gpu.WIDEST_BIN) if case % 3 else None
-        radon = Radon(size, angles, bins, width, bins * rng.uniform(0.2, 0.8), source)
+        kind = Radon if case % 2 else _FanBackProjector
+        radon = kind(size, angles, bins, width, bins * rng.uniform(0.2, 0.8), source)
         assert_equals_the_cpu(radon, int(rng.choice([1, 2, 5])), device)
     assert_equals_the_cpu(Radon.standard(5, 19), 1, device)  # its views are split into parts
 

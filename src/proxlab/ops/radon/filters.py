@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from proxlab.ops.radon import Radon
+from proxlab.ops.radon.redundancy import offset_and_overlap, ray_slopes, ray_spans, view_gaps, view_spans
 
 WINDOWS: dict[str, Callable[[Tensor], Tensor]] = {
     "ramp": torch.ones_like,
@@ -24,7 +25,7 @@ FULL_TURN_GAP = math.radians(30)
 
 def filtered_back_projection(radon: Radon, x: Tensor, window: str = "hann", cutoff: float = 1.0) -> Tensor:
     """The window ends at `cutoff` times the detector's Nyquist frequency."""
-    radon, weights, margins = _weighting(radon)
+    radon, weights, margins = _weighting(radon.to(x.device))
     x = pad(x * weights.to(x), margins)
     length = 2 ** math.ceil(math.log2(2 * radon.bins))
     # Sampling the ramp in space, not in frequency, keeps the mean value right.
@@ -34,6 +35,8 @@ def filtered_back_projection(radon: Radon, x: Tensor, window: str = "hann", cuto
     response = torch.fft.rfft(kernel).real * WINDOWS[window](f) * (f <= 0.5)
     if x.numel():  # the FFT refuses an empty batch
         x = torch.fft.irfft(torch.fft.rfft(x, length) * response, length)[..., : radon.bins]
+    if radon.source_distance is not None:
+        x = x * _ray_cosines(radon).to(x)  # the adjoint's entries hold its inverse
     # The ramp needs 1/bin_width, which the adjoint's entries already hold.
     return radon.adjoint(x)
 
@@ -43,48 +46,31 @@ def streak_free_image(radon: Radon, x: Tensor) -> Tensor:
     return filtered_back_projection(radon, x, cutoff=min(1.0, 2 * radon.views / radon.size))
 
 
+class _FanBackProjector(Radon):
+    depth_weighted = True
+
+
 @lru_cache(maxsize=4)
 def _weighting(radon: Radon) -> tuple[Radon, Tensor, tuple[int, int]]:
-    """The detector to filter on, each ray's weight, and the bins that the detector gains at its two ends.
+    """The projector to filter for, each ray's weight, and the bins that the detector gains at its two ends.
 
-    A full turn about an offset axis measures the lines near the axis twice, and the others once. Two rays
-    on one line share a weight of 1, and hand it over smoothly before the detector's near end cuts one off.
-    On any arc the filter spreads values past that end, so the detector is extended to reach as far on both
-    sides.
+    The filter spreads values past an offset detector's near end, so it is extended to reach as far on both
+    sides of the axis.
     """
-    offset = radon.center - (radon.bins - 1) / 2
-    overlap = radon.bins / 2 - abs(offset)
-    if abs(offset) < 1 or overlap <= 0:
+    offset, _ = offset_and_overlap(radon)
+    if not offset and radon.source_distance is None:
         return radon, view_spans(radon.angles)[:, None], (0, 0)
     added = math.ceil(2 * abs(offset))
     margins = (0, added) if offset > 0 else (added, 0)
     extended = replace(radon, bins=radon.bins + added, center=radon.center + margins[0])
-    if not is_full_turn(radon.angles):
-        return extended, view_spans(radon.angles)[:, None], margins
-    from_axis = torch.arange(radon.bins, device=radon.angles.device) - radon.center
-    towards_near_end = from_axis * math.copysign(1, offset)
-    handover = min(overlap, 2 * abs(offset))
-    handed = ((towards_near_end.abs() - overlap + handover) / handover).clamp(0, 1)
-    shares = (1 - towards_near_end.sign() * torch.sin(handed * math.pi / 2)) / 2
-    gaps, order = view_gaps(radon.angles, 2 * math.pi)
-    spans = ((gaps + gaps.roll(1)) / 2)[order.argsort()]
-    return extended, spans[:, None] * shares, margins
+    if radon.source_distance is None:
+        return extended, ray_spans(radon), margins
+    return _FanBackProjector(**extended.contents()), ray_spans(radon) * _ray_cosines(radon), margins
+
+
+def _ray_cosines(radon: Radon) -> Tensor:
+    return ray_slopes(radon).atan().cos()
 
 
 def is_full_turn(angles: Tensor) -> bool:
     return bool(view_gaps(angles, 2 * math.pi)[0].max() <= FULL_TURN_GAP)
-
-
-def view_gaps(angles: Tensor, period: float = math.pi) -> tuple[Tensor, Tensor]:
-    """The gap from each direction to the next around `period`, and the views in that order."""
-    directions, order = (angles % period).sort(stable=True)
-    return directions.diff(append=directions[:1] + period), order
-
-
-def view_spans(angles: Tensor) -> Tensor:
-    """The part of the half circle that each view stands for; opposite and repeated views share theirs."""
-    gaps, order = view_gaps(angles)
-    spans = (gaps + gaps.roll(1)) / 2
-    # The views beside a missing wedge must not stand for all of it.
-    spans = spans.clamp(max=4 * math.pi / len(angles))
-    return (spans * math.pi / spans.sum())[order.argsort()]

@@ -60,14 +60,14 @@ def _launch(kernel: Any, radon: Strips, groups: Tensor, shape: tuple[int, int, i
     share = max(math.ceil(terms / math.ceil(ENOUGH_PROGRAMS / blocks / len(groups))), SMALLEST_SHARE)
     parts = groups.new_empty(math.ceil(terms / share), *shape)
     counts = shape[0], radon.size, radon.views, radon.bins, radon.taps, share
-    lengths = radon.bin_width, radon.center, radon.vergence
+    geometry = radon.bin_width, radon.center, radon.vergence, radon.depth_weighted
     with torch.cuda.device_of(groups):
         kernel[blocks, len(groups), len(parts)](
             groups.contiguous(),
             parts,
             _directions(radon),
             *map(int, counts),
-            *map(float, lengths),
+            *map(float, geometry),
             BLOCK=BLOCK,
             LANES=groups.shape[-1],
         )

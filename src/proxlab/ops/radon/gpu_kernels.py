@@ -1,9 +1,13 @@
-"""The strip projector in Triton. Both directions gather, so neither needs atomics, and results repeat exactly.
+"""The strip projector in Triton. Both directions gather, so they need no atomics and repeat exactly.
 
 A program sums one part of the work for BLOCK rays or pixels, and for a group of LANES samples. The samples of
 a group are innermost in memory, so they share one load and one computation of each entry.
 Positions on the detector are in bins from the axis. Nothing about the geometry is compiled in.
 """
+
+# Triton would read annotations as types to compile for.
+# ruff: noqa: ANN001, ANN201, ANN202
+# mypy: allow-untyped-defs
 
 import triton
 import triton.language as tl
@@ -12,15 +16,19 @@ kernel = triton.jit(do_not_specialize=["n", "size", "views", "bins", "taps", "sh
 
 
 @triton.jit
-def _shadow(x, y, cos, sin, bin_width, vergence):
-    """Where the trapezoid of the pixel at (x, y) starts, its two widths, and its height."""
+def _shadow(x, y, cos, sin, bin_width, vergence, gain):
+    """Where the trapezoid of the pixel at (x, y) starts, its two widths, and its height.
+
+    `gain` is `Strips.depth_weighted`, as 0 or 1.
+    """
     magnification = 1 / (1 + (y * cos - x * sin) * vergence)
     middle = (x * cos + y * sin) * magnification
     slope, scale = middle * vergence, magnification * (1 / bin_width)
     across, along = tl.abs(cos + slope * sin) * scale, tl.abs(sin - slope * cos) * scale
     wide, narrow = tl.maximum(across, along), tl.minimum(across, along)
     left = middle * (1 / bin_width) - (wide + narrow) * 0.5
-    return left, wide, narrow, tl.sqrt(wide * wide + narrow * narrow) / wide
+    height = tl.sqrt(wide * wide + narrow * narrow) / wide
+    return left, wide, narrow, height * (1 + gain * (magnification - 1))
 
 
 @triton.jit
@@ -50,10 +58,10 @@ def _store(out, total, item, items, n, LANES: tl.constexpr):
 
 @kernel
 def project(
-    images, out, directions, n, size, views, bins, taps, share, bin_width, center, vergence,
+    images, out, directions, n, size, views, bins, taps, share, bin_width, center, vergence, gain,
     BLOCK: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
-    """Each ray walks over `share` rows. `images` is (groups, 2, size, size, LANES): as given, and transposed."""
+    """Each ray walks over `share` rows. `images` is (groups, 2, size, size, LANES), the second transposed."""
     rays = views.to(tl.int64) * bins
     ray = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)[:, None]
     view = tl.minimum(ray // bins, views - 1)
@@ -83,7 +91,7 @@ def project(
             values = tl.load(row + j * LANES, j < size, 0.0)
             c = tl.minimum(j, size - 1) - half
             x, y = tl.where(turned, c, r), tl.where(turned, r, c)
-            left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence)
+            left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence, gain)
             area = _area_before(edge + 1 - left, wide, narrow) - _area_before(edge - left, wide, narrow)
             total += height * area * values
     _store(out, total, ray, rays, n, LANES)
@@ -91,7 +99,7 @@ def project(
 
 @kernel
 def back_project(
-    sinograms, out, directions, n, size, views, bins, taps, share, bin_width, center, vergence,
+    sinograms, out, directions, n, size, views, bins, taps, share, bin_width, center, vergence, gain,
     BLOCK: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
     """Each pixel gathers from `share` views. `sinograms` is (groups, views, bins, LANES)."""
@@ -102,7 +110,7 @@ def back_project(
     top = tl.program_id(2) * share
     for view in range(top, tl.minimum(top + share, views)):
         cos, sin = tl.load(directions + view), tl.load(directions + views + view)
-        left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence)
+        left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence, gain)
         first = tl.floor(left + (center + 0.5)).to(tl.int32)
         row = sinograms + (tl.program_id(1).to(tl.int64) * views + view) * bins * LANES
         before = tl.zeros((BLOCK, 1), tl.float32)

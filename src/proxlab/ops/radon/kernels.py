@@ -64,7 +64,11 @@ def _geometry(radon: Strips) -> tuple[np.ndarray, int, np.ndarray]:
     s = plane(0, cos / radon.bin_width, sin / radon.bin_width)
     depth = plane(1, -sin * radon.vergence, cos * radon.vergence)
     axis = np.full_like(cos, margin + radon.center + 0.5)  # bin k spans [k, k + 1]
-    return np.stack([axis, *s, *depth], 1), margin, turned.astype(np.intp)
+    return (
+        np.stack([axis, *s, *depth, np.full_like(cos, radon.depth_weighted)], 1),
+        margin,
+        turned.astype(np.intp),
+    )
 
 
 @jit(fastmath=FAST, inline="always")
@@ -92,9 +96,10 @@ def _row_entries(
         whole = np.int32(left)
         first[j], lead[j] = whole, left - whole
         wide[j], narrow[j] = max(across, along), min(across, along)
+        rest[j] = scale if shadow[7] else 1
     for j in range(len(first)):
         last = max(last, np.int32(lead[j] + wide[j] + narrow[j]))
-        rest[j] = np.sqrt(wide[j] * wide[j] + narrow[j] * narrow[j])
+        rest[j] *= np.sqrt(wide[j] * wide[j] + narrow[j] * narrow[j])
         bend[j], height[j] = np.float32(0.5) / (narrow[j] + np.float32(1e-12)), rest[j] / wide[j]
     last = min(last, len(entries) - 1)
     before = entries[last]

@@ -18,7 +18,7 @@ BYTES_AN_ENTRY = 64
 def footprints(radon: Strips, views: slice) -> tuple[Tensor, Tensor]:
     """For each pixel, the rays of `views` that it may touch and its entries there: (pixels, views·taps)."""
     angles = radon.angles[views]
-    middle, across, along = _shadows(radon, angles)
+    middle, across, along, areas = _shadows(radon, angles)
     wide, narrow = torch.maximum(across, along)[..., None], torch.minimum(across, along)[..., None]
     # A pixel's shadow starts at `left`; bin k spans [k, k + 1].
     left = middle + radon.center + (1 - across - along) / 2
@@ -27,22 +27,24 @@ def footprints(radon: Strips, views: slice) -> tuple[Tensor, Tensor]:
     edges = (first - left).float()[..., None] + taps
     shares = _share_before(edges, wide.float(), narrow.float()).diff()
     bins = first.long()[..., None] + taps[:-1]
-    entries = shares.clamp(min=0) * ((bins >= 0) & (bins < radon.bins)) * wide.hypot(narrow).float()
+    entries = shares.clamp(min=0) * ((bins >= 0) & (bins < radon.bins)) * areas.float()[..., None]
     rays = bins.clamp(0, radon.bins - 1) + radon.bins * torch.arange(len(angles), device=bins.device)[:, None]
     return rays.flatten(1), entries.flatten(1)
 
 
-def _shadows(radon: Strips, angles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """In bins, where each pixel's centre falls and how wide its two sides appear: (pixels, views)."""
+def _shadows(radon: Strips, angles: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """In bins, the middle of each pixel's shadow, its two widths and its area: (pixels, views)."""
     cos, sin = angles.cos(), angles.sin()
     axis = torch.arange(radon.size, device=angles.device)[:, None] - (radon.size - 1) / 2
     s = ((axis * cos)[:, None] + axis * sin).flatten(0, 1)
-    scale: Tensor | float = 1 / radon.bin_width
+    magnification: Tensor | float = 1
     if radon.source_distance is not None:
         depth = radon.source_distance + (axis * cos - (axis * sin)[:, None]).flatten(0, 1)
-        scale, slope = scale * radon.source_distance / depth, s / depth
+        magnification, slope = radon.source_distance / depth, s / depth
         cos, sin = cos + slope * sin, sin - slope * cos
-    return s * scale, cos.abs() * scale, sin.abs() * scale
+    scale = magnification / radon.bin_width
+    across, along = cos.abs() * scale, sin.abs() * scale
+    return s * scale, across, along, across.hypot(along) * (magnification if radon.depth_weighted else 1)
 
 
 def _share_before(t: Tensor, wide: Tensor, narrow: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ the hypotenuse of their widths. In a fan beam, the rays through one pixel are ta
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -29,6 +29,9 @@ class Strips(Operator):
     """The bin, counted from 0, that the rotation axis projects to."""
     source_distance: float | None = None
     """From the source of a flat fan beam to the axis, in pixels. None is a parallel beam."""
+
+    depth_weighted: ClassVar[bool] = False
+    """A fan's entries grow with a pixel's magnification. With this they grow with its square, for FBP."""
 
     def __post_init__(self) -> None:
         require(min(self.size, self.views, self.bins) >= 1, "size, views and bins must each be at least 1")
