@@ -110,3 +110,11 @@ def in_parts(length: int, most: int) -> list[slice]:
     """Slices that cover `length` entries, `most` at a time, but at least one at a time."""
     step = max(most, 1)
     return [slice(first, min(first + step, length)) for first in range(0, length, step)]
+
+
+def fast_length(least: float) -> int:
+    """The next length at which FFTs are quick: a multiple of 16 with no prime factor above 5."""
+    length = 16 * math.ceil(least / 16)
+    while (2 * 3 * 5) ** length.bit_length() % length:
+        length += 16
+    return length

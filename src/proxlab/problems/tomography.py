@@ -1,4 +1,4 @@
-"""Tomography: the imaging problem of a parallel-beam scanner."""
+"""Tomography: the imaging problem of a CT scanner."""
 
 import math
 from dataclasses import dataclass, replace
@@ -74,7 +74,8 @@ class Tomography(Imaging):
             return []
         work = len(self) * radon.size**2 * radon.views
         stride = min(math.ceil(work / SEARCH_WORK), max(radon.views // FEWEST_SEARCHED, 1))
-        thinned = self.from_views((radon.angles % math.pi).argsort(stable=True)[::stride])
+        period = math.pi if radon.source_distance is None else 2 * math.pi  # after which rays recur
+        thinned = self.from_views((radon.angles % period).argsort(stable=True)[::stride])
         return thinned.folds(2 if work < SEARCH_WORK else 1)
 
     def folds(self, count: int) -> list[tuple[Self, Self]]:
@@ -116,11 +117,17 @@ class Tomography(Imaging):
             "a detector that spans the image's width about the axis": (
                 _reach(here) >= 0.9 * min(here.size / 2, _reach(there))
             ),
+            _beam(there): abs(here.vergence - there.vergence) <= 0.1 * there.vergence,
             f"{fewest} to {most} views, not {here.views}": fewest <= here.views <= most,
             views_needed: spread,
         }
         unmet = [need for need, met in needs.items() if not met]
         require(not unmet, f"the model needs {'; '.join(unmet)}: check size= and detector=, or use solver=tv")
+
+
+def _beam(radon: Radon) -> str:
+    distance = radon.source_distance
+    return "a parallel beam" if distance is None else f"a source about {distance:.0f} pixels from the axis"
 
 
 def _widest_gap(radon: Radon) -> float:

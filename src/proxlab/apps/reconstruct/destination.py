@@ -1,4 +1,4 @@
-"""Where a reconstruction's three files go. Imports nothing heavy, so that a refusal comes at once."""
+"""Where a reconstruction's files go. Imports nothing heavy, so that a refusal comes at once."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,11 +14,12 @@ class Destination(NamedTuple):
     image: Path
     summary: Path
     preview: Path
+    page: Path
 
 
 def destination(out: str | Path, inputs: Iterable[Any], overwrite: bool) -> Destination:
     image = Path(out).expanduser()
     require(image.name.lower().endswith(ENDINGS), f"out={out} must end in {', '.join(ENDINGS)}")
-    files = Destination(image, Path(f"{image}.json"), Path(f"{image}.png"))
+    files = Destination(image, Path(f"{image}.json"), Path(f"{image}.png"), Path(f"{image}.html"))
     check_destination(files, inputs, overwrite)
     return files

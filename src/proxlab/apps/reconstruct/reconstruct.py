@@ -116,7 +116,7 @@ def reconstruct(
             x, usable, scan.angles, axis.center, rays, size=size, detector=detector, pixel_size=pixel_size
         )
         folder = nearest_existing(files.image.parent) if files else None
-        volume = Volume(slices, field.unmerged, field.pixel_size, folder)
+        volume = Volume(slices, field, folder)
         if negative is None and choice.is_bounded:
             slices.keep_on_disk(folder, stack)
             negative = has_negative_values(slices, scan.angles, axis.center)

@@ -4,7 +4,6 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d
 from tqdm import tqdm
 
 from proxlab.apps.reconstruct.cleaning import Cleaned
-from proxlab.apps.reconstruct.geometry import binned
+from proxlab.apps.reconstruct.field import Field
 from proxlab.apps.reconstruct.misfit import judged, within_reach
 from proxlab.apps.reconstruct.slices import Slices
 from proxlab.errors import require
-from proxlab.ops.radon import Radon
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.base import Solver, last
 from proxlab.solvers.ct.fbp import FBP
@@ -29,18 +26,10 @@ from proxlab.solvers.imaging.stopping import Stopping
 
 
 class Volume:
-    def __init__(self, slices: Slices, radon: Radon, pixel_size: float, folder: Path | None) -> None:
+    def __init__(self, slices: Slices, field: Field, folder: Path | None) -> None:
         """With a `folder` the images are kept on its disk, not in memory."""
-        self.image = _canvas((slices.scan.slices, radon.size, radon.size), folder)
-        self.slices, self.pixel_size = slices, pixel_size
-        self.every_view, self.factor = binned(radon)
-        self.radon, self.usable = self.every_view, np.ones(radon.views, bool)
-
-    def problem(self, x: Tensor, usable: np.ndarray) -> Tomography:
-        """For sinograms that hold the `usable` views only."""
-        if not np.array_equal(usable, self.usable):  # a projector keeps its matrix, so it is reused
-            self.radon, self.usable = replace(self.every_view, angles=self.every_view.angles[usable]), usable
-        return Tomography(self.radon, avg_pool1d(x, self.factor) / self.pixel_size)
+        self.image = _canvas((slices.scan.slices, field.size, field.size), folder)
+        self.slices, self.field = slices, field
 
     def solve(self, solver: Solver, tolerance: float, progress: bool) -> list[dict[str, Any]]:
         """Fill `image`, and give a record of each slice."""
@@ -48,11 +37,11 @@ class Volume:
         with tqdm(total=len(self.image), unit="slice", disable=not progress, leave=False) as bar:
             for batch in self._batches():
                 usable = batch[0].usable
-                problem = self.problem(torch.from_numpy(np.stack([s.x[usable] for s in batch])), usable)
+                problem = self.field.problem(torch.from_numpy(np.stack([s.x[usable] for s in batch])), usable)
                 u = last(_counted(solver, problem, bar))
-                self.image[len(records) : len(records) + len(u)] = u.numpy()
+                self.image[len(records) : len(records) + len(u)] = self.field.cropped(u).numpy()
                 claimed = within_reach(problem, u) if isinstance(solver, FBP) else u
-                verdicts = judged(problem, claimed, tolerance, self.pixel_size)
+                verdicts = judged(problem, claimed, tolerance, self.field.pixel_size)
                 settled = _converged(solver, len(u))
                 for piece, verdict, converged in zip(batch, verdicts, settled, strict=True):
                     records.append(verdict | {"converged": converged} | piece.corrections)
@@ -62,7 +51,7 @@ class Volume:
     def _batches(self) -> Iterator[list[Cleaned]]:
         """Slices that are solved together share their views."""
         for _, alike in groupby(self.slices, lambda piece: piece.usable.tobytes()):
-            while batch := list(islice(alike, max(1, CHUNK_PIXELS // self.radon.size**2))):
+            while batch := list(islice(alike, max(1, CHUNK_PIXELS // self.field.size**2))):
                 yield batch
 
 

@@ -1,9 +1,9 @@
-"""The strip projector, for a parallel or a flat fan beam."""
+"""The projector for a parallel or a flat fan beam, which picks an implementation by size and device."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -11,11 +11,14 @@ from torch import Tensor
 
 from proxlab.errors import require
 from proxlab.ops.linear import Product, largest_eigenvalue
+from proxlab.ops.radon import gpu
 from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks, sparse_matrices, view_blocks
 from proxlab.ops.radon.strips import Strips
 
 STORED_ENTRIES = 8_000_000
 """Up to this many entries the matrix is kept; beyond, they are recomputed on each use."""
+SMALL_SIZE, SPARSE_SIZE, SPARSE_VIEWS = 128, 362, 30
+"""Small images keep the strip projector, and so do these with so few views, as the published weights need."""
 NORM_STEPS = 12
 
 
@@ -26,6 +29,9 @@ class Radon(Strips):
     Pixel [i, j] lies at x = i, y = j about the image's centre, and a view at θ measures along
     s = x·cosθ + y·sinθ. An entry is the area that a pixel shares with a bin's strip, over the bin width.
     A fan's source lies at t = −D, for t = −x·sinθ + y·cosθ, and a point falls on s·D/(D + t).
+
+    A large parallel beam on the CPU is projected by way of the Fourier transform, which leaves out what is
+    too fine for the detector. It is many times faster, but it gives no exact zeros beside an object.
     """
 
     @classmethod
@@ -54,6 +60,15 @@ class Radon(Strips):
     def adjoint(self, r: Tensor) -> Tensor:
         return Product.apply(r, self.to(r.device)._multiply, True)
 
+    def by_strips(self, u: Tensor) -> Tensor:
+        """Au with the entries as defined, whatever the size: for simulations, whose air must be exactly 0."""
+        return Product.apply(u, partial(self.to(u.device)._multiply, exactly=True), False)
+
+    @property
+    def uses_fourier(self) -> bool:
+        small = self.size <= (SPARSE_SIZE if self.views <= SPARSE_VIEWS else SMALL_SIZE)
+        return not small and self.source_distance is None and self.angles.is_cpu
+
     @cached_property
     def squared_norm(self) -> float:
         return self.weighted_squared_norm(lambda r: r, self._ones())
@@ -65,7 +80,13 @@ class Radon(Strips):
     @cached_property
     def chords(self) -> Tensor:
         """Each ray's length inside the image, (views, bins)."""
-        return self(self._ones())[0]
+        if not self.uses_fourier:
+            return self(self._ones())[0]
+        # The image's shadow is a trapezoid.
+        cos, sin = self.angles.cos().abs().float()[:, None], self.angles.sin().abs().float()[:, None]
+        from_axis = (torch.arange(self.bins) - self.center).abs() * self.bin_width
+        ramps = (self.size * (cos + sin) / 2 - from_axis) / (cos * sin).clamp(min=1e-12)
+        return ramps.clamp(min=0).minimum(self.size / torch.maximum(cos, sin))
 
     @cached_property
     def sparsity(self) -> tuple[Tensor, Tensor]:
@@ -92,12 +113,18 @@ class Radon(Strips):
     def _ones(self) -> Tensor:
         return torch.ones(1, self.size, self.size, device=self.angles.device)
 
-    def _multiply(self, values: Tensor, transposed: bool) -> Tensor:
+    def _multiply(self, values: Tensor, transposed: bool, exactly: bool = False) -> Tensor:
         image, sinogram = (self.size, self.size), (self.views, self.bins)
         given, wanted = (sinogram, image) if transposed else (image, sinogram)
         require(values.shape[1:] == given, f"expected a batch of shape {given}, not {tuple(values.shape)}")
         if len(values) == 0:
             return values.new_zeros(0, *wanted)
+        if gpu.serves(self, values):
+            return (gpu.back_project if transposed else gpu.project)(self, values)
+        if self.uses_fourier and not exactly:
+            from proxlab.ops.radon import fourier
+
+            return (fourier.back_project if transposed else fourier.project)(self, values)
         if self.stored:
             if values.dtype not in self._matrices:
                 self._matrices[values.dtype] = sparse_matrices(self, values.dtype)
