@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from proxlab.data.base import Split
-from proxlab.data.imaging.base import TRAIN
 from proxlab.errors import require_choice
 from proxlab.problems.imaging import as_channels, mean_of_mass
 from proxlab.solvers.base import Solver
@@ -31,9 +30,6 @@ class DirectTraining(Supervised):
 
     def configure_optimizers(self) -> list[Optimizer]:
         return muon_and_adam(self.solver.parameters(), self.lr, lambda p: self.with_muon and p.ndim >= 2)
-
-    def on_train_epoch_start(self) -> None:
-        self.rng = self.data.random(TRAIN, self.current_epoch, self.global_rank, 1)
 
     def loss(self, batch: Split, index: int) -> Tensor:
         if self.vary and (factor := VARIATIONS[index % len(VARIATIONS)]):

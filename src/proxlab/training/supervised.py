@@ -10,6 +10,7 @@ from pytorch_lightning import Trainer
 from torch import Tensor
 from torch.optim import Optimizer
 
+from proxlab.data.imaging.base import TRAIN
 from proxlab.errors import DivergedError, is_number, require, require_count
 from proxlab.solvers.base import Solver
 from proxlab.training.base import Training, share_of_time_used, timers
@@ -70,6 +71,9 @@ class Supervised(Training):
         )
         if not self.best:
             self.validate(epoch=0)
+
+    def on_train_epoch_start(self) -> None:
+        self.rng = self.data.random(TRAIN, self.current_epoch, self.global_rank, 1)
 
     def training_step(self, batch: Any, index: int) -> None:
         loss = self.loss(batch, index)

@@ -38,12 +38,13 @@ def dead_leaves(n: int, channels: int, size: int, rng: np.random.Generator) -> T
             2 * math.pi / rng.uniform(*STRIPE_PERIODS, LEAVES),
         ]
         tints = rng.normal(0, SATURATION, (LEAVES, channels)) * (channels > 1)
-        _paint(image, leaves, rng.random(LEAVES) < 0.5, rng.uniform(0.1, 0.9, (LEAVES, 1)) + tints)
+        paint(image, leaves, rng.random(LEAVES) < 0.5, rng.uniform(0.1, 0.9, (LEAVES, 1)) + tints)
     return torch.from_numpy(images).clamp_(0, 1)
 
 
 @jit(nogil=True)
-def _paint(image: np.ndarray, leaves: np.ndarray, is_round: np.ndarray, colours: np.ndarray) -> None:
+def paint(image: np.ndarray, leaves: np.ndarray, is_round: np.ndarray, colours: np.ndarray) -> None:
+    """Cover `image` (channels, size, size) with each leaf in turn: an ellipse or a rectangle."""
     size = image.shape[1]
     for leaf in range(len(leaves)):
         x, y, a, b, turn, shade_along, shade_across, contrast, frequency = leaves[leaf]

@@ -1,7 +1,7 @@
 """The damped projection onto all hyperplanes at once, in a Fourier approximation."""
 
 import math
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -16,6 +16,8 @@ PADDING = 1.25
 """A view is padded to at least this times its length, so that filtering wraps little around its ends."""
 CHORD_MARGIN = 1 / 8
 """Of the image's side, added to each chord. Rays that graze the image would otherwise get a huge gain."""
+
+_known_bands: WeakKeyDictionary[Radon, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 
 
 class Block:
@@ -32,7 +34,9 @@ class Block:
     def __init__(self, radon: Radon, x: Tensor, damping: Tensor, relaxation: float = RELAXATION) -> None:
         """`damping` broadcasts to (n, BANDS, views, bins)."""
         self.radon, self.x = radon, x
-        filters, gram = _bands(radon)
+        if radon not in _known_bands:
+            _known_bands[radon] = _bands(radon)
+        filters, gram = _known_bands[radon]
         self.filters = filters.to(x)
         self.gains = (1 / (gram.to(x) / relaxation + damping)).expand(len(x), -1, -1, -1)
 
@@ -50,7 +54,6 @@ def _weigh(r: Tensor, filters: Tensor, gains: Tensor) -> Tensor:
     return torch.fft.irfft((torch.fft.rfft(bands * gains, length) * filters).sum(1))[..., :bins]
 
 
-@lru_cache(maxsize=8)
 def _bands(radon: Radon) -> tuple[Tensor, Tensor]:
     """Each band's filter (BANDS, 1, frequencies) and its stand-in for AAᵀ (BANDS, views, bins)."""
     device = radon.angles.device

@@ -10,25 +10,61 @@ ORDER = 6
 """Differences of this order remove nearly all of the signal."""
 UPDATES, CLIP = 12, 3**2
 """How often the fit is refined, and the most variances that one difference counts for in it (3σ)."""
+FITTED_RAYS = 2**17
+"""Two numbers are fitted, so a large sinogram gives only some of its views."""
+FLOOR = 1e-10
+"""The least variance, for a peak of 1."""
+STARVED, CLEARLY_BETTER = 2.0, 0.02
+"""The law of photon counts is taken if the darkest ray keeps under e⁻² of them, and its deviance is lower by
+this much a ray. Short of that, the two laws differ little."""
 
 
 def noise_variance(x: Tensor) -> Tensor:
-    """Each ray's variance a + b·x², with a and b fitted to each sinogram of (n, views, bins)."""
+    """Each ray's variance: a + b·x², or a·exp(b·x) as for counted photons, fitted to each sinogram of x."""
     peak = x.abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(x.dtype).tiny ** 0.25)
     x = x / peak
     if x.shape[-1] <= ORDER:
         return (1e-2 * peak).square().expand_as(x)
     power = avg_pool1d(x.square(), ORDER + 1, 1, ORDER // 2, count_include_pad=False)
-    rough = (x.diff(ORDER).square() / math.comb(2 * ORDER, ORDER)).flatten(1)
-    level = power[..., ORDER // 2 : -ORDER // 2].flatten(1)
+    stride = math.ceil(x.shape[1:].numel() / FITTED_RAYS)
+    rough = (x[:, ::stride].diff(ORDER).square() / math.comb(2 * ORDER, ORDER)).flatten(1)[:, None]
+    level = power[:, ::stride, ORDER // 2 : -ORDER // 2].flatten(1)[:, None]
     # Rays that are exactly 0, as beside a simulated object, say nothing about the others.
-    terms = torch.stack([(level > 0).to(x.dtype), level], 1)
-    floor = 1e-10
-    fit = (rough.mean(1, keepdim=True) / terms.mean(2).clamp(min=floor) / 2)[:, None]
+    lit = (level > 0).to(x.dtype)
+    a, b = _quadratic(rough, level, lit)
+    log_a, rate = _exponential(rough, level.sqrt(), lit)
+    gain = _deviance(rough, a + b * level, lit) - _deviance(rough, (log_a + rate * level.sqrt()).exp(), lit)
+    counted = (rate > STARVED) & (gain > CLEARLY_BETTER)
+    variance = torch.where(counted, power.sqrt().mul_(rate).add_(log_a).exp_(), a + b * power)
+    # Noise cannot far exceed what was measured, which matters in noiseless air beside a sharp edge.
+    return (variance.minimum(9 * power) + FLOOR) * peak.square()
+
+
+def _quadratic(rough: Tensor, level: Tensor, lit: Tensor) -> tuple[Tensor, Tensor]:
+    """a and b, each (n, 1, 1), of the likeliest variance a + b·level. The arguments are (n, 1, rays)."""
+    terms = torch.cat([lit, level], 1)
+    fit = rough.mean(2, keepdim=True) / terms.mean(2)[:, None].clamp(min=FLOOR) / 2
     for _ in range(UPDATES):
         # The likelihood's multiplicative update; clipping discounts sharp edges.
-        precision = 1 / (fit @ terms + floor)
-        excess = (rough[:, None] * precision).clamp(max=CLIP)
-        fit = fit * ((excess * precision) @ terms.mT) / (precision @ terms.mT).clamp(min=floor)
-    # Noise cannot far exceed what was measured, which matters in noiseless air beside a sharp edge.
-    return ((fit[..., :1] + fit[..., 1:] * power).minimum(9 * power) + floor) * peak.square()
+        precision = 1 / (fit @ terms + FLOOR)
+        excess = (rough * precision).clamp(max=CLIP)
+        fit = fit * ((excess * precision) @ terms.mT) / (precision @ terms.mT).clamp(min=FLOOR)
+    return fit[..., :1], fit[..., 1:]
+
+
+def _exponential(rough: Tensor, value: Tensor, lit: Tensor) -> tuple[Tensor, Tensor]:
+    """The same for the variance exp(a + b·value), by Fisher's scoring from a line through log(rough)."""
+    terms = torch.cat([lit, value], 1)
+    normal = terms @ terms.mT + 1e-3 * torch.eye(2, device=terms.device)
+    # Unlike `solve`, this does not wait for a GPU in order to check for errors.
+    to_line = torch.linalg.solve_ex(normal, terms).result.mT
+    fit = (rough + FLOOR).log() @ to_line
+    for _ in range(UPDATES // 2):
+        fit = fit + ((rough / (fit @ terms).exp()).clamp(max=CLIP) - 1).clamp(min=-1) @ to_line / 1.5
+    return fit[..., :1], fit[..., 1:]
+
+
+def _deviance(rough: Tensor, variance: Tensor, lit: Tensor) -> Tensor:
+    variance = variance + FLOOR
+    each = variance.log() + (rough / variance).clamp(max=CLIP)
+    return (each * lit).sum(2, keepdim=True) / lit.sum(2, keepdim=True).clamp(min=1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -25,20 +25,27 @@ FIRST_DAMPING = 40.0
 off by 1/√40, or 16%, of the image's typical value."""
 DAMPING_PACE = 5.0
 """The damping's logarithm moves this many times faster than a weight, since it may have far to go."""
-BLOCK = 4
-"""The U-Net halves its images twice, so they are padded to a multiple of this."""
 ANCHOR_STEP = 20
 """By this step an image is as good as it gets, and most have stopped."""
+
+
+class Anchor(NamedTuple):
+    """From `step` on, an image is first moved `strength` of the way back to where it was at that step."""
+
+    step: int
+    strength: float
 
 
 class FFPN(FixedPoint):
     """u ← R(P(u)), with P the problem's data step, damped by the noise of each measurement.
 
     This is the published iteration read half a step later: the output lacks the noise that P lets in.
-    From `ANCHOR_STEP` on, u is first moved the problem's `anchoring` of the way back to that step's image.
     """
 
     named_parts = ("regulariser",)
+
+    block = 4
+    """The U-Net halves its images twice, so they are padded to a multiple of this."""
 
     def __init__(
         self, *, depth: int, tol: float = 3e-4, anderson: int = 5, regulariser: str | dict[str, Any] = "unet"
@@ -54,7 +61,7 @@ class FFPN(FixedPoint):
 
     def setup(self, problem: Imaging) -> None:
         if isinstance(self.regulariser, OwnRegulariser):
-            self.regulariser.require_serves(_padded(as_channels(torch.ones(1, *problem.image_shape))))
+            self.regulariser.require_serves(self.padded(as_channels(torch.ones(1, *problem.image_shape))))
         elif problem.channels > 1:
             self.regulariser = type(self.regulariser)(problem.channels)
 
@@ -63,6 +70,21 @@ class FFPN(FixedPoint):
 
     def step_for(self, problem: Imaging, autocast: bool = False) -> "_Iteration":
         return _Iteration(self, problem, autocast)
+
+    def anchor_for(self, problem: Imaging) -> Anchor:
+        return Anchor(ANCHOR_STEP, problem.anchoring)
+
+    def guides(self, problem: Imaging, variance: Tensor) -> Tensor:
+        """What the regulariser is told of the noise and the geometry, at half the resolution."""
+        noise = -0.5 * avg_pool2d(self.padded(problem.precision(variance)), 2).log()
+        density = torch.full_like(noise, math.log(problem.density))
+        return torch.cat([noise, density, torch.ones_like(noise)], 1)
+
+    def padded(self, images: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        if height % self.block == width % self.block == 0:
+            return images
+        return pad(images, (0, -width % self.block, 0, -height % self.block), mode="replicate")
 
 
 class _Iteration:
@@ -75,34 +97,30 @@ class _Iteration:
         self.regulariser: Callable[..., Tensor] = network.regulariser
         if isinstance(network.regulariser, Lipschitz):  # bounding its kernels is slow, and waits for a GPU
             self.regulariser = partial(network.regulariser, kernels=network.regulariser.kernels())
-        self.anchoring, self.anchor = problem.anchoring, problem.blank()
+        self.padded, self.anchor = network.padded, network.anchor_for(problem)
+        self.held = problem.blank() if self.anchor.strength else None
         self.typical = problem.scale()[:, None, None, None]
         self.scale = self.typical.clamp(min=1e-30)
         variance = problem.variance(self.scale)
         factors = FIRST_DAMPING * (DAMPING_PACE * network.damping).exp()
         self.project = problem.data_step(problem.per_measurement(factors) * variance[:, None])
-        noise = -0.5 * avg_pool2d(_padded(problem.precision(variance)), 2).log()
-        density = torch.full_like(noise, math.log(problem.density))
-        self.guides = torch.cat([noise, density, torch.ones_like(noise)], 1)
+        self.guides = network.guides(problem, variance)
 
     def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
-        if self.anchoring and k == ANCHOR_STEP:
-            self.anchor[rows] = u.detach()
-        elif self.anchoring and k > ANCHOR_STEP:
-            u = u.lerp(self.anchor[rows], self.anchoring)
+        if self.held is not None and k == self.anchor.step:
+            self.held[rows] = u.detach()
+        elif self.held is not None and k > self.anchor.step:
+            u = u.lerp(self.held[rows], self.anchor.strength)
         (height, width), scale = u.shape[-2:], self.scale[rows]
         feasible = as_channels(self.project(u, rows, k))
         move = feasible - as_channels(u)
         with torch.autocast(u.device.type, torch.bfloat16, enabled=self.autocast):
-            regular = self.regulariser(_padded(feasible / scale), _padded(move / scale), self.guides[rows])
+            regular = self.regulariser(
+                self.padded(feasible / scale), self.padded(move / scale), self.guides[rows]
+            )
         regular = regular[..., :height, :width]
         bounded = regular.clamp(self.lowest, BRIGHTEST)
         if isinstance(self.regulariser, OwnRegulariser) and self.regulariser.training:
             # A fresh network may give only negative values, from which the clamp would pass no gradient.
             bounded = regular + (bounded - regular).detach()
         return (bounded * self.typical[rows]).reshape(u.shape)
-
-
-def _padded(images: Tensor) -> Tensor:
-    height, width = images.shape[-2:]
-    return pad(images, (0, -width % BLOCK, 0, -height % BLOCK), mode="replicate")

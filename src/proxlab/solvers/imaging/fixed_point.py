@@ -28,12 +28,16 @@ class FixedPoint(Stopping):
     def step_for(self, problem: Imaging) -> Step:
         raise NotImplementedError
 
+    def first(self, problem: Imaging) -> Tensor:
+        """Where the iteration starts."""
+        return problem.blank()
+
     def iterates(self, problem: Imaging) -> Iterator[Tensor]:
         return in_full_precision(self._iterates(problem))
 
     def _iterates(self, problem: Imaging) -> Iterator[Tensor]:
-        step, blank = self.step_for(problem), problem.blank()
-        chunk = max(1, (CHUNK_PIXELS if blank.is_cpu else DEVICE_CHUNK_PIXELS) // blank.shape[-2:].numel())
+        step, first = self.step_for(problem), self.first(problem)
+        chunk = max(1, (CHUNK_PIXELS if first.is_cpu else DEVICE_CHUNK_PIXELS) // first.shape[-2:].numel())
 
         def advance(state: State, rows: Tensor, k: int) -> Move:
             """`began` is where the present cycle of steps began."""
@@ -41,12 +45,12 @@ class FixedPoint(Stopping):
             u = torch.cat([step(*part, k) for part in zip(u.split(chunk), rows.split(chunk), strict=True)])
             if (k + 1) % step.period:
                 return Move(u, None, (u, began, mixer))
-            # The leap from 0 says nothing about the fixed point.
+            # The first leap says nothing about the fixed point.
             start = mixer(began, u) if self.anderson and k >= step.period else u
             return Move(u, began, (start, start, mixer))
 
         diagnosed = problem[:DIAGNOSED_IMAGES]
-        for estimate in self.until_settled(advance, (blank, blank, Anderson(self.anderson, blank))):
+        for estimate in self.until_settled(advance, (first, first, Anderson(self.anderson, first))):
             self._last = diagnosed, estimate[:DIAGNOSED_IMAGES].detach()
             yield estimate
 

@@ -26,15 +26,25 @@ class UNet(nn.Module):
         self.tail = Conv3x3(channels, 4 * colours, gain=0.0)
 
     def forward(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
-        level = avg_pool2d(avg_pool2d(u, 2), 3, 1, 1, count_include_pad=False)
-        details = CONTRAST * (pixel_unshuffle(u, 2) - level.repeat_interleave(4, 1))
-        moves = (2 * CONTRAST * pixel_unshuffle(move, 2)).clamp(-LARGEST_MOVE, LARGEST_MOVE)
-        features = torch.cat([details, moves, 2 * level - 1, guides], 1)
-        fine = self.blocks[0](self.head(features.contiguous(memory_format=torch.channels_last)))
+        fine = self.blocks[0](self.head(features_of(u, move, guides)))
         halved = avg_pool2d(fine, 2)
         coarse = self.blocks[2](self.blocks[1](halved))
         fine = self.blocks[4](self.blocks[3](fine + interpolate(coarse - halved, scale_factor=2.0)))
-        return u + pixel_shuffle(self.tail(fine), 2).to(u.dtype) / CONTRAST
+        return corrected(u, self.tail(fine))
+
+
+def features_of(u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
+    """At half the resolution: nine channels a colour, and the guides."""
+    level = avg_pool2d(avg_pool2d(u, 2), 3, 1, 1, count_include_pad=False)
+    details = CONTRAST * (pixel_unshuffle(u, 2) - level.repeat_interleave(4, 1))
+    moves = (2 * CONTRAST * pixel_unshuffle(move, 2)).clamp(-LARGEST_MOVE, LARGEST_MOVE)
+    features = torch.cat([details, moves, 2 * level - 1, guides], 1)
+    return features.contiguous(memory_format=torch.channels_last)
+
+
+def corrected(u: Tensor, change: Tensor) -> Tensor:
+    """`change` is amplified as the details are, and has four channels a colour at half the resolution."""
+    return u + pixel_shuffle(change, 2).to(u.dtype) / CONTRAST
 
 
 class Residual(nn.Module):
