@@ -80,4 +80,4 @@ def line_integrals(scanner: Radon, fine: Tensor) -> Tensor:
     finer = replace(
         scanner, size=FINER * scanner.size, bin_width=FINER * scanner.bin_width, source_distance=source
     )
-    return finer(fine) / FINER
+    return finer.by_strips(fine) / FINER

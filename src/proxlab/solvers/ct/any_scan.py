@@ -17,9 +17,9 @@ from proxlab.solvers.imaging.unet import GUIDES
 SCAN_GUIDES = 4
 """Beside `ffpn`'s: the noise of the whole sinogram, the bins' width, and two for a missing wedge."""
 DENSITIES, LEAST_VARIANCE = (0.1, 8.0), 1e-4
-"""Guides are kept within what training meets. Past these, more or fewer views and less noise change little."""
+"""Guides are kept within what training meets. Past these, other views or less noise change little."""
 ANCHOR = Anchor(step=40, strength=0.1)
-"""A missing wedge, or very few views of a clean object, fills in slowly: such an image may move for longer."""
+"""A missing wedge, or very few views of a clean object, fills in slowly, so images may move for longer."""
 
 
 class AnyScanFFPN(FFPN):

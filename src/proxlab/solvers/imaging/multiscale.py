@@ -46,7 +46,7 @@ class Multiscale(nn.Module):
         return result
 
     def _tiles(self, side: int) -> list[tuple[slice, slice, slice]]:
-        """Along one axis: each tile's place in the image, that with its margins, and its place within those."""
+        """Along one axis: each tile's place in the image, that with its margins, and its place in those."""
         blocks, count = side // self.block, -(-side // TILE)
         tiles = []
         for part in in_parts(blocks, -(-blocks // count)):
