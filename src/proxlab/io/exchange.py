@@ -4,42 +4,42 @@ from typing import Any
 
 import numpy as np
 
-ACQUISITION = "process/acquisition"
-FIELDS = {
-    "flat": ("exchange/data_white", f"{ACQUISITION}/flat_fields/flat_field_value"),
-    "dark": ("exchange/data_dark", f"{ACQUISITION}/dark_fields/dark_field_value"),
-}
+from proxlab.io.hdf5 import attribute, require_sources
+from proxlab.io.named_arrays import Arrays, degrees_of
+from proxlab.io.recording import Recording
+
+DATA, THETA, ACQUISITION = "/exchange/data", "/exchange/theta", "/process/acquisition"
+FLAT = ("/exchange/data_white", f"{ACQUISITION}/flat_fields/flat_field_value")
+DARK = ("/exchange/data_dark", f"{ACQUISITION}/dark_fields/dark_field_value")
 """Where a field's frames are, and the one value that stands for them if none were taken."""
 
 
-def field(file: Any, key: str) -> Any:
-    """The flat or dark frames, their value, or None. TomoScan writes one frame of zeros if it took none."""
-    frames, value = (file.get(name) for name in FIELDS[key])
-    if frames is not None and frames.size and any(np.any(frame) for frame in _frames(frames)):
-        return frames
-    return None if value is None else np.asarray(_number(value))
+def read_exchange(arrays: Arrays) -> Recording:
+    data = arrays[DATA]
+    in_sinograms = attribute(data, "axes").startswith("y")
+    views = data.shape[1] if in_sinograms and data.ndim == 3 else len(data)
+    layout = "sinograms" if in_sinograms or data.ndim == 2 else "projections"
+    flat, dark = _field(arrays, *FLAT), _field(arrays, *DARK)
+    return Recording(data, layout, flat, dark, _angles(arrays, views), name=DATA)
 
 
-def angles(file: Any, views: int) -> np.ndarray | None:
-    """In degrees, or None if the file does not say."""
-    theta = file.get("exchange/theta")
-    if theta is not None and np.any(theta[()]):
-        in_radians = "rad" in str(theta.attrs.get("units", "")).lower()
-        return np.degrees(theta[()]) if in_radians else theta[()]
+def _field(arrays: Arrays, frames: str, value: str) -> Arrays:
+    """TomoScan writes one frame of zeros if it took none."""
+    if (data := arrays.get(frames)) is not None:
+        require_sources(data)
+        if any(np.any(frame) for frame in (data if data.ndim == 3 else [data[()]])):
+            return {frames: data}
+    return {value: np.asarray(_number(arrays[value]))} if value in arrays else {}
+
+
+def _angles(arrays: Arrays, views: int) -> dict[str, Any]:
+    if THETA in arrays and np.any(arrays[THETA][()]):
+        return {THETA: degrees_of(arrays, THETA)}
     for prefix in "rotation_", "":  # TomoScan has used both spellings
-        start, step = (file.get(f"{ACQUISITION}/rotation/{prefix}{name}") for name in ("start", "step"))
+        start, step = (arrays.get(f"{ACQUISITION}/rotation/{prefix}{name}") for name in ("start", "step"))
         if start is not None and step is not None:
-            return _number(start) + _number(step) * np.arange(views)
-    return None
-
-
-def layout(data: Any) -> str:
-    axes = str(np.asarray(data.attrs.get("axes", "")).astype(str).ravel()[0])
-    return "sinograms" if axes.startswith("y") else "projections"
-
-
-def _frames(frames: Any) -> Any:
-    return frames if frames.ndim == 3 else [frames[()]]
+            return {f"{ACQUISITION}/rotation": _number(start) + _number(step) * np.arange(views)}
+    return {}
 
 
 def _number(dataset: Any) -> float:

@@ -1,23 +1,87 @@
-"""A user's angles: read, and checked for the usual mistakes."""
+"""A scan's angles: read from wherever they are, and checked for the usual mistakes."""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from proxlab.apps.reconstruct.files import is_container, is_path, located, naming
 from proxlab.errors import InputError, require
+from proxlab.io.recording import FULL_TURN, Recording
+from proxlab.io.tiff_folders import angles_in_names
 
-SPAN = re.compile(r"(-?[\d.]+):(-?[\d.]+)")
+SPAN = re.compile(r"([-+]?[\d.]+):([-+]?[\d.]+)")
+AT_REST = 0.01
+"""A stage that moves by less than this share of its usual step stands still."""
 
 
-def read_angles(given: Any) -> np.ndarray | tuple[float, float]:
+class Angles(NamedTuple):
+    """As they are stated, before the number of views is known."""
+
+    values: np.ndarray | tuple[float, float] | None
+    """Degrees; the two ends of an even spread; or None for the default."""
+    source: str
+    """The default, the file, or angles=."""
+    file: str | None = None
+
+    def counts(self) -> set[int]:
+        """The numbers of views that a list of them fits."""
+        return (
+            {len(self.values), len(_while_moving(self.values))}
+            if isinstance(self.values, np.ndarray)
+            else set()
+        )
+
+    def of_views(self, views: int) -> np.ndarray:
+        if self.values is None:
+            return (np.arange(views) + 0.5) * 180 / views
+        angles = np.linspace(*self.values, views) if isinstance(self.values, tuple) else self.values
+        require(np.isfinite(angles).all(), "angles= holds an empty cell, NaN or infinity")
+        if len(angles) != views:
+            angles = _while_moving(angles)
+        span = float(np.ptp(angles))
+        require(span > 0, "all the angles are the same")
+        require(span > FULL_TURN, f"the angles span only {span:.3g}, like radians: give angles= in degrees")
+        return angles - 360 * np.trunc(np.abs(angles).min() / 360) * np.sign(angles[0])  # less whole turns
+
+
+def angles_for(scan: Recording, given: Any, sinogram: Any) -> Angles:
+    """Those that the user gives, or else the file's."""
+    if isinstance(given, str) and given == "names":
+        named = angles_in_names(scan.frames, insist=True) if scan.frames else None
+        require(
+            named is not None, "angles=names needs a file for each view, with one changing number in its name"
+        )
+        return Angles(named, "angles=", "the file names")
+    if given is not None:
+        values, source = read_angles(given, sinogram), "angles="
+        file = str(given) if is_path(given) and isinstance(values, np.ndarray) else None
+    elif scan.angles:
+        require(len(scan.angles) == 1, f"the angles may be {' or '.join(scan.angles)}: give one as angles=")
+        [(file, stored)] = scan.angles.items()
+        values, source = read_angles(stored), "the file"
+    else:
+        require(
+            not scan.needs_angles, f"{sinogram} has no angles in it, nor a tilt file beside it: give angles="
+        )
+        return Angles(None, "the default")
+    if scan.is_view is not None and isinstance(values, np.ndarray) and len(values) == len(scan.is_view):
+        values = values[scan.is_view]
+    return Angles(values, source, file)
+
+
+def read_angles(given: Any, sinogram: Any = None) -> np.ndarray | tuple[float, float]:
     """Degrees from a list, an array or a file; or, from FIRST:LAST, the two ends of an even spread."""
+    require(
+        not isinstance(given, int | float), f"angles={given} is one number: in YAML, put FIRST:LAST in quotes"
+    )
     try:
         if isinstance(given, str) and (ends := SPAN.fullmatch(given)):
             return float(ends[1]), float(ends[2])
-        if isinstance(given, str | Path):
-            given = _read(Path(given).expanduser())
+        if is_path(given):
+            given = _read(*located(given, sinogram))
         angles = np.atleast_1d(np.asarray(given, float).squeeze())
     except InputError:
         raise
@@ -27,15 +91,13 @@ def read_angles(given: Any) -> np.ndarray | tuple[float, float]:
     return angles
 
 
-def require_degrees(angles: np.ndarray) -> None:
-    require(np.isfinite(angles).all(), "angles= holds an empty cell, NaN or infinity")
-    span = float(np.ptp(angles))
-    require(span > 0, "all the angles are the same")
-    require(span > 2 * np.pi + 0.1, f"the angles span only {span:.3g}, like radians: give angles= in degrees")
-
-
-def _read(path: Path) -> Any:
+def _read(path: Path, name: str | None) -> Any:
     require(path.is_file(), f"angles={path} is neither a file, a list such as [0,6,12], nor FIRST:LAST")
+    if is_container(path):
+        from proxlab.io.containers import Container
+
+        with ExitStack() as stack, naming("angles", path):
+            return Container(path, stack).angles(name)
     if path.suffix.lower() == ".npy":
         return np.load(path, allow_pickle=False)
     from proxlab.io.tables import read_numbers  # pandas is slow to import
@@ -44,3 +106,10 @@ def _read(path: Path) -> Any:
         return read_numbers(path)
     except InputError as error:
         raise InputError(f"angles={error}") from None
+
+
+def _while_moving(angles: np.ndarray) -> np.ndarray:
+    """Without the repeats at either end, which a stage logs while the flat and dark fields are taken."""
+    steps = np.abs(np.diff(angles))
+    moves = np.flatnonzero(steps > AT_REST * steps.mean()) if len(steps) else []
+    return angles[moves[0] : moves[-1] + 2] if len(moves) else angles

@@ -1,90 +1,177 @@
-"""Arrays from .npy, TIFF and Data Exchange HDF5 files, left on disk until they are indexed."""
+"""From what a user gives as sinogram=, flat=, dark= or angles= to the reader of its format."""
 
-from collections.abc import Collection
-from contextlib import ExitStack
+import logging
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from proxlab.errors import InputError, require
-from proxlab.io import exchange
-from proxlab.io.tiff_folders import TIFF, frame_files, is_pattern, missing_after
+from proxlab.io import tiff_folders
+from proxlab.io.recording import Recording
+from proxlab.io.stacks import size_of, unmapped, whole
 from proxlab.ops.arrays import masked_as_nan
 
-HDF5 = (".h5", ".hdf5", ".hdf", ".nxs")
+log = logging.getLogger(__name__)
+
+PICTURES = (*tiff_folders.TIFF, *tiff_folders.PNG)
+MRC = (".mrc", ".mrcs", ".st", ".ali", ".preali")
+CONTAINERS = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5", ".mat")
+"""Files that hold arrays by name."""
+FILE_AND_NAME = re.compile(rf"(.+(?:{'|'.join(map(re.escape, CONTAINERS))})):(.+)", re.IGNORECASE)
+TRANSMITTED = (0.02, 3.0)
+"""The brightest counts of a frame, over those of a flat field that goes with it, lie in this range."""
 
 
-class Measurements(NamedTuple):
-    data: Any
-    layout: str | None
-    """What the format says is on the first of three axes."""
-    flat: Any = None
-    dark: Any = None
-    angles: np.ndarray | None = None
-    missing_after: Path | None = None
-    """The file of a folder after which the numbering skips."""
+def located(given: str | Path, scan: Any = None) -> tuple[Path, str | None]:
+    """A file, and the name of an array in it: FILE, FILE:NAME, or a NAME in the file of the `scan`."""
+    path = Path(given).expanduser()
+    if path.exists():
+        return path, None
+    if parts := FILE_AND_NAME.fullmatch(str(given)):
+        return Path(parts[1]).expanduser(), parts[2]
+    if is_path(scan) and not path.suffix and is_container(own := located(scan)[0]):
+        return own, str(given)
+    return path, None
 
 
-def open_measurements(key: str, given: Any, stack: ExitStack, fields: Collection[Any] = ()) -> Measurements:
-    """`given` is an array or a path, for the key `sinogram`, `flat` or `dark`.
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | Path)
 
-    Files stay open until `stack` closes. Those of `fields` that lie in a folder of frames are left out of it.
-    """
-    if isinstance(given, str | Path):
-        path = Path(given).expanduser()
-        require(path.exists() or is_pattern(path), f"{key}={path} does not exist")
-        paths = [Path(field).expanduser() for field in fields if isinstance(field, str | Path)]
-        try:
-            found = _open(key, path, stack, paths)
-        except InputError:
-            raise
-        except Exception as error:  # each library raises its own types
-            raise InputError(f"{key}={path} cannot be read: {error}") from error
-    else:
-        array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else masked_as_nan(given))
-        found = Measurements(array, "sinograms")
+
+def is_array(given: Any) -> bool:
+    """Or a .npy file. Their axes are (slices, views, bins) unless layout= says otherwise."""
+    return not is_path(given) or Path(given).suffix.lower() == ".npy"
+
+
+def is_container(path: Path) -> bool:
+    return path.suffix.lower() in CONTAINERS and path.is_file()
+
+
+@contextmanager
+def naming(key: str, given: Any) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each library raises its own types
+        raise InputError(
+            f"{key}={given if is_path(given) else 'the array'} cannot be read: {error}"
+        ) from error
+
+
+def open_scan(given: Any, dataset: str | None, stack: ExitStack, fields: Collection[Any]) -> Recording:
+    """Files stay open until `stack` closes. Those of `fields` that lie in a folder of frames are left out."""
+    path, name = located(given) if is_path(given) else (None, None)
+    require(
+        dataset is None or (isinstance(dataset, str) and not name and path and is_container(path)),
+        f"dataset={dataset} must name an array, and sinogram= the HDF5 or MATLAB file that holds it",
+    )
+    if path is None:
+        return _checked("sinogram", Recording(_array(given)))
+    with naming("sinogram", given):
+        skipped = [located(field)[0] for field in fields if is_path(field)]
+        found = _open("sinogram", path, name or dataset, stack, skipped)
+        if found.frames or (path.suffix.lower() in PICTURES and len(found.data.shape) == 3):
+            _add_what_lies_beside(found, path, stack)
+        return _checked("sinogram", found)
+
+
+def open_field(key: str, given: Any, scan: Any, stack: ExitStack) -> dict[str, Any]:
+    """The frames that `flat` or `dark` gives, by where they are."""
+    if not is_path(given):
+        return {f"{key}=": _checked(key, Recording(_array(given))).data}
+    path, name = located(given, scan)
+    with naming(key, given):
+        if is_container(path):
+            from proxlab.io.containers import Container
+
+            return placed(path, Container(path, stack).field(name, key))
+        return {str(path): _checked(key, _open(key, path, name, stack)).data}
+
+
+def placed(path: Path, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {f"{path}:{name}": data for name, data in arrays.items()}
+
+
+def _open(
+    key: str, path: Path, name: str | None, stack: ExitStack, skipped: Collection[Path] = ()
+) -> Recording:
+    ending = path.suffix.lower()
+    require(path.exists() or tiff_folders.is_pattern(path), f"{key}={path} does not exist")
+    # Each reader's library is imported only for its own files.
+    if not path.is_file():
+        from proxlab.io.frames import open_series
+
+        files = tiff_folders.frame_files(key, path, skipped)
+        return Recording(open_series(files), frames=files)
+    if ending in PICTURES:
+        from proxlab.io.frames import open_picture
+
+        return Recording(open_picture(path, stack))
+    if ending in CONTAINERS:
+        from proxlab.io.containers import Container
+
+        found = Container(path, stack).scan(name)
+        found.flat, found.dark, found.angles = (
+            placed(path, each) for each in (found.flat, found.dark, found.angles)
+        )
+        return found
+    if ending in MRC:
+        from proxlab.io.mrc import read_mrc
+
+        return read_mrc(path)
+    require(
+        ending == ".npy", f"{path} is not a .npy, TIFF, PNG, HDF5, MRC or MATLAB file, nor a folder of frames"
+    )
+    return Recording(unmapped(np.lib.format.open_memmap(path, mode="r")))
+
+
+def _array(given: Any) -> np.ndarray:
+    return np.asarray(given.detach().cpu() if hasattr(given, "detach") else masked_as_nan(given))
+
+
+def _checked(key: str, found: Recording) -> Recording:
     require(found.data.dtype.kind in "fiu", f"{key} must hold real numbers, not {found.data.dtype}")
-    require(found.data.size, f"{key} is empty")
+    require(size_of(found.data), f"{key} is empty")
     return found
 
 
-def _open(key: str, path: Path, stack: ExitStack, fields: Collection[Path]) -> Measurements:
-    ending = path.suffix.lower()
-    if path.is_dir() or is_pattern(path):
-        import tifffile
+def _add_what_lies_beside(scan: Recording, path: Path, stack: ExitStack) -> None:
+    """Angles and fields, by their usual names. Fields must suit the frames: those may be corrected."""
+    frames = scan.frames or [path]
+    scan.angles = {str(file): file for file in tiff_folders.angle_files(path, frames)}
+    if not scan.angles and (named := tiff_folders.angles_in_names(frames, insist=False)) is not None:
+        scan.angles = {"the file names": named}
 
-        files = frame_files(key, path, fields)
-        data = tifffile.TiffSequence(list(map(str, files)), sort=False).asarray(out="memmap")
-        return Measurements(data, None, missing_after=missing_after(files))
-    if ending in TIFF:
-        return Measurements(_tiff(path), None)
-    if ending in HDF5:
-        return _data_exchange(key, path, stack)
-    require(ending == ".npy", f"{path} is not a .npy, TIFF or HDF5 file, nor a folder of TIFF files")
-    return Measurements(np.lib.format.open_memmap(path, mode="r"), "sinograms")
-
-
-def _tiff(path: Path) -> np.ndarray:
-    import tifffile
-
-    with tifffile.TiffFile(path) as tiff:
-        require(tiff.series[0].axes[-1] != "S" or tiff.series[0].shape[-1] > 4, f"{path} is a colour picture")
-        # Pages that were appended one by one each count as a series.
-        return tiff.asarray(key=slice(None) if len(tiff.series) > 1 else None, out="memmap")
+    beside = tiff_folders.fields_beside(path, frames)
+    if not beside or len(scan.data.shape) != 3:
+        return
+    flat, dark = (_pictures(beside.get(role, []), stack) for role in ("flat", "dark"))
+    fit = all(data.shape[-2:] == scan.data.shape[1:] for data in (flat | dark).values())
+    if fit and flat:
+        low, high = (share * _brightest(next(iter(flat.values()))) for share in TRANSMITTED)
+        fit = low < _brightest(scan.data) < high
+    if fit and (flat or scan.data.dtype.kind != "f"):
+        scan.flat, scan.dark = flat, dark
+    else:
+        log.warning(
+            f"{next(iter(flat | dark))} is left out: it does not suit these frames. flat= and dark= insist"
+        )
 
 
-def _data_exchange(key: str, path: Path, stack: ExitStack) -> Measurements:
-    import h5py
+def _pictures(files: list[Path], stack: ExitStack) -> dict[str, Any]:
+    """Each is read only when it is used, since there may be hundreds."""
+    from proxlab.io.frames import open_lazily
 
-    file = stack.enter_context(h5py.File(path, "r"))
-    if key in exchange.FIELDS and (frames := exchange.field(file, key)) is not None:
-        return Measurements(frames, None)
-    require("exchange/data" in file, f"{path} has no exchange/data, so it is not a Data Exchange file")
-    data = file["exchange/data"]
-    layout = exchange.layout(data)
-    views = data.shape[1] if layout == "sinograms" and data.ndim == 3 else len(data)
-    angles = exchange.angles(file, views)
-    # A file of flats or darks alone keeps them as its data. One with angles is a scan.
-    require(key == "sinogram" or angles is None, f"{key}={path} is a scan that holds no {key} field")
-    return Measurements(data, layout, exchange.field(file, "flat"), exchange.field(file, "dark"), angles)
+    return {str(file): open_lazily(file, stack) for file in files}
+
+
+def _brightest(frames: Any) -> float:
+    """Of the middle frame, but for its hot pixels."""
+    middle = frames.shape[0] // 2
+    frame = frames[middle : middle + 1, :, :] if len(frames.shape) == 3 else whole(frames)
+    return float(np.nanpercentile(frame, 99))

@@ -2,108 +2,225 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from proxlab.apps.reconstruct import files, orientation
 from proxlab.apps.reconstruct.air import contrast_of
-from proxlab.apps.reconstruct.angles import read_angles, require_degrees
+from proxlab.apps.reconstruct.angles import Angles, angles_for
 from proxlab.apps.reconstruct.cleaning import gaps_of, untouched
-from proxlab.apps.reconstruct.defects import blocked_views, running_median, sampled
-from proxlab.apps.reconstruct.files import Measurements, open_measurements
-from proxlab.errors import require, require_choice
+from proxlab.apps.reconstruct.defects import blocked_views
+from proxlab.apps.reconstruct.fields import air_levels, looks_like_counts, mean_frame
+from proxlab.apps.reconstruct.orientation import Orientation
+from proxlab.apps.reconstruct.selection import binned, kept_views, rows_of
+from proxlab.apps.reconstruct.sinograms import Sinograms
+from proxlab.errors import InputError, require, require_choice, require_count
+from proxlab.io.recording import Recording
+from proxlab.io.stacks import size_of, whole
+from proxlab.io.tiff_folders import missing_after
 from proxlab.ops.arrays import in_parts
 
-LAYOUTS = {"sinograms": (0, 1, 2), "projections": (1, 0, 2), "transposed": (0, 2, 1)}
-"""Which of the data's axes count slices, views and bins."""
-
 MOST_VIEWS, MOST_BINS = 20_000, 8192
-BLOCK_VALUES = 2**25
-"""How many values are read at a time. A file of projections gives up one slice as slowly as many."""
+LIMITS = f"proxlab takes 2 to {MOST_VIEWS} views of 8 to {MOST_BINS} bins"
 REPAIRABLE = {"views": 0.5, "columns": 0.1, "values": 0.01}
 """The shares of a sinogram that may be unusable. Views are left out, and the rest is interpolated."""
 
 
 class Scan:
-    """Reads the whole stack once, so that bad values are refused before any slice is solved."""
+    """Reads the whole stack once, so that bad values are refused before any slice is solved.
+
+    `slices`, `views`, `bins` and `angles` are what `rows`, `drop` and `bin` leave. A file that is slow to
+    read as sinograms is sorted into a nameless one in `folder`, which lasts as long as `stack`.
+    """
 
     def __init__(
         self,
         stack: ExitStack,
         sinogram: Any,
         *,
-        angles: Any,
-        flat: Any,
-        dark: Any,
-        input: str | None,
-        layout: str | None,
+        angles: Any = None,
+        flat: Any = None,
+        dark: Any = None,
+        input: str | None = None,
+        layout: str | None = None,
+        dataset: str | None = None,
+        rows: Any = None,
+        bin: int = 1,
+        drop: Any = None,
+        tilt_axis: str | None = None,
+        folder: Path | None = None,
     ) -> None:
-        source = open_measurements("sinogram", sinogram, stack, [flat, dark])
-        self.data, self.single = source.data, source.data.ndim == 2
-        require(self.data.ndim in (2, 3), f"the sinogram must have 2 or 3 axes, not shape {self.data.shape}")
-        if self.single:
-            self.data = np.expand_dims(self.data, 1 if layout == "projections" else 0)
-        given = source.angles if angles is None else angles
-        listed = None if given is None else read_angles(given)
-        self.layout = layout or ("sinograms" if self.single else source.layout) or self._layout_from(listed)
-        require_choice("layout", self.layout, LAYOUTS)
-        self.slices, self.views, self.bins = (self.data.shape[axis] for axis in LAYOUTS[self.layout])
-        self.angles = self._angles(listed)
-        self.angles_from = "the default" if given is None else "the file" if angles is None else "angles="
+        require_count("bin", bin)
+        orientation.require_layout_name(layout)
+        self.sinogram, self.bin = sinogram, bin
+        source = files.open_scan(sinogram, dataset, stack, [flat, dark])
+        stated_angles = angles_for(source, angles, sinogram)
+        self._open_fields(source, flat, dark, input, stack)
+        self.stated = source.geometry
+        """What the file says of source_distance, detector_distance and bin_size, before binning."""
+        self._note_files(source, stated_angles)
+
+        with files.naming("sinogram", sinogram):
+            data, is_assumed = self._oriented(source, layout, tilt_axis, stated_angles)
+            axes = orientation.axes_of(self.layout, self.tilt_axis)
+            height, views, width = (data.shape[axis] for axis in axes)
+            self.file_rows = height
+            self._select(height, views, width, rows, drop)
+            orientation.require_angle_count(stated_angles, data.shape, views)
+            self.angles, self.angles_from = stated_angles.of_views(views)[self.kept], stated_angles.source
+            if self.layout == "projections" and not stated_angles.counts():
+                _require_no_gap(source.frames)
+            self.stored = Sinograms(data, axes, self.rows, stack, folder)
+
+        self.flat: np.ndarray | None = None
+        """(slices, bins), like `dark`. None if the values are line integrals."""
+        self.dark = self._field("dark", source.dark or {"": np.zeros(())}, (height, width), axes)
+        if source.flat:
+            self.flat = self._field("flat", source.flat, (height, width), axes)
+        elif source.dark or input == "counts":
+            self._take_flat_from_air("counts need flat=, a file or the open beam's count")
+        strongest = self._survey()
         require(
-            2 <= self.views <= MOST_VIEWS and 8 <= self.bins <= MOST_BINS,
-            f"there are {self.views} views of {self.bins} bins: "
-            f"proxlab takes 2 to {MOST_VIEWS} views of 8 to {MOST_BINS} bins",
-        )
-        if source.missing_after and self.layout == "projections":
-            require(
-                isinstance(listed, np.ndarray),
-                f"the frames' numbers skip after {source.missing_after.name}, so one is missing or stray: "
-                "give angles= as a list or a file, with one angle a frame",
-            )
-        self._read_fields(source, flat, dark, input, stack)
-        self.contrast, peaks = np.array([self._surveyed(*each) for each in enumerate(self)]).T
-        require(peaks.max() > 0, "the sinogram is zero everywhere")
-        require(1e-12 < peaks.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
-        filled, usable, _ = untouched(self[int(self.contrast.argmax())])
-        strongest = filled[usable]
-        open_views = strongest[~blocked_views(strongest, self.contrast.max())]
-        require(
-            layout or not (_looks_transposed(strongest) and _looks_transposed(open_views)),
+            not (is_assumed and _looks_transposed(strongest, self.contrast.max())),
             "the sinogram looks transposed, as (bins, views): "
             f"set layout=transposed, or layout={self.layout} to insist",
         )
-        require(
-            input or self.flat is not None or not _looks_like_counts(strongest),
-            "the sinogram is brightest at its edges, like raw counts: "
-            "set flat= (and dark=), or input=line_integrals to insist",
-        )
+        if input is None and self.flat is None and looks_like_counts(strongest):
+            self._take_flat_from_air(
+                "the sinogram is brightest at its edges, like raw counts: "
+                "set flat= (and dark=), or input=line_integrals to insist"
+            )
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for rows in in_parts(self.slices, BLOCK_VALUES // (self.views * self.bins)):
-            yield from self._line_integrals(rows)
+        for slices in in_parts(self.slices, self.stored.at_a_time // self.rows_a_slice):
+            yield from self._line_integrals(slices)
 
     def __getitem__(self, index: int) -> np.ndarray:
         return next(self._line_integrals(slice(index, index + 1)))
 
-    def _line_integrals(self, rows: slice) -> Iterator[np.ndarray]:
-        block = self.data[:, rows] if self.layout == "projections" else self.data[rows]
-        for index, raw in enumerate(block.transpose(LAYOUTS[self.layout]), rows.start):
+    def _line_integrals(self, slices: slice) -> Iterator[np.ndarray]:
+        """Counts are binned before the logarithm, as a detector with larger bins would have counted them."""
+        step = self.rows_a_slice
+        with files.naming("sinogram", self.sinogram):
+            block = self.stored[slices.start * step : slices.stop * step]
+        for index, raw in enumerate(np.split(block, slices.stop - slices.start), slices.start):
             with np.errstate(all="ignore"):
-                x = np.array(raw, np.float32, order="C")
+                x = binned(raw[:, self.kept] if self.dropped else raw, step, self.bin)[0]
                 if self.flat is not None:
-                    x = np.log(self.flat[index] - self.dark[index]) - np.log(x - self.dark[index])
+                    x -= self.dark[index]
+                    np.subtract(np.log(self.flat[index] - self.dark[index]), np.log(x, out=x), out=x)
             yield x
+
+    def _open_fields(
+        self, source: Recording, flat: Any, dark: Any, input: str | None, stack: ExitStack
+    ) -> None:
+        """Put the user's in place of the file's."""
+        if input is not None:
+            require_choice("input", input, ("counts", "line_integrals"))
+        if input == "line_integrals":
+            require(flat is None and dark is None, "flat= and dark= are for input=counts, not line_integrals")
+            source.flat, source.dark = {}, {}
+        if flat is not None:
+            source.flat = files.open_field("flat", flat, self.sinogram, stack)
+        if dark is not None:
+            source.dark = files.open_field("dark", dark, self.sinogram, stack)
+
+    def _note_files(self, source: Recording, angles: Angles) -> None:
+        own = [str(file) for file in source.frames]
+        if files.is_path(self.sinogram) and not own:
+            own = [str(files.located(self.sinogram)[0]) + (f":{source.name}" if source.name else "")]
+        names = {"sinogram": own, "angles": [angles.file] if angles.file else []}
+        names |= {"flat": list(source.flat), "dark": list(source.dark)}
+        self.files = {
+            role: each[0] + (f" and {len(each) - 1} more" if len(each) > 1 else "")
+            for role, each in names.items()
+            if each and each[0] != f"{role}="
+        }
+        """What was read, by role, in words for the user."""
+        self.paths = [Path(name) for each in names.values() for name in each]
+        """Those files one by one, so that no output replaces one."""
+
+    def _oriented(
+        self, source: Recording, layout: str | None, tilt_axis: Any, angles: Angles
+    ) -> tuple[Any, bool]:
+        """Set the layout and tilt axis. Return the data with 3 axes, and whether they may be transposed."""
+        data, flat = source.data, next(iter(source.flat.values()), None)
+        require(len(data.shape) in (2, 3), f"the sinogram must have 2 or 3 axes, not shape {data.shape}")
+        self.single = len(data.shape) == 2
+        if self.single:
+            require(size_of(data) <= MOST_VIEWS * MOST_BINS, f"the sinogram has shape {data.shape}: {LIMITS}")
+            data = whole(data)
+        if known := layout or source.layout:
+            found = Orientation(known, False)
+        elif files.is_array(self.sinogram):
+            views, bins = (size in angles.counts() for size in data.shape[-2:])
+            found = Orientation("sinograms", bins or not views)
+        elif self.single:
+            found = orientation.layout_of_sinogram(data, angles, flat)
+        else:
+            name = source.name or (source.frames[0] if source.frames else Path(self.sinogram)).name
+            found = Orientation(orientation.layout_of_stack(data.shape, angles, flat, name), False)
+        self.layout = found.layout
+        if self.single:
+            data = np.expand_dims(data, orientation.axes_of(self.layout)[0])
+        self.tilt_axis = orientation.tilt_axis_of(tilt_axis, self.layout, data, may_search=flat is None)
+        return data, found.is_assumed
+
+    def _select(self, height: int, views: int, width: int, rows: Any, drop: Any) -> None:
+        chosen = rows_of(rows, height)
+        self.rows_a_slice = min(self.bin, len(chosen))
+        self.slices = len(chosen) // self.rows_a_slice
+        self.rows = chosen[: self.slices * self.rows_a_slice]
+        """Of the file."""
+        self.kept = kept_views(drop, views)
+        self.dropped: list[int] = np.flatnonzero(~self.kept).tolist()
+        self.views, self.bins = int(self.kept.sum()), width // self.bin
+        require(
+            2 <= self.views <= MOST_VIEWS and 8 <= self.bins <= MOST_BINS,
+            f"there are {self.views} views of {self.bins} bins: {LIMITS}",
+        )
+
+    def _field(
+        self, key: str, stacks: dict[str, Any], shape: tuple[int, int], axes: tuple[int, ...]
+    ) -> np.ndarray:
+        frame = mean_frame(key, stacks, shape, self.rows, turned=axes[0] > axes[2])
+        return binned(frame, self.rows_a_slice, self.bin)
+
+    def _take_flat_from_air(self, refusal: str) -> None:
+        self.flat = self.dark + 1  # any will do to find the air, since it only shifts the line integrals
+        self._survey()
+        levels = air_levels(self, float(self.contrast.max()))
+        require(levels is not None, f"no air at the margins can stand in for a flat field, and {refusal}")
+        self.flat = self.dark + np.exp(-np.asarray(levels, np.float32))[:, None]
+        self.files["flat"] = "the air at the margins"
+
+    def _survey(self) -> np.ndarray:
+        """Measure each slice's contrast, and return the usable views of the strongest."""
+        self.contrast, peaks = np.array([self._surveyed(*each) for each in enumerate(self)]).T
+        require(peaks.max() > 0, "the sinogram is zero everywhere")
+        require(1e-12 < peaks.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
+        x = self[int(self.contrast.argmax())]
+        if np.isfinite(x).all():
+            return x
+        filled, usable, _ = untouched(x)
+        return filled[usable]
 
     def _surveyed(self, index: int, x: np.ndarray) -> tuple[float, float]:
         """The slice's contrast and its largest value; or a refusal if too much of it is unusable."""
+        if np.isfinite(peak := np.maximum(x.max(), -x.min())):
+            return contrast_of(x), float(peak)
         cause = "NaN or infinite"
         if self.flat is not None:
             cause = "NaN, or have counts or a flat field at or below the dark field"
 
         def require_few(part: str, gaps: np.ndarray) -> None:
-            share = gaps.mean()
-            require(share <= REPAIRABLE[part], f"{share:.1%} of the {part} of slice {index} are {cause}")
+            share, row = gaps.mean(), self.rows[index * self.rows_a_slice]
+            advice = "" if self.single else "; rows= leaves slices out"
+            require(
+                share <= REPAIRABLE[part], f"{share:.1%} of the {part} of slice {row} are {cause}{advice}"
+            )
 
         gaps = gaps_of(x)
         require_few("views", gaps.views)
@@ -115,72 +232,15 @@ class Scan:
             require_few("values", gaps.values & usable[:, None])
         return contrast, float(np.abs(filled).max())
 
-    def _layout_from(self, angles: Any) -> str:
-        fits = [name for name in ("sinograms", "projections") if self._count(name) == np.size(angles) > 2]
-        require(
-            len(fits) == 1,
-            f"a stack of shape {self.data.shape} may be either: set layout=projections or layout=sinograms",
+
+def _require_no_gap(frames: list[Path]) -> None:
+    if last := missing_after(frames):
+        raise InputError(
+            f"the frames' numbers skip after {last.name}, so one is missing or stray: "
+            "give angles= as a list or a file, with one angle a frame, "
+            "or angles=names if the numbers are degrees"
         )
-        return fits[0]
-
-    def _count(self, layout: str) -> int:
-        return self.data.shape[LAYOUTS[layout][1]]
-
-    def _angles(self, listed: Any) -> np.ndarray:
-        if listed is None:
-            return (np.arange(self.views) + 0.5) * 180 / self.views
-        angles = np.linspace(listed[0], listed[1], self.views) if isinstance(listed, tuple) else listed
-        hints = [f"; they fit layout={name}" for name in LAYOUTS if self._count(name) == len(angles)]
-        require(
-            len(angles) == self.views,
-            f"there are {len(angles)} angles for {self.views} views{''.join(hints[:1])}",
-        )
-        require_degrees(angles)
-        return angles
-
-    def _read_fields(
-        self, source: Measurements, flat: Any, dark: Any, input: str | None, stack: ExitStack
-    ) -> None:
-        self.flat: np.ndarray | None = None
-        if input is not None:
-            require_choice("input", input, ("counts", "line_integrals"))
-        if input == "line_integrals":
-            require(flat is None and dark is None, "flat= and dark= are for input=counts, not line_integrals")
-            return
-        flat = source.flat if flat is None else open_measurements("flat", flat, stack).data
-        dark = source.dark if dark is None else open_measurements("dark", dark, stack).data
-        if flat is None:
-            require(
-                input is None and dark is None,
-                "counts need flat=: a file, or the open beam's count as a number",
-            )
-            return
-        self.flat = self._field("flat", flat)
-        self.dark = self._field("dark", np.zeros(()) if dark is None else dark)
-
-    def _field(self, key: str, frames: Any) -> np.ndarray:
-        """The mean frame, (slices, bins)."""
-        frame = (self.slices, self.bins)
-        one_row = self.slices == 1 and frames.ndim == 2 and frames.shape[1] == self.bins
-        if one_row or (frames.ndim == 3 and frames.shape[1:] == frame):
-            frames = sum(np.asarray(each, float) for each in frames) / len(frames)
-        require(
-            frames.shape in ((), frame[1:], (1, self.bins), frame),
-            f"{key} has shape {frames.shape}, but a frame of this scan has shape {frame}",
-        )
-        return np.broadcast_to(np.asarray(frames, np.float32), frame)
 
 
-def _looks_like_counts(x: np.ndarray) -> bool:
-    """An object casts a shadow in counts, and a hump in line integrals."""
-    profile = running_median(np.median(sampled(x), 0), 2)
-    edge = max(1, len(profile) // 50)
-    return bool(min(profile[:edge].mean(), profile[-edge:].mean()) > profile.mean() > 0)
-
-
-def _looks_transposed(x: np.ndarray) -> bool:
-    """Every view sees the same mass, but for blocked views and a drift of the beam; every bin does not."""
-    masses = running_median(x.mean(1, dtype=float), len(x) // 8)
-    place = np.linspace(-1, 1, len(x))
-    by_view = (masses - place * (masses @ place) / (place @ place)).std()
-    return bool(by_view > 3 * x.mean(0, dtype=float).std() and by_view > 0.05 * abs(x.mean()))
+def _looks_transposed(x: np.ndarray, contrast: float) -> bool:
+    return orientation.looks_transposed(x) and orientation.looks_transposed(x[~blocked_views(x, contrast)])

@@ -1,0 +1,72 @@
+"""What every reader of a tomographic scan returns, and what the names of its parts say."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FIELD_WORDS = {
+    "flat": r"flat|white|bright|open[ _-]?beam|ref|refhst|ob|ff|i0|io",
+    "dark": r"dark|darkend|df|dc|di",
+}
+"""What beamlines and laboratory scanners call a frame of the open beam, and one with the beam off."""
+FILLER = re.compile(
+    r"(?<![a-z\d])(before|after|pre|post|start|end|initial|final|mean|avg|data|image|img|\d+)"
+)
+"""What may stand beside such a word without tying the frame to one scan."""
+ANGLES = re.compile(r"angle|theta|tilt|omega|(?<![a-z])(phi|rot|ang)(?![a-z])")
+FULL_TURN = 2 * np.pi + 0.1
+"""In radians, with a step to spare. No scan spans so few degrees."""
+
+
+@dataclass
+class Recording:
+    data: Any
+    """An array, or anything with its `shape` and `dtype` that reads a part when indexed with slices."""
+    layout: str | None = None
+    """The order of the axes, if the file states it."""
+    flat: dict[str, Any] = field(default_factory=dict)
+    """Frames or stacks of them, to be averaged, by where they are."""
+    dark: dict[str, Any] = field(default_factory=dict)
+    angles: dict[str, np.ndarray | Path] = field(default_factory=dict)
+    """Degrees, or a text file of them, by where they are. Several are a doubt for the user to settle."""
+    needs_angles: bool = False
+    """Whether scans in this format span anything, so that half a turn is no safe default."""
+    geometry: dict[str, float] = field(default_factory=dict)
+    """What the file states of source_distance, detector_distance and bin_size."""
+    name: str | None = None
+    """Of the data inside a file that holds several arrays."""
+    frames: list[Path] = field(default_factory=list)
+    """The files, if there is one a frame."""
+    is_view: np.ndarray | None = None
+    """For each stored frame, whether it is in `data`. A list of angles may have one for each."""
+
+
+def words(name: str) -> str:
+    """In lower case, with flatField as flat_field."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def field_named(name: str) -> tuple[str, str] | None:
+    """Whether this names a flat or a dark field, and the rest of it: s1_flat_007 gives ("flat", "s1")."""
+    for role, usual in FIELD_WORDS.items():
+        rest, found = re.subn(
+            rf"(?<![a-z])({usual})[ _-]?(field|frame|current)?s?(?![a-z])", " ", words(name)
+        )
+        if found:
+            return role, squeezed(FILLER.sub("", rest))
+    return None
+
+
+def squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def in_degrees(values: Any, name: str, units: str = "") -> np.ndarray:
+    """Stored angles, whose unit shows in their `units`, else in their name, else in their span."""
+    angles = np.asarray(values, float).ravel()
+    unit = re.search(r"(?<![a-z])(rad|deg)", words(f"{units} {name}"))
+    in_radians = unit[1] == "rad" if unit else np.ptp(angles) <= FULL_TURN
+    return np.degrees(angles) if in_radians else angles
