@@ -130,7 +130,7 @@ def test_tiff_stacks_and_folders_of_projections(tmp_path, expected):
         tifffile.imwrite(tmp_path / "pages.tif", frame, append=True)
     fields = {"flat": tmp_path / "flat.TIFF", "dark": tmp_path / "dark.TIFF", **FAST}
     with pytest.raises(InputError, match="layout="):
-        reconstruct(tmp_path / "data.TIFF", **fields)
+        reconstruct(tmp_path / "data.TIFF", input="line_integrals")
     for name, keys in (
         ("data.TIFF", {"angles": DEGREES}),
         ("views", {"layout": "projections"}),
@@ -196,8 +196,8 @@ BAD = {
     "set layout=projections": (np.repeat(X, 6, 0).transpose(1, 0, 2) * np.linspace(0, 1, 18)[:, None], {}),
     "are NaN": (np.where(np.arange(SIZE) % 5, X, np.nan), {}),
     "at or below the dark": (np.exp(-X), {"flat": 1, "dark": 0.7}),
-    "like raw counts": (1000 * np.exp(-X), {}),
-    "counts need flat=": (np.exp(-X), {"input": "counts"}),
+    "like raw counts": (1000 * np.exp(-X[..., 14:28]), {}),
+    "counts need flat=": (np.exp(-X[..., 14:28]), {"input": "counts"}),
     "not line_integrals": (X, {"flat": 1, "input": "line_integrals"}),
     "flat has shape": (np.exp(-X), {"flat": np.ones(7)}),
     "set center=19.5": (X, {"center": 23}),

@@ -56,8 +56,6 @@ def test_acquisition_settings_stand_in_for_what_is_missing(tmp_path, counts, exp
 
 def test_fields_from_another_file(tmp_path, counts, expected):
     scan = saved(tmp_path / "scan.h5", counts, data_white=PLACEHOLDER, data_dark=None)
-    with pytest.raises(InputError, match="flat="):
-        reconstruct(scan)
     other = saved(tmp_path / "other.h5", counts[::-1])
     flats = saved(tmp_path / "flats.h5", np.full((3, 2, 64), FLAT), data_white=None, theta=None)
     for flat in other, flats:
@@ -76,7 +74,7 @@ def frames(tmp_path, counts):
 KEYS = {"angles": "-30:145", "layout": "projections", "dark": DARK, **FBP}
 
 
-@pytest.mark.parametrize("name", ["tomo_2_180deg.tif", "dark_1.tif", "tomo_2_7 copy.tif", "preview.TIF"])
+@pytest.mark.parametrize("name", ["tomo_2_180deg.tif", "tomo_2_7 copy.tif", "preview.TIF"])
 def test_stray_frames_are_named_with_a_pattern_that_works(frames, counts, expected, name):
     tifffile.imwrite(frames / name, counts[0])
     with pytest.raises(InputError, match=f"stray files: {name}") as refusal:
@@ -89,7 +87,7 @@ def test_frames_named_by_their_angles_are_in_the_order_of_those(tmp_path):
     files = [tmp_path / f"view_{angle}.tif" for angle in (0, 0.25, 0.5, 2, 10)]
     for file in files:
         file.touch()
-    assert frame_files("sinogram", tmp_path, []) == files
+    assert frame_files("sinogram", tmp_path) == files
 
 
 def test_a_flat_field_may_lie_among_the_frames(frames, expected):

@@ -60,6 +60,11 @@ def reconstruct(
     dark: Any = None,
     input: str | None = None,
     layout: str | None = None,
+    dataset: str | None = None,
+    rows: Any = None,
+    bin: int = 1,
+    drop: Any = None,
+    tilt_axis: str | None = None,
     corrections: bool = True,
     rings: bool = True,
     negative: bool | None = None,
@@ -92,8 +97,13 @@ def reconstruct(
     choice = choose(solver, model, weight=weight, window=window, cutoff=cutoff, depth=depth)
 
     with ExitStack() as stack, torch.no_grad():
-        read = partial(Scan, stack, sinogram, angles=angles, flat=flat, dark=dark, input=input)
+        folder = nearest_existing(files.image.parent) if files else None
+        sources = {"dataset": dataset, "angles": angles, "flat": flat, "dark": dark, "input": input}
+        part = {"rows": rows, "bin": bin, "drop": drop}
+        read = partial(Scan, stack, sinogram, **sources, **part, tilt_axis=tilt_axis, folder=folder)
         scan = read(layout=layout)
+        if files:
+            destination(files.image, scan.paths, overwrite)  # with the inputs that were found, not given
         require(
             center is None or (is_number(center) and 0 <= center <= scan.bins - 1),
             f"center={center} must be a bin from 0 to {scan.bins - 1}",
@@ -115,7 +125,6 @@ def reconstruct(
         field = Field(
             x, usable, scan.angles, axis.center, rays, size=size, detector=detector, pixel_size=pixel_size
         )
-        folder = nearest_existing(files.image.parent) if files else None
         volume = Volume(slices, field, folder)
         if negative is None and choice.is_bounded:
             slices.keep_on_disk(folder, stack)
@@ -128,6 +137,7 @@ def reconstruct(
         "program": "proxlab-reconstruct",
         "format": 1,
         "sinogram": str(sinogram) if isinstance(sinogram, str | Path) else None,
+        "files": scan.files,
         "input": "line_integrals" if scan.flat is None else "counts",
         "geometry": {
             "beam": "fan" if rays.source else "parallel",
@@ -137,6 +147,9 @@ def reconstruct(
             "reversed": False,
             "bin": rays.bin,
             "layout": scan.layout,
+            "tilt_axis": scan.tilt_axis,
+            "rows": [scan.rows.start, scan.rows.stop],
+            "dropped_views": scan.dropped,
             "views": scan.views,
             "angles_from": scan.angles_from,
             "bins": scan.bins,
