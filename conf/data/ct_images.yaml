@@ -10,7 +10,8 @@ augment: true
 size: 128 # an .npz keeps its own size
 simulate: false # true ignores an .npz's `sinogram`
 views: null # null is that of `sinogram`, or else 30
-arc: 180 # degrees that the views cover
+source_distance: null # from a fan beam's source to the axis, in image widths; null is a parallel beam
+arc: null # degrees that the views cover; null is 180, or 360 for a fan
 noise: null # null is that of `sinogram`, or else 0.015
 photons: null # in a ray through air; a number gives Poisson noise in place of `noise`
 seed: ${seed}

@@ -30,7 +30,7 @@ MOVED = {
 }
 """Each module that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
-SCANNER = {"arc": 180, "photons": None}
+SCANNER = {"arc": 180, "photons": None, "source_distance": None}
 ADDED: dict[str, dict[str, Any]] = {
     "": {"split": "test"},
     "proxlab.solvers.tv.dual_pgd.LPGDDual": {"start": "pinv"},
@@ -58,6 +58,11 @@ def former_defaults(then: dict[str, Any], now: dict[str, Any]) -> dict[str, floa
     return {key: value for key, value in defaults.items() if then.get(key) == value and now.get(key) is None}
 
 
+def usual_arc(source_distance: float | None) -> int:
+    """The degrees that `data.arc=null` stands for: a fan beam needs more than half a turn."""
+    return 180 if source_distance is None else 360
+
+
 def moved(name: str) -> str:
     """Today's path of a class or a function."""
     module, dot, attribute = name.rpartition(".")
@@ -77,6 +82,8 @@ def flatten(tree: dict[str, Any], prefix: str = "", joint: str = ".") -> dict[st
 def comparable(settings: dict[str, Any]) -> dict[str, Any]:
     """Flat `settings` with today's class names, and without `ADDED` keys that have their old value."""
     targets = {key: moved(str(name)) for key, name in settings.items() if key.endswith("._target_")}
+    if "data.source_distance" in settings and settings.get("data.arc", 0) is None:
+        settings = settings | {"data.arc": usual_arc(settings["data.source_distance"])}
     old = old_values(targets)
     return {key: value for key, value in (settings | targets).items() if key not in old or value != old[key]}
 

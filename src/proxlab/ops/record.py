@@ -1,13 +1,18 @@
 """Frozen dataclasses of tensors and plain values: what operators and problems are made of."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from proxlab.ops.device import send
+
+Key, Value = TypeVar("Key", bound="Record"), TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,19 @@ class Record:
             return self is other
         ours, theirs = self.contents(), other.contents()
         return ours.keys() == theirs.keys() and all(_close(ours[name], theirs[name]) for name in ours)
+
+
+def per_record(compute: Callable[[Key], Value]) -> Callable[[Key], Value]:
+    """Keeps a result for as long as its record lives. The result must not refer to the record."""
+    known: WeakKeyDictionary[Key, Value] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def cached(record: Key) -> Value:
+        if record not in known:
+            known[record] = compute(record)
+        return known[record]
+
+    return cached
 
 
 def _close(ours: Any, theirs: Any) -> bool:

@@ -4,7 +4,6 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ from proxlab.data.imaging.ct_resampling import augmented, resized, shrunk
 from proxlab.data.imaging.tomography import TomographyData
 from proxlab.data.tv.arrays import read_npz
 from proxlab.errors import is_number, require, require_choice
-from proxlab.ops.radon import Radon
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tomography import Tomography
 
@@ -48,8 +46,9 @@ class CTImages(TomographyData):
         simulate: bool = False,
         views: int | None = None,
         noise: float | None = None,
-        arc: float = 180,
+        arc: float | None = None,
         photons: float | None = None,
+        source_distance: float | None = None,
         seed: int = 0,
         patient_by: str | None = None,
         hounsfield_offset: float | str | None = None,
@@ -61,6 +60,7 @@ class CTImages(TomographyData):
             seed=seed,
             arc=arc,
             photons=photons,
+            source_distance=source_distance,
         )
         self.simulate, self.asked_views, self.asked_noise = simulate, views, noise
         self.path = Path(path).expanduser()
@@ -232,14 +232,13 @@ class CTImages(TomographyData):
     def _adopt_scanner(self, images: Tensor, x: Tensor) -> None:
         """Take the views and the noise of a file's sinograms."""
         views, bins = x.shape[1:]
-        angles = self.scanner(images.shape[1], views).angles
-        self.operator = replace(Radon.standard(images.shape[1], views, bins), angles=angles)
-        clean = self.operator(images)
+        self.operator = self.scanner(images.shape[1], views, bins)
+        clean = self.operator.by_strips(images)
         self.noise = float((x - clean).norm() / clean.norm())
         require(
             self.noise <= 0.5,
             "`sinogram` does not match `image`: it must be (n, views, bins), in pixel lengths, "
-            f"over data.arc={self.arc}° and across the image's diagonal",
+            f"over data.arc={self.arc}° and across the shadow of the image's diagonal",
         )
         same_noise = self.asked_noise is None or math.isclose(
             self.asked_noise, self.noise, rel_tol=0.25, abs_tol=1e-3

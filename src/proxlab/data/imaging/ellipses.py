@@ -21,13 +21,22 @@ class Ellipses(TomographyData):
         size: int = 128,
         views: int = 30,
         noise: float = 0.015,
-        arc: float = 180,
+        arc: float | None = None,
         photons: float | None = None,
+        source_distance: float | None = None,
         n_val: int = 16,
         n_test: int = 16,
         seed: int = 0,
     ) -> None:
-        super().__init__(size=size, views=views, noise=noise, seed=seed, arc=arc, photons=photons)
+        super().__init__(
+            size=size,
+            views=views,
+            noise=noise,
+            seed=seed,
+            arc=arc,
+            photons=photons,
+            source_distance=source_distance,
+        )
         require_counts(n_val, n_test, size**2)
         self.n_val, self.n_test = n_val, n_test
 

@@ -43,22 +43,33 @@ class LoDoPaB(TomographyData):
         size: int = 128,
         views: int = 30,
         noise: float = 0.015,
-        arc: float = 180,
+        arc: float | None = None,
         photons: float | None = None,
+        source_distance: float | None = None,
         n_val: int | None = 16,
         n_test: int | None = 16,
         seed: int = 0,
     ) -> None:
-        super().__init__(size=size, views=views, noise=noise, seed=seed, arc=arc, photons=photons)
+        super().__init__(
+            size=size,
+            views=views,
+            noise=noise,
+            seed=seed,
+            arc=arc,
+            photons=photons,
+            source_distance=source_distance,
+        )
         self.path, self.observed, self.n_val, self.n_test = Path(path).expanduser(), observed, n_val, n_test
         require(self.path.is_dir(), f"data.path={path} is not a folder; `make lodopab` downloads LoDoPaB-CT")
         require(
             all(n is None or n >= 1 for n in (n_val, n_test)), "data.n_val and data.n_test must be at least 1"
         )
         if observed:
-            unchanged = (size, views, noise, arc, photons) == (128, 30, 0.015, 180, None)
+            unchanged = (size, views, noise, self.arc) == (128, 30, 0.015, 180)
             require(
-                unchanged, "data.observed=true fixes data.size, views, arc, noise and photons: leave them out"
+                unchanged and photons is None and source_distance is None,
+                "data.observed=true fixes data.size, views, arc, noise, photons and source_distance: "
+                "leave them out",
             )
             self.operator = Radon.standard(SIZE, VIEWS)
         self.parts: dict[str, Part] = {}

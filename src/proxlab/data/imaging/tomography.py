@@ -14,7 +14,9 @@ from proxlab.data.base import Split
 from proxlab.data.imaging.base import TRAIN, ImagingData
 from proxlab.errors import is_number, require
 from proxlab.ops.radon import Radon, even_angles
+from proxlab.ops.radon.strips import NEAREST_SOURCE
 from proxlab.problems.tomography import Tomography
+from proxlab.settings import usual_arc
 
 NOISE_FACTORS = (0.2, 3.0)
 """A varied batch has between these times the data set's noise, evenly on a logarithmic scale."""
@@ -27,8 +29,9 @@ ATTENUATION = 5.0
 class TomographyData(ImagingData):
     """Images measured from `views` directions over `arc` degrees as x = Au·(1 + noise·n), n standard normal.
 
-    With `photons`, each ray instead counts what is left of that many. For other physics, a subclass replaces
-    `operator` or overrides `measure`. Training follows both.
+    With `photons`, each ray instead counts what is left of that many. `source_distance`, in image widths from
+    the axis, makes the beam a fan. For other physics, a subclass replaces `operator` or overrides `measure`.
+    Training follows both.
     """
 
     poses = Tomography
@@ -42,23 +45,36 @@ class TomographyData(ImagingData):
         views: int,
         noise: float,
         seed: int,
-        arc: float = 180,
+        arc: float | None = None,
         photons: float | None = None,
+        source_distance: float | None = None,
     ) -> None:
         super().__init__(size=size, noise=noise, seed=seed)
         require(
             isinstance(views, int) and 1 <= views <= 10_000, f"data.views={views} must be from 1 to 10000"
         )
+        require(
+            source_distance is None
+            or (is_number(source_distance) and NEAREST_SOURCE <= source_distance <= 1e6),
+            f"data.source_distance={source_distance} must be from {NEAREST_SOURCE} to 1e6 image widths",
+        )
+        arc = usual_arc(source_distance) if arc is None else arc
         require(is_number(arc) and 1 <= arc <= 360, f"data.arc={arc} must be from 1 to 360 degrees")
         require(
             photons is None or (is_number(photons) and 1 <= photons <= 1e12),
             f"data.photons={photons} must be from 1 to 1e12",
         )
-        self.arc, self.photons = arc, photons
+        self.arc, self.photons, self.source_distance = arc, photons, source_distance
         self.operator = self.scanner(size, views)
 
-    def scanner(self, size: int, views: int) -> Radon:
-        return replace(Radon.standard(size, views), angles=even_angles(views) * (self.arc / 180))
+    def scanner(self, size: int, views: int, bins: int | None = None) -> Radon:
+        """The detector spans the image's shadow, by default with bins about a pixel wide."""
+        radon = replace(Radon.standard(size, views, bins), angles=even_angles(views) * (self.arc / 180))
+        if self.source_distance is None:
+            return radon
+        fan = replace(radon, source_distance=float(self.source_distance * size))
+        bins = bins or 2 * math.ceil(fan.shadow_radius) + 1
+        return replace(fan, bins=bins, bin_width=2 * fan.shadow_radius / bins, center=(bins - 1) / 2)
 
     def measure(self, images: Tensor, rng: np.random.Generator) -> Split:
         if self.photons is None:
@@ -112,8 +128,9 @@ class TomographyData(ImagingData):
 
 def resampled(angles: Tensor, views: int) -> Tensor:
     """Another number of views over the same directions: none falls outside the arc, or into a gap in it."""
-    if torch.allclose(angles, even_angles(len(angles)).to(angles)):
-        return even_angles(views)
+    for half_turns in (1, 2):
+        if torch.allclose(angles, half_turns * even_angles(len(angles)).to(angles)):
+            return half_turns * even_angles(views)
     given = angles.sort().values
     places = torch.linspace(0, len(given) - 1, views, dtype=given.dtype)
     below, above = given[places.floor().long()], given[places.ceil().long()]
@@ -123,7 +140,7 @@ def resampled(angles: Tensor, views: int) -> Tensor:
 
 def count_photons(radon: Radon, images: Tensor, photons: float, rng: np.random.Generator) -> Tomography:
     """Line integrals from Poisson counts. A ray that counts none is given half a photon."""
-    clean, per_pixel = radon(images), ATTENUATION / radon.size
+    clean, per_pixel = radon.by_strips(images), ATTENUATION / radon.size
     counts = rng.poisson(photons * np.exp(-per_pixel * clean.double().numpy(force=True))).clip(min=0.5)
     return Tomography(radon, torch.from_numpy(np.log(photons / counts) / per_pixel).to(clean))
 
@@ -132,7 +149,7 @@ def simulate(
     radon: Radon, images: Tensor, noise: float, rng: np.random.Generator, even: bool = False
 ) -> Tomography:
     """Noise in proportion to each ray's value or, if `even`, to the mean of all rays."""
-    clean = radon(images)
+    clean = radon.by_strips(images)
     level = clean.mean((1, 2), keepdim=True) if even else clean
     normal = torch.from_numpy(rng.standard_normal(clean.shape, np.float32)).to(clean)
     return Tomography(radon, clean + noise * level * normal)

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from proxlab.ops.arrays import fast_length
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.redundancy import offset_and_overlap, ray_slopes, ray_spans, view_gaps, view_spans
+from proxlab.ops.record import per_record
 
 WINDOWS: dict[str, Callable[[Tensor], Tensor]] = {
     "ramp": torch.ones_like,
@@ -25,16 +26,16 @@ FULL_TURN_GAP = math.radians(30)
 
 def filtered_back_projection(radon: Radon, x: Tensor, window: str = "hann", cutoff: float = 1.0) -> Tensor:
     """The window ends at `cutoff` times the detector's Nyquist frequency."""
-    radon, weights, margins = _weighting(radon.to(x.device))
-    x = pad(x * weights.to(x), margins)
-    length = 2 ** math.ceil(math.log2(2 * radon.bins))
+    weights, margins, other = _weighting(radon.to(x.device))
+    radon, x = other or radon, pad(x * weights.to(x), margins)
+    length = fast_length(2 * radon.bins)
     # Sampling the ramp in space, not in frequency, keeps the mean value right.
     lag = torch.fft.fftfreq(length, 1 / length, dtype=x.dtype, device=x.device).round()
     kernel = torch.where(lag == 0, 0.25, -(lag % 2) / (math.pi * lag) ** 2)
     f = torch.fft.rfftfreq(length, dtype=x.dtype, device=x.device) / cutoff
     response = torch.fft.rfft(kernel).real * WINDOWS[window](f) * (f <= 0.5)
     if x.numel():  # the FFT refuses an empty batch
-        x = torch.fft.irfft(torch.fft.rfft(x, length) * response, length)[..., : radon.bins]
+        x = torch.fft.irfft(torch.fft.rfft(x, length).mul_(response), length)[..., : radon.bins]
     if radon.source_distance is not None:
         x = x * _ray_cosines(radon).to(x)  # the adjoint's entries hold its inverse
     # The ramp needs 1/bin_width, which the adjoint's entries already hold.
@@ -50,22 +51,22 @@ class _FanBackProjector(Radon):
     depth_weighted = True
 
 
-@lru_cache(maxsize=4)
-def _weighting(radon: Radon) -> tuple[Radon, Tensor, tuple[int, int]]:
-    """The projector to filter for, each ray's weight, and the bins that the detector gains at its two ends.
+@per_record
+def _weighting(radon: Radon) -> tuple[Tensor, tuple[int, int], Radon | None]:
+    """Each ray's weight, the bins that the detector gains at its ends, and the projector if it is another.
 
     The filter spreads values past an offset detector's near end, so it is extended to reach as far on both
     sides of the axis.
     """
     offset, _ = offset_and_overlap(radon)
     if not offset and radon.source_distance is None:
-        return radon, view_spans(radon.angles)[:, None], (0, 0)
+        return view_spans(radon.angles)[:, None], (0, 0), None
     added = math.ceil(2 * abs(offset))
     margins = (0, added) if offset > 0 else (added, 0)
     extended = replace(radon, bins=radon.bins + added, center=radon.center + margins[0])
     if radon.source_distance is None:
-        return extended, ray_spans(radon), margins
-    return _FanBackProjector(**extended.contents()), ray_spans(radon) * _ray_cosines(radon), margins
+        return ray_spans(radon), margins, extended
+    return ray_spans(radon) * _ray_cosines(radon), margins, _FanBackProjector(**extended.contents())
 
 
 def _ray_cosines(radon: Radon) -> Tensor:

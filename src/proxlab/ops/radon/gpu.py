@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from functools import cache, lru_cache
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from proxlab.ops.radon.strips import Strips
+from proxlab.ops.record import per_record
 
 BLOCK = 128
 """Rays or pixels a program: one for each thread."""
@@ -74,7 +75,7 @@ def _launch(kernel: Any, radon: Strips, groups: Tensor, shape: tuple[int, int, i
     return parts.sum(0)
 
 
-@lru_cache(maxsize=16)
+@per_record
 def _directions(radon: Strips) -> Tensor:
     return torch.stack([radon.angles.cos(), radon.angles.sin()]).float()
 
