@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import require
-from proxlab.ops.radon import Radon
+from proxlab.ops.radon import BandLimited, Radon
 from proxlab.ops.radon.block import Block
 from proxlab.ops.radon.filters import filtered_back_projection, streak_free_image, view_gaps
 from proxlab.ops.radon.noise import noise_variance
@@ -89,6 +89,8 @@ class Tomography(Imaging):
 
     def from_views(self, chosen: Tensor) -> Self:
         radon = replace(self.operator, angles=self.operator.angles[chosen])
+        if self.operator.uses_fourier:  # however few the views, they stay with one projector
+            radon = BandLimited(**radon.contents())
         return replace(self, operator=radon, x=self.x[:, chosen])
 
     def require_like(self, trained_on: Self) -> None:

@@ -65,9 +65,12 @@ class Radon(Strips):
         return Product.apply(u, partial(self.to(u.device)._multiply, exactly=True), False)
 
     @property
+    def is_small(self) -> bool:
+        return self.size <= (SPARSE_SIZE if self.views <= SPARSE_VIEWS else SMALL_SIZE)
+
+    @property
     def uses_fourier(self) -> bool:
-        small = self.size <= (SPARSE_SIZE if self.views <= SPARSE_VIEWS else SMALL_SIZE)
-        return not small and self.source_distance is None and self.angles.is_cpu
+        return not self.is_small and self.source_distance is None and self.angles.is_cpu
 
     @cached_property
     def squared_norm(self) -> float:
@@ -137,6 +140,14 @@ class Radon(Strips):
         from proxlab.ops.radon.kernels import back_project, project
 
         return (back_project if transposed else project)(self, values)
+
+
+class BandLimited(Radon):
+    """Uses the Fourier transform at any size. For trials, which are over before a matrix would be built."""
+
+    @property
+    def is_small(self) -> bool:
+        return False
 
 
 def even_angles(views: int) -> Tensor:
