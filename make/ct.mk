@@ -4,7 +4,7 @@ LODOPAB_RECORD ?= https://zenodo.org/api/records/3384092
 export CHEST ?= datasets/chest
 WEIGHTS := src/proxlab/weights
 
-.PHONY: lodopab weights-ellipses weights-chest weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
+.PHONY: lodopab weights-ellipses weights-chest weights-general weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
 bench: bench-radon bench-ffpn bench-reconstruct bench-imaging
 
 # LODOPAB_FILES='*.zip' adds the sinograms, which only data.observed=true reads.
@@ -25,6 +25,11 @@ weights-ellipses: $(INSTALLED)
 weights-chest: $(INSTALLED) | $(CHEST)
 	$(BIN)/proxlab experiment=train_chest data.path="$(CHEST)" out=outputs/$@
 	cp outputs/$@/model.ckpt $(WEIGHTS)/chest.ckpt
+
+# It needs a GPU. TRAINING adds overrides.
+weights-general: $(INSTALLED) | $(CHEST)
+	$(BIN)/proxlab experiment=train_general data.path="$(CHEST)" out=outputs/$@ $(TRAINING)
+	cp outputs/$@/model.ckpt $(WEIGHTS)/general.ckpt
 
 weights-ellipses-lipschitz: $(INSTALLED)
 	$(BIN)/proxlab data=ellipses solver=ffpn_lipschitz out=outputs/$@

@@ -30,7 +30,7 @@ SCANS = (
 )  # fmt: skip
 """For each turn: the image's side as a multiple of `data.size`, and the fewest and the most views."""
 assert len(SCANS) == SCANNERS
-FAN_SHARE, ARC_SHARE, UNEVEN_SHARE, OTHER_BINS_SHARE = 0.2, 0.13, 0.13, 0.12
+FAN_SHARE, ARC_SHARE, UNEVEN_SHARE, OTHER_BINS_SHARE, NARROW_SHARE = 0.2, 0.13, 0.13, 0.12, 0.07
 """Of the scanners."""
 ANATOMY_SHARE = 0.42
 """Of the objects, where there is a `data.path`."""
@@ -101,7 +101,8 @@ class Mixed(ManyScanners):
         # Most scans start along an axis of the image, or half a step from it.
         start = rng.choice([0, -math.pi / 2 / views * arc, rng.uniform(0, 2 * math.pi)])
         width = math.exp(rng.uniform(-0.8, 0.7)) if rng.random() < OTHER_BINS_SHARE else rng.choice([1, 0.99])
-        bins = math.ceil(size * rng.choice([1, math.sqrt(2)]) / width)
+        span = rng.uniform(0.55, 0.85) if rng.random() < NARROW_SHARE else rng.choice([1, math.sqrt(2)])
+        bins = math.ceil(size * span / width)
         center = (bins - 1) / 2 + rng.choice([0, rng.uniform(-0.5, 0.5), rng.normal(0, 0.015 * bins)])
         return Radon(size, angles * arc + start, bins, float(width), float(center), source)
 
@@ -117,10 +118,12 @@ class Mixed(ManyScanners):
         side = FINER * scanner.size
         is_anatomy = self.anatomy is not None and rng.random() < ANATOMY_SHARE
         fine = self._slice(side, rng) if is_anatomy else self._generated(side, rng)
-        # A detector that does not span the diagonal sees a disc from every side. Most objects stay in it.
+        # A detector that does not span the diagonal sees a disc from every side. Most objects stay in it,
+        # but one that is narrower than the image stands for an object that is wider than the detector.
         seen = (min(scanner.center, scanner.bins - 1 - scanner.center) + 0.5) * scanner.bin_width
         if seen < 0.65 * scanner.size and rng.random() < 0.93:
-            fine = fine * torch.from_numpy(_disc(side, FINER * seen * rng.uniform(0.9, 1)))
+            radius = seen if seen > 0.43 * scanner.size else scanner.size / 2
+            fine = fine * torch.from_numpy(_disc(side, FINER * radius * rng.uniform(0.9, 1)))
         if rng.random() < PIXELATED_SHARE:
             pixels = (
                 fine[::FINER, ::FINER] if not is_anatomy and rng.random() < 0.6 else _pixels(fine[None])[0]
