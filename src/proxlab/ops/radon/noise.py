@@ -10,6 +10,8 @@ ORDER = 6
 """Differences of this order remove nearly all of the signal."""
 UPDATES, CLIP = 12, 3**2
 """How often the fit is refined, and the most variances that one difference counts for in it (3σ)."""
+SCORING_STEP = 2 / 3
+"""A full step would overshoot from the start, whose variances are about four times too small."""
 FITTED_RAYS = 2**17
 """Two numbers are fitted, so a large sinogram gives only some of its views."""
 FLOOR = 1e-10
@@ -17,6 +19,8 @@ FLOOR = 1e-10
 STARVED, CLEARLY_BETTER = 2.0, 0.02
 """The law of photon counts is taken if the darkest ray keeps under e⁻² of them, and its deviance is lower by
 this much a ray. Short of that, the two laws differ little."""
+MOST_CLIPPED = 0.012
+"""Noise alone passes 3σ in 0.3% of the rays. Far more than that are edges, which follow no law of counts."""
 
 
 def noise_variance(x: Tensor) -> Tensor:
@@ -33,8 +37,11 @@ def noise_variance(x: Tensor) -> Tensor:
     lit = (level > 0).to(x.dtype)
     a, b = _quadratic(rough, level, lit)
     log_a, rate = _exponential(rough, level.sqrt(), lit)
-    gain = _deviance(rough, a + b * level, lit) - _deviance(rough, (log_a + rate * level.sqrt()).exp(), lit)
-    counted = (rate > STARVED) & (gain > CLEARLY_BETTER)
+    by_counts = (log_a + rate * level.sqrt()).exp()
+    gain = _mean(_deviance(rough, a + b * level) - _deviance(rough, by_counts), lit)
+    counted = (
+        (rate > STARVED) & (gain > CLEARLY_BETTER) & (_mean(rough > CLIP * by_counts, lit) < MOST_CLIPPED)
+    )
     variance = torch.where(counted, power.sqrt().mul_(rate).add_(log_a).exp_(), a + b * power)
     # Noise cannot far exceed what was measured, which matters in noiseless air beside a sharp edge.
     return (variance.minimum(9 * power) + FLOOR) * peak.square()
@@ -60,11 +67,13 @@ def _exponential(rough: Tensor, value: Tensor, lit: Tensor) -> tuple[Tensor, Ten
     to_line = torch.linalg.solve_ex(normal, terms).result.mT
     fit = (rough + FLOOR).log() @ to_line
     for _ in range(UPDATES // 2):
-        fit = fit + ((rough / (fit @ terms).exp()).clamp(max=CLIP) - 1).clamp(min=-1) @ to_line / 1.5
+        fit = fit + SCORING_STEP * ((rough / (fit @ terms).exp()).clamp(max=CLIP) - 1) @ to_line
     return fit[..., :1], fit[..., 1:]
 
 
-def _deviance(rough: Tensor, variance: Tensor, lit: Tensor) -> Tensor:
-    variance = variance + FLOOR
-    each = variance.log() + (rough / variance).clamp(max=CLIP)
-    return (each * lit).sum(2, keepdim=True) / lit.sum(2, keepdim=True).clamp(min=1)
+def _deviance(rough: Tensor, variance: Tensor) -> Tensor:
+    return (variance + FLOOR).log() + (rough / (variance + FLOOR)).clamp(max=CLIP)
+
+
+def _mean(values: Tensor, lit: Tensor) -> Tensor:
+    return (values * lit).sum(2, keepdim=True) / lit.sum(2, keepdim=True).clamp(min=1)

@@ -6,6 +6,7 @@ from itertools import pairwise, product
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, conv_transpose2d
+from torch.utils.checkpoint import checkpoint
 
 from proxlab.ops.arrays import in_parts
 from proxlab.solvers.imaging.unet import Conv3x3, Residual, corrected, features_of
@@ -41,7 +42,8 @@ class Multiscale(nn.Module):
         ):
             halves = (slice(seen.start // 2, seen.stop // 2) for seen in (seen_rows, seen_columns))
             seen = ..., seen_rows, seen_columns
-            tile = self._whole(u[seen], move[seen], guides[..., *halves])
+            # In training, a tile's features are computed again for its gradient, so that none is kept.
+            tile = checkpoint(self._whole, u[seen], move[seen], guides[..., *halves], use_reentrant=False)
             result[..., rows, columns] = tile[..., kept_rows, kept_columns]
         return result
 
