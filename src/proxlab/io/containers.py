@@ -14,9 +14,9 @@ from proxlab.io.recording import Recording
 class Container:
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self.path = path
-        is_matlab = path.suffix.lower() == ".mat"
+        self.is_matlab = path.suffix.lower() == ".mat"
         self.arrays, self.missing = (
-            (matlab.open_arrays(path, stack), []) if is_matlab else hdf5.open_arrays(path, stack)
+            (matlab.open_arrays(path, stack), []) if self.is_matlab else hdf5.open_arrays(path, stack)
         )
 
     def scan(self, name: str | None, key: str = "dataset=") -> Recording:
@@ -30,6 +30,7 @@ class Container:
         if (image_key := nxtomo.image_key(arrays, name)) is not None:
             return nxtomo.read_nxtomo(arrays, name, image_key)
         found = named_arrays.recording_of(arrays, name)
+        found.any_order = self.is_matlab
         for data in (found.flat | found.dark).values():
             hdf5.require_sources(data)
         return found
@@ -59,9 +60,9 @@ class Container:
         if exchange.DATA in self.arrays:
             return {exchange.DATA: self.arrays[exchange.DATA]}
         found = named_arrays.candidates(self.arrays)
-        return {
-            name: data for name, data in found.items() if nxtomo.image_key(self.arrays, name) is not None
-        } or found
+        if not any(name.endswith(nxtomo.KEYS) for name in self.arrays):
+            return found
+        return {name: data for name, data in found.items() if nxtomo.image_key(self.arrays, name) is not None}
 
     def _chosen(self, name: str | None, found: Arrays, wanted: str, key: str) -> str:
         """The path of the array that the user names, or else of the only one that was found."""

@@ -20,7 +20,7 @@ def read_exchange(arrays: Arrays) -> Recording:
     views = data.shape[1] if in_sinograms and data.ndim == 3 else len(data)
     layout = "sinograms" if in_sinograms or data.ndim == 2 else "projections"
     flat, dark = _field(arrays, *FLAT), _field(arrays, *DARK)
-    return Recording(data, layout, flat, dark, _angles(arrays, views), name=DATA)
+    return Recording(data, layout, flat, dark, angles=_angles(arrays, views), name=DATA)
 
 
 def _field(arrays: Arrays, frames: str, value: str) -> Arrays:

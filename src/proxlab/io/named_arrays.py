@@ -51,12 +51,17 @@ def candidates(arrays: Arrays) -> Arrays:
 def recording_of(arrays: Arrays, name: str) -> Recording:
     data = arrays[name]
     flat, dark = (nearest(arrays, name, fields_of(arrays, role)) for role in ("flat", "dark"))
-    return Recording(data, flat=flat, dark=dark, angles=angles_of(arrays, name, data.shape), name=name)
+    angles = angles_of(arrays, name, data.shape)
+    return Recording(data, flat=flat, dark=dark, fields_are_certain=False, angles=angles, name=name)
 
 
 def fields_of(arrays: Arrays, role: str) -> Arrays:
     """Those that are called a flat or dark field and nothing more, as /flats and /dark/data are."""
-    return {name: data for name, data in arrays.items() if field_named(_last(name)) == (role, "")}
+    return {
+        name: data
+        for name, data in arrays.items()
+        if field_named(_last(name), abbreviated=size_of(data) not in (1, *data.shape)) == (role, "")
+    }
 
 
 def angles_of(arrays: Arrays, name: str, counts: tuple[int, ...]) -> dict[str, Any]:
@@ -85,7 +90,7 @@ def angle_lists(arrays: Arrays) -> Arrays:
 def degrees_of(arrays: Arrays, name: str) -> np.ndarray:
     data = arrays[name]
     require(size_of(data) in data.shape, f"{name} has shape {data.shape}, so it is not a list of angles")
-    return in_degrees(whole(data), _last(name), attribute(data, "units"))
+    return in_degrees(whole(data).ravel(), f"{attribute(data, 'units')} {_last(name)}")
 
 
 def nearest(arrays: Arrays, name: str, among: Arrays) -> Arrays:

@@ -29,4 +29,6 @@ def read_nxtomo(arrays: Arrays, name: str, key: np.ndarray) -> Recording:
     )
     angles = angles_of(arrays, name, (len(key), int(is_view.sum())))
     views = picked(data, np.flatnonzero(is_view))
-    return Recording(views, "projections", flat, dark, angles, needs_angles=True, name=name, is_view=is_view)
+    return Recording(
+        views, "projections", flat, dark, angles=angles, needs_angles=True, name=name, is_view=is_view
+    )

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-FIELD_WORDS = {
-    "flat": r"flat|white|bright|open[ _-]?beam|ref|refhst|ob|ff|i0|io",
-    "dark": r"dark|darkend|df|dc|di",
-}
-"""What beamlines and laboratory scanners call a frame of the open beam, and one with the beam off."""
+FIELD_WORDS = {"flat": "flat|white|bright|open[ _-]?beam", "dark": "dark|darkend"}
+"""What a frame of the open beam is called, and one with the beam off."""
+ABBREVIATIONS = {"flat": "ref|refhst|ob|ff|i0|io", "dark": "df|dc|di"}
+"""The same, from beamlines and laboratory scanners. A single number with such a name is something else."""
 FILLER = re.compile(
-    r"(?<![a-z\d])(before|after|pre|post|start|end|initial|final|mean|avg|data|image|img|\d+)"
+    r"(?<![a-z])(before|after|pre|post|start|end|initial|final|mean|avg|data|ima?ge?s?|hst)(?![a-z])"
 )
 """What may stand beside such a word without tying the frame to one scan."""
 ANGLES = re.compile(r"angle|theta|tilt|omega|(?<![a-z])(phi|rot|ang)(?![a-z])")
@@ -30,8 +29,12 @@ class Recording:
     flat: dict[str, Any] = field(default_factory=dict)
     """Frames or stacks of them, to be averaged, by where they are."""
     dark: dict[str, Any] = field(default_factory=dict)
+    fields_are_certain: bool = True
+    """False if only their names suggest them: the data may have been corrected with them already."""
     angles: dict[str, np.ndarray | Path] = field(default_factory=dict)
     """Degrees, or a text file of them, by where they are. Several are a doubt for the user to settle."""
+    any_order: bool = False
+    """Whether a stack's axes may lie in any order, as in MATLAB, and not just in the two usual ones."""
     needs_angles: bool = False
     """Whether scans in this format span anything, so that half a turn is no safe default."""
     geometry: dict[str, float] = field(default_factory=dict)
@@ -49,14 +52,15 @@ def words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-def field_named(name: str) -> tuple[str, str] | None:
+def field_named(name: str, abbreviated: bool = True) -> tuple[str, str] | None:
     """Whether this names a flat or a dark field, and the rest of it: s1_flat_007 gives ("flat", "s1")."""
     for role, usual in FIELD_WORDS.items():
-        rest, found = re.subn(
-            rf"(?<![a-z])({usual})[ _-]?(field|frame|current)?s?(?![a-z])", " ", words(name)
-        )
-        if found:
-            return role, squeezed(FILLER.sub("", rest))
+        spellings = f"{usual}|{ABBREVIATIONS[role]}" if abbreviated else usual
+        word = rf"(?<![a-z])(?:{spellings})[ _-]?(?:field|frame|current)?s?(?![a-z])"
+        before, *after = re.split(word, words(name), maxsplit=1)
+        if after:
+            unnumbered = re.sub(r"(?<![a-z\d])\d+", "", FILLER.sub("", after[0]))
+            return role, squeezed(FILLER.sub("", before) + unnumbered)
     return None
 
 
@@ -64,9 +68,9 @@ def squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def in_degrees(values: Any, name: str, units: str = "") -> np.ndarray:
-    """Stored angles, whose unit shows in their `units`, else in their name, else in their span."""
-    angles = np.asarray(values, float).ravel()
-    unit = re.search(r"(?<![a-z])(rad|deg)", words(f"{units} {name}"))
-    in_radians = unit[1] == "rad" if unit else np.ptp(angles) <= FULL_TURN
+def in_degrees(values: Any, label: str = "") -> np.ndarray:
+    """Stored angles, whose unit is the first in their `label`, or else shows in their span."""
+    angles = np.asarray(values, float)
+    unit = re.search(r"(?<![a-z])(?:(rad)(?:ian)?|deg(?:ree)?)s?(?![a-z\d])", words(label))
+    in_radians = unit[1] if unit else np.ptp(angles) <= FULL_TURN
     return np.degrees(angles) if in_radians else angles

@@ -15,7 +15,7 @@ TIFF, PNG = (".tif", ".tiff"), (".png",)
 NUMBER = re.compile(r"([-+]?)(\d+(?:[.p]\d+)?)([ _]?(?:deg|°))?", re.IGNORECASE)
 """With its sign and its unit. Some programs write 12.5 as 12p5."""
 ANGLE_FILE = re.compile(
-    r"(.*?)(?:(?:angle|theta|tilt)s?[ _-]?(?:deg|list)?\.(?:txt|csv|dat)|\.(?:raw)?tlt)", re.IGNORECASE
+    r"(.*?)(?:(?:angle|theta|tilt)s?[ _-]?(?:deg|rad|list)?\.(?:txt|csv|dat)|\.(?:raw)?tlt)", re.IGNORECASE
 )
 REGULAR = 0.9
 """Files are numbered in steps of one size if this share of the steps have it."""
@@ -34,14 +34,11 @@ def frame_files(key: str, path: Path, fields: Collection[Path] = ()) -> list[Pat
     files = [file for file in _pictures(path) if file.resolve() not in given]
     if key == "sinogram":
         named = _fields_among(files)
-        files = [file for file in files if file not in named]
-        if not files and path.is_dir():
-            inner = [each for each in _entries(path) if each.is_dir() and not field_named(each.name)]
-            inner = [each for each in inner if each.resolve() not in given and _pictures(each)]
-            require(len(inner) < 2, f"{path} has frames in {_some(inner)}: give one of those as {key}=")
-            if inner:
-                return frame_files(key, inner[0], fields)
-        require(files or not named, f"{path} holds only flat and dark fields, by their names: give a pattern")
+        others = [file for file in files if file not in named]
+        if not others and (inner := _subfolders(path, given)):
+            require(len(inner) == 1, f"{path} has frames in {_some(inner)}: give one of those as {key}=")
+            return frame_files(key, inner[0], fields)
+        files = others or files
     require(files, f"{key}={path} holds no TIFF or PNG file")
     if not is_pattern(path) and not all(_role(file.stem) == key for file in files):
         _require_one_series(key, path, files)
@@ -49,40 +46,35 @@ def frame_files(key: str, path: Path, fields: Collection[Path] = ()) -> list[Pat
     return sorted(files, key=lambda file: (_series(file), numbers[file], file.name))
 
 
-def fields_beside(given: Path, frames: list[Path]) -> dict[str, list[Path]]:
-    """The files of the flat and the dark field, from the nearest place that has any.
+def field_files(role: str, given: Path, frames: list[Path]) -> list[Path]:
+    """The files of the flat or the dark field, from the nearest place that has any.
 
     `given` is the scan's folder, pattern or one file. Outside it, a name must not be that of another scan.
     """
-    own = set(frames)
-    among = _fields_among(_pictures(given)) if not given.is_file() else {}
-    found: dict[str, list[Path]] = {}
+    own = {*frames, frames[0].parent.resolve()}
+    among = {} if given.is_file() else _fields_among(_pictures(given))
+
+    def is_field(entry: Path) -> bool:
+        named, rest = field_named(entry.stem) or (None, "")
+        return among.get(entry) == role or (named == role and _belongs(rest, frames[0]))
+
     for folder in _places(given, frames):
-        here: dict[str, list[Path]] = {}
-        for entry in _entries(folder):
-            named = None if entry in own or entry == frames[0].parent else field_named(entry.stem)
-            if named and (entry in among or _belongs(named[1], frames[0])):
-                files = _pictures(entry) if entry.is_dir() else [entry]
-                here.setdefault(among.get(entry, named[0]), []).extend(
-                    f for f in files if _same_kind(f, frames[0])
-                )
-        found = {role: files for role, files in here.items() if files} | found
-    return found
+        entries = [entry for entry in _entries(folder) if entry not in own and is_field(entry)]
+        files = [file for entry in entries for file in (_pictures(entry) if entry.is_dir() else [entry])]
+        if found := [file for file in files if _same_kind(file, frames[0])]:
+            return found
+    return []
 
 
 def angle_files(given: Path, frames: list[Path]) -> list[Path]:
-    """Such as angles.txt, from the nearest place that has any. One file's must bear its name."""
-    for folder in _places(given, frames):
-        named = {
-            file: squeezed(match[1])
-            for file in _entries(folder)
-            if (match := ANGLE_FILE.fullmatch(file.name))
-        }
-        if found := [
-            f for f, rest in named.items() if _belongs(rest, frames[0]) and (rest or not given.is_file())
-        ]:
-            return found
-    return []
+    """Such as angles.txt, from the nearest place that has any. That of a single file must bear its name."""
+
+    def is_own(file: Path) -> bool:
+        match = ANGLE_FILE.fullmatch(file.name)
+        return bool(match and (match[1] or not given.is_file()) and _belongs(squeezed(match[1]), frames[0]))
+
+    found = (list(filter(is_own, _entries(folder))) for folder in _places(given, frames))
+    return next(filter(None, found), [])
 
 
 def angles_in_names(files: list[Path], insist: bool) -> np.ndarray | None:
@@ -131,21 +123,26 @@ def _pictures(path: Path) -> list[Path]:
     return tiff or png
 
 
+def _subfolders(path: Path, given: Collection[Path]) -> list[Path]:
+    """Those that hold frames, and no field."""
+    inner = [each for each in _entries(path) if each.is_dir() and each.resolve() not in given]
+    return [each for each in inner if not field_named(each.name) and _pictures(each)]
+
+
 def _same_kind(file: Path, frame: Path) -> bool:
     return file.suffix.lower() in (TIFF if frame.suffix.lower() in TIFF else PNG)
 
 
 def _places(given: Path, frames: list[Path]) -> list[Path]:
     folder = frames[0].parent
-    return [folder] if given.is_file() else [folder, folder.absolute().parent]
+    return [folder] if given.is_file() else [folder, folder.resolve().parent]
 
 
 def _belongs(rest: str, frame: Path) -> bool:
-    """Whether the rest of a name is empty, or is part of the name of this frame or of its folder."""
-    names = (squeezed(name) for name in (re.sub(r"[\W_]\d+$", "", frame.stem), frame.absolute().parent.name))
-    return not rest or any(
-        re.search(rf"{rest}(?!\d)" if rest[-1].isdigit() else rest, name) for name in names
-    )
+    """Whether the rest of a name is empty, or part of this frame's or its folder's. s1 is no part of s11."""
+    names = (re.sub(r"[\W_]\d+$", "", frame.stem), frame.parent.resolve().name)
+    part = (r"(?<!\d)" if rest[:1].isdigit() else "") + rest + (r"(?!\d)" if rest[-1:].isdigit() else "")
+    return any(re.search(part, squeezed(name)) for name in names)
 
 
 def _fields_among(files: list[Path]) -> dict[Path, str]:
@@ -184,13 +181,18 @@ def _series(file: Path) -> str:
 
 
 def _numbers(files: list[Path]) -> dict[Path, list[float]]:
-    """The numbers in each name. A dash that all of them have before a number is no minus sign."""
-    found = {file: NUMBER.findall(file.stem) for file in files}
-    signed = {place for numbers in found.values() for place, (sign, *_) in enumerate(numbers) if sign != "-"}
+    """The numbers in each name. A dash that joins a number to a word in all of them is no minus sign."""
+    found = {file: list(NUMBER.finditer(file.stem)) for file in files}
+    signed = {
+        place
+        for file, numbers in found.items()
+        for place, number in enumerate(numbers)
+        if number[1] != "-" or not file.stem[: number.start()][-1:].isalnum()
+    }
     return {
         file: [
-            float((sign if place in signed else "") + digits.lower().replace("p", "."))
-            for place, (sign, digits, _) in enumerate(numbers)
+            float((number[1] if place in signed else "") + number[2].lower().replace("p", "."))
+            for place, number in enumerate(numbers)
         ]
         for file, numbers in found.items()
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from proxlab.apps.reconstruct.files import is_container, is_path, located, naming
 from proxlab.errors import InputError, require
-from proxlab.io.recording import FULL_TURN, Recording
+from proxlab.io.recording import FULL_TURN, Recording, in_degrees
 from proxlab.io.tiff_folders import angles_in_names
 
 SPAN = re.compile(r"([-+]?[\d.]+):([-+]?[\d.]+)")
@@ -44,7 +44,8 @@ class Angles(NamedTuple):
         span = float(np.ptp(angles))
         require(span > 0, "all the angles are the same")
         require(span > FULL_TURN, f"the angles span only {span:.3g}, like radians: give angles= in degrees")
-        return angles - 360 * np.trunc(np.abs(angles).min() / 360) * np.sign(angles[0])  # less whole turns
+        turns = np.trunc(angles[np.abs(angles).argmin()] / 360)  # a stage that spins on counts them all
+        return angles - 360 * turns
 
 
 def angles_for(scan: Recording, given: Any, sinogram: Any) -> Angles:
@@ -99,11 +100,11 @@ def _read(path: Path, name: str | None) -> Any:
         with ExitStack() as stack, naming("angles", path):
             return Container(path, stack).angles(name)
     if path.suffix.lower() == ".npy":
-        return np.load(path, allow_pickle=False)
+        return in_degrees(np.load(path, allow_pickle=False))
     from proxlab.io.tables import read_numbers  # pandas is slow to import
 
     try:
-        return read_numbers(path)
+        return in_degrees(read_numbers(path))
     except InputError as error:
         raise InputError(f"angles={error}") from None
 

@@ -1,6 +1,5 @@
 """From what a user gives as sinogram=, flat=, dark= or angles= to the reader of its format."""
 
-import logging
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,18 +11,14 @@ import numpy as np
 from proxlab.errors import InputError, require
 from proxlab.io import tiff_folders
 from proxlab.io.recording import Recording
-from proxlab.io.stacks import size_of, unmapped, whole
+from proxlab.io.stacks import size_of, unmapped
 from proxlab.ops.arrays import masked_as_nan
-
-log = logging.getLogger(__name__)
 
 PICTURES = (*tiff_folders.TIFF, *tiff_folders.PNG)
 MRC = (".mrc", ".mrcs", ".st", ".ali", ".preali")
 CONTAINERS = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5", ".mat")
 """Files that hold arrays by name."""
 FILE_AND_NAME = re.compile(rf"(.+(?:{'|'.join(map(re.escape, CONTAINERS))})):(.+)", re.IGNORECASE)
-TRANSMITTED = (0.02, 3.0)
-"""The brightest counts of a frame, over those of a flat field that goes with it, lie in this range."""
 
 
 def located(given: str | Path, scan: Any = None) -> tuple[Path, str | None]:
@@ -63,8 +58,13 @@ def naming(key: str, given: Any) -> Iterator[None]:
         ) from error
 
 
-def open_scan(given: Any, dataset: str | None, stack: ExitStack, fields: Collection[Any]) -> Recording:
-    """Files stay open until `stack` closes. Those of `fields` that lie in a folder of frames are left out."""
+def open_scan(
+    given: Any, dataset: str | None, stack: ExitStack, skipped: Collection[Any], sought: Collection[str]
+) -> Recording:
+    """Files stay open until `stack` closes. Those of `skipped` that lie in a folder of frames are left out.
+
+    `sought` are the fields to look for beside pictures.
+    """
     path, name = located(given) if is_path(given) else (None, None)
     require(
         dataset is None or (isinstance(dataset, str) and not name and path and is_container(path)),
@@ -73,10 +73,14 @@ def open_scan(given: Any, dataset: str | None, stack: ExitStack, fields: Collect
     if path is None:
         return _checked("sinogram", Recording(_array(given)))
     with naming("sinogram", given):
-        skipped = [located(field)[0] for field in fields if is_path(field)]
-        found = _open("sinogram", path, name or dataset, stack, skipped)
-        if found.frames or (path.suffix.lower() in PICTURES and len(found.data.shape) == 3):
-            _add_what_lies_beside(found, path, stack)
+        found = _open(
+            "sinogram", path, name or dataset, stack, [located(each)[0] for each in skipped if is_path(each)]
+        )
+        if len(found.data.shape) == 3 and (found.frames or path.suffix.lower() in PICTURES):
+            frames = found.frames or [path]
+            found.angles, found.fields_are_certain = _angles_beside(path, frames), False
+            for role in sought:
+                setattr(found, role, _pictures(tiff_folders.field_files(role, path, frames), stack))
         return _checked("sinogram", found)
 
 
@@ -89,11 +93,13 @@ def open_field(key: str, given: Any, scan: Any, stack: ExitStack) -> dict[str, A
         if is_container(path):
             from proxlab.io.containers import Container
 
-            return placed(path, Container(path, stack).field(name, key))
+            return _placed(path, Container(path, stack).field(name, key))
+        if path.is_dir() or tiff_folders.is_pattern(path):
+            return _pictures(tiff_folders.frame_files(key, path), stack)
         return {str(path): _checked(key, _open(key, path, name, stack)).data}
 
 
-def placed(path: Path, arrays: dict[str, Any]) -> dict[str, Any]:
+def _placed(path: Path, arrays: dict[str, Any]) -> dict[str, Any]:
     return {f"{path}:{name}": data for name, data in arrays.items()}
 
 
@@ -104,10 +110,10 @@ def _open(
     require(path.exists() or tiff_folders.is_pattern(path), f"{key}={path} does not exist")
     # Each reader's library is imported only for its own files.
     if not path.is_file():
-        from proxlab.io.frames import open_series
+        from proxlab.io.frames import open_lazily, open_series
 
         files = tiff_folders.frame_files(key, path, skipped)
-        return Recording(open_series(files), frames=files)
+        return Recording(open_series(files) if files[1:] else open_lazily(files[0], stack), frames=files)
     if ending in PICTURES:
         from proxlab.io.frames import open_picture
 
@@ -117,7 +123,7 @@ def _open(
 
         found = Container(path, stack).scan(name)
         found.flat, found.dark, found.angles = (
-            placed(path, each) for each in (found.flat, found.dark, found.angles)
+            _placed(path, each) for each in (found.flat, found.dark, found.angles)
         )
         return found
     if ending in MRC:
@@ -140,38 +146,14 @@ def _checked(key: str, found: Recording) -> Recording:
     return found
 
 
-def _add_what_lies_beside(scan: Recording, path: Path, stack: ExitStack) -> None:
-    """Angles and fields, by their usual names. Fields must suit the frames: those may be corrected."""
-    frames = scan.frames or [path]
-    scan.angles = {str(file): file for file in tiff_folders.angle_files(path, frames)}
-    if not scan.angles and (named := tiff_folders.angles_in_names(frames, insist=False)) is not None:
-        scan.angles = {"the file names": named}
-
-    beside = tiff_folders.fields_beside(path, frames)
-    if not beside or len(scan.data.shape) != 3:
-        return
-    flat, dark = (_pictures(beside.get(role, []), stack) for role in ("flat", "dark"))
-    fit = all(data.shape[-2:] == scan.data.shape[1:] for data in (flat | dark).values())
-    if fit and flat:
-        low, high = (share * _brightest(next(iter(flat.values()))) for share in TRANSMITTED)
-        fit = low < _brightest(scan.data) < high
-    if fit and (flat or scan.data.dtype.kind != "f"):
-        scan.flat, scan.dark = flat, dark
-    else:
-        log.warning(
-            f"{next(iter(flat | dark))} is left out: it does not suit these frames. flat= and dark= insist"
-        )
+def _angles_beside(path: Path, frames: list[Path]) -> dict[str, Any]:
+    if files := tiff_folders.angle_files(path, frames):
+        return {str(file): file for file in files}
+    named = tiff_folders.angles_in_names(frames, insist=False)
+    return {} if named is None else {"the file names": named}
 
 
 def _pictures(files: list[Path], stack: ExitStack) -> dict[str, Any]:
-    """Each is read only when it is used, since there may be hundreds."""
     from proxlab.io.frames import open_lazily
 
     return {str(file): open_lazily(file, stack) for file in files}
-
-
-def _brightest(frames: Any) -> float:
-    """Of the middle frame, but for its hot pixels."""
-    middle = frames.shape[0] // 2
-    frame = frames[middle : middle + 1, :, :] if len(frames.shape) == 3 else whole(frames)
-    return float(np.nanpercentile(frame, 99))

@@ -12,7 +12,7 @@ from proxlab.apps.reconstruct.air import contrast_of
 from proxlab.apps.reconstruct.angles import Angles, angles_for
 from proxlab.apps.reconstruct.cleaning import gaps_of, untouched
 from proxlab.apps.reconstruct.defects import blocked_views
-from proxlab.apps.reconstruct.fields import air_levels, looks_like_counts, mean_frame
+from proxlab.apps.reconstruct.fields import ROLES, air_levels, drop_unsuited, looks_like_counts, mean_frame
 from proxlab.apps.reconstruct.orientation import Orientation
 from proxlab.apps.reconstruct.selection import binned, kept_views, rows_of
 from proxlab.apps.reconstruct.sinograms import Sinograms
@@ -55,9 +55,8 @@ class Scan:
         require_count("bin", bin)
         orientation.require_layout_name(layout)
         self.sinogram, self.bin = sinogram, bin
-        source = files.open_scan(sinogram, dataset, stack, [flat, dark])
+        source = self._open(dataset, {"flat": flat, "dark": dark}, input, stack)
         stated_angles = angles_for(source, angles, sinogram)
-        self._open_fields(source, flat, dark, input, stack)
         self.stated = source.geometry
         """What the file says of source_distance, detector_distance and bin_size, before binning."""
         self._note_files(source, stated_angles)
@@ -65,9 +64,8 @@ class Scan:
         with files.naming("sinogram", sinogram):
             data, is_assumed = self._oriented(source, layout, tilt_axis, stated_angles)
             axes = orientation.axes_of(self.layout, self.tilt_axis)
-            height, views, width = (data.shape[axis] for axis in axes)
-            self.file_rows = height
-            self._select(height, views, width, rows, drop)
+            self.file_rows, views, width = (data.shape[axis] for axis in axes)
+            self._select(views, width, rows, drop)
             orientation.require_angle_count(stated_angles, data.shape, views)
             self.angles, self.angles_from = stated_angles.of_views(views)[self.kept], stated_angles.source
             if self.layout == "projections" and not stated_angles.counts():
@@ -76,9 +74,9 @@ class Scan:
 
         self.flat: np.ndarray | None = None
         """(slices, bins), like `dark`. None if the values are line integrals."""
-        self.dark = self._field("dark", source.dark or {"": np.zeros(())}, (height, width), axes)
+        self.dark = self._field("dark", source.dark or {"": np.zeros(())})
         if source.flat:
-            self.flat = self._field("flat", source.flat, (height, width), axes)
+            self.flat = self._field("flat", source.flat)
         elif source.dark or input == "counts":
             self._take_flat_from_air("counts need flat=, a file or the open beam's count")
         strongest = self._survey()
@@ -113,19 +111,25 @@ class Scan:
                     np.subtract(np.log(self.flat[index] - self.dark[index]), np.log(x, out=x), out=x)
             yield x
 
-    def _open_fields(
-        self, source: Recording, flat: Any, dark: Any, input: str | None, stack: ExitStack
-    ) -> None:
-        """Put the user's in place of the file's."""
+    def _open(
+        self, dataset: str | None, given: dict[str, Any], input: str | None, stack: ExitStack
+    ) -> Recording:
+        """The scan's file, with the fields that are `given` in place of its own."""
+        given = {role: field for role, field in given.items() if field is not None}
         if input is not None:
             require_choice("input", input, ("counts", "line_integrals"))
-        if input == "line_integrals":
-            require(flat is None and dark is None, "flat= and dark= are for input=counts, not line_integrals")
+        has_fields = input != "line_integrals"
+        require(has_fields or not given, "flat= and dark= are for input=counts, not line_integrals")
+        sought = [role for role in ROLES if has_fields and role not in given]
+        source = files.open_scan(self.sinogram, dataset, stack, given.values(), sought)
+        if not has_fields:
             source.flat, source.dark = {}, {}
-        if flat is not None:
-            source.flat = files.open_field("flat", flat, self.sinogram, stack)
-        if dark is not None:
-            source.dark = files.open_field("dark", dark, self.sinogram, stack)
+        for role, field in given.items():
+            setattr(source, role, files.open_field(role, field, self.sinogram, stack))
+        if not source.fields_are_certain:
+            with files.naming("sinogram", self.sinogram):
+                drop_unsuited(source, sought)
+        return source
 
     def _note_files(self, source: Recording, angles: Angles) -> None:
         own = [str(file) for file in source.frames]
@@ -152,7 +156,7 @@ class Scan:
         if self.single:
             require(size_of(data) <= MOST_VIEWS * MOST_BINS, f"the sinogram has shape {data.shape}: {LIMITS}")
             data = whole(data)
-        if known := layout or source.layout:
+        if known := layout or source.layout or ("projections" if tilt_axis == "horizontal" else None):
             found = Orientation(known, False)
         elif files.is_array(self.sinogram):
             views, bins = (size in angles.counts() for size in data.shape[-2:])
@@ -160,6 +164,11 @@ class Scan:
         elif self.single:
             found = orientation.layout_of_sinogram(data, angles, flat)
         else:
+            require(
+                not source.any_order,
+                f"the axes of a stack of shape {data.shape} may lie in any order: "
+                "name them, as in layout=bins-views-slices",
+            )
             name = source.name or (source.frames[0] if source.frames else Path(self.sinogram)).name
             found = Orientation(orientation.layout_of_stack(data.shape, angles, flat, name), False)
         self.layout = found.layout
@@ -168,8 +177,8 @@ class Scan:
         self.tilt_axis = orientation.tilt_axis_of(tilt_axis, self.layout, data, may_search=flat is None)
         return data, found.is_assumed
 
-    def _select(self, height: int, views: int, width: int, rows: Any, drop: Any) -> None:
-        chosen = rows_of(rows, height)
+    def _select(self, views: int, width: int, rows: Any, drop: Any) -> None:
+        chosen = rows_of(rows, self.file_rows)
         self.rows_a_slice = min(self.bin, len(chosen))
         self.slices = len(chosen) // self.rows_a_slice
         self.rows = chosen[: self.slices * self.rows_a_slice]
@@ -182,10 +191,8 @@ class Scan:
             f"there are {self.views} views of {self.bins} bins: {LIMITS}",
         )
 
-    def _field(
-        self, key: str, stacks: dict[str, Any], shape: tuple[int, int], axes: tuple[int, ...]
-    ) -> np.ndarray:
-        frame = mean_frame(key, stacks, shape, self.rows, turned=axes[0] > axes[2])
+    def _field(self, key: str, stacks: dict[str, Any]) -> np.ndarray:
+        frame = mean_frame(key, stacks, self.stored.data.shape, self.stored.axes, self.rows)
         return binned(frame, self.rows_a_slice, self.bin)
 
     def _take_flat_from_air(self, refusal: str) -> None:
