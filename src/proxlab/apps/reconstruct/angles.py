@@ -112,5 +112,5 @@ def _read(path: Path, name: str | None) -> Any:
 def _while_moving(angles: np.ndarray) -> np.ndarray:
     """Without the repeats at either end, which a stage logs while the flat and dark fields are taken."""
     steps = np.abs(np.diff(angles))
-    moves = np.flatnonzero(steps > AT_REST * steps.mean()) if len(steps) else []
+    moves = np.flatnonzero(steps * len(steps) > AT_REST * steps.sum())
     return angles[moves[0] : moves[-1] + 2] if len(moves) else angles
