@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from proxlab.errors import InputError
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.ops.radon.filters import _FanBackProjector, filtered_back_projection
-from proxlab.ops.radon.kernels import project
+from proxlab.ops.radon.kernels import back_project, project
+from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks
 from proxlab.ops.record import fingerprint
 
 SIZE, RADIUS, PLACE = 48, 15, (5, -3)
@@ -115,3 +116,11 @@ def test_fbp_of_few_directions_keeps_the_value_at_a_discs_centre(angles):
 def test_fbps_weighting_by_depth_is_the_same_in_every_path():
     radon = _FanBackProjector(**fan(even_angles(3)).contents())
     torch.testing.assert_close(project(radon, disc()), radon(disc()), atol=1e-4, rtol=1e-4)
+
+
+def test_an_image_of_several_runs_and_tiles():
+    radon = Radon(261, degrees(10, 360, 125), 300, 1.1, 140.3, 250.0)
+    generator = torch.Generator().manual_seed(0)
+    u, r = torch.rand(2, 261, 261, generator=generator), torch.rand(2, 3, 300, generator=generator)
+    torch.testing.assert_close(project(radon, u), project_in_blocks(radon, u), atol=2e-3, rtol=1e-4)
+    torch.testing.assert_close(back_project(radon, r), back_project_in_blocks(radon, r), atol=5e-4, rtol=1e-4)

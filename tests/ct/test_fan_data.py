@@ -17,6 +17,9 @@ from proxlab.solvers import saved
 from proxlab.solvers.ct.fbp import FBP
 from proxlab.solvers.ct.tvm import TVMinimisation
 from proxlab.solvers.ct.tvs import TVSuperiorisation
+from proxlab.solvers.deepinv.lpd import LearnedPrimalDual
+from proxlab.solvers.deepinv.pnp import PlugAndPlay
+from proxlab.solvers.deepinv.unet import UNet
 from proxlab.solvers.imaging.ffpn import FFPN
 from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
 from proxlab.solvers.imaging.tv import TV
@@ -90,3 +93,13 @@ def test_a_fans_model_loads_and_serves_no_other_beam(data, tmp_path):
     for given, trained_on in (problem, parallel), (parallel, problem):
         with pytest.raises(InputError, match=r"beam|source"):
             solver.require_trained_for(given, trained_on)
+
+
+@pytest.mark.deepinv
+@pytest.mark.parametrize("baseline", [UNet, LearnedPrimalDual, PlugAndPlay])
+@torch.no_grad()
+def test_deepinvs_networks_take_a_fan(data, baseline):
+    val, solver = data.splits.val, baseline(depth=2, width=4)
+    solver.setup(val.problem)
+    scores = psnr(solver.eval()(val.problem), val.truth)
+    assert scores.min() > psnr(0 * val.truth, val.truth).max() + 3

@@ -13,7 +13,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from proxlab.data.imaging.tomography import simulate
 from proxlab.errors import InputError
-from proxlab.ops.radon import Radon, even_angles
+from proxlab.ops.radon import Radon, even_angles, fan_kernels, parallel_kernels
 from proxlab.ops.radon import kernels as radon_kernels
 from proxlab.ops.radon import rows as radon_rows
 from proxlab.ops.radon.filters import WINDOWS, filtered_back_projection
@@ -80,13 +80,14 @@ def test_the_size_of_a_block_of_views_changes_nothing(monkeypatch):
     torch.testing.assert_close((*in_blocks, replace(radon).sparsity), expected)
 
 
-def test_kernels_equal_their_python_source(monkeypatch):
-    radon = Radon(7, torch.tensor([0.0, 0.4, 2.0], dtype=torch.float64), 9, 0.6, 3.3)
+@pytest.mark.parametrize(("beam", "source"), [(parallel_kernels, None), (fan_kernels, 6.0)])
+def test_kernels_equal_their_python_source(monkeypatch, beam, source):
+    radon = Radon(7, torch.tensor([0.0, 0.4, 2.0], dtype=torch.float64), 9, 0.6, 3.3, source)
     u, r = random_pair(radon, torch.float32)
     compiled = radon_kernels.project(radon, u), radon_kernels.back_project(radon, r)
-    for name, kernel in vars(radon_kernels).items():
+    for name, kernel in vars(beam).items():
         if hasattr(kernel, "py_func"):
-            monkeypatch.setattr(radon_kernels, name, kernel.py_func)
+            monkeypatch.setattr(beam, name, kernel.py_func)
     torch.testing.assert_close(
         (radon_kernels.project(radon, u), radon_kernels.back_project(radon, r)), compiled
     )

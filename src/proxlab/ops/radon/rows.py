@@ -1,4 +1,7 @@
-"""The strip projector's entries in torch, for any device: stored, or computed on each use."""
+"""The strip projector's entries in torch, for any device: stored, or computed on each use.
+
+Simulated data are known by a hash of their values, so rounding a parallel beam anew strands saved runs.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -18,33 +21,34 @@ BYTES_AN_ENTRY = 64
 def footprints(radon: Strips, views: slice) -> tuple[Tensor, Tensor]:
     """For each pixel, the rays of `views` that it may touch and its entries there: (pixels, views·taps)."""
     angles = radon.angles[views]
-    middle, across, along, areas = _shadows(radon, angles)
-    wide, narrow = torch.maximum(across, along)[..., None], torch.minimum(across, along)[..., None]
-    # A pixel's shadow starts at `left`; bin k spans [k, k + 1].
-    left = middle + radon.center + (1 - across - along) / 2
+    middle, across, along, gains = _shadows(radon, angles)
+    wide, narrow = torch.maximum(across, along), torch.minimum(across, along)
+    # A pixel's shadow is a trapezoid that starts at `left`; bin k spans [k, k + 1].
+    left = middle + radon.center + (1 - wide - narrow) / 2
     first = left.floor()
     taps = torch.arange(radon.taps + 1, device=angles.device)
     edges = (first - left).float()[..., None] + taps
-    shares = _share_before(edges, wide.float(), narrow.float()).diff()
+    shares = _share_before(edges, wide.float()[..., None], narrow.float()[..., None]).diff()
     bins = first.long()[..., None] + taps[:-1]
-    entries = shares.clamp(min=0) * ((bins >= 0) & (bins < radon.bins)) * areas.float()[..., None]
+    entries = shares.clamp(min=0) * ((bins >= 0) & (bins < radon.bins)) * gains / radon.bin_width
     rays = bins.clamp(0, radon.bins - 1) + radon.bins * torch.arange(len(angles), device=bins.device)[:, None]
     return rays.flatten(1), entries.flatten(1)
 
 
-def _shadows(radon: Strips, angles: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """In bins, the middle of each pixel's shadow, its two widths and its area: (pixels, views)."""
-    cos, sin = angles.cos(), angles.sin()
+def _shadows(radon: Strips, angles: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | float]:
+    """By pixel and view: a shadow's middle and two widths in bins, and its gain over a parallel beam's."""
+    cos, sin = angles.cos() / radon.bin_width, angles.sin() / radon.bin_width
     axis = torch.arange(radon.size, device=angles.device)[:, None] - (radon.size - 1) / 2
     s = ((axis * cos)[:, None] + axis * sin).flatten(0, 1)
-    magnification: Tensor | float = 1
-    if radon.source_distance is not None:
-        depth = radon.source_distance + (axis * cos - (axis * sin)[:, None]).flatten(0, 1)
-        magnification, slope = radon.source_distance / depth, s / depth
-        cos, sin = cos + slope * sin, sin - slope * cos
-    scale = magnification / radon.bin_width
-    across, along = cos.abs() * scale, sin.abs() * scale
-    return s * scale, across, along, across.hypot(along) * (magnification if radon.depth_weighted else 1)
+    if radon.source_distance is None:
+        return s, cos.abs(), sin.abs(), 1
+    per_bin = radon.bin_width * radon.vergence
+    magnification = 1 / (1 + per_bin * (axis * cos - (axis * sin)[:, None]).flatten(0, 1))
+    middle = s * magnification
+    slope = middle * per_bin
+    across, along = (cos + slope * sin).abs() * magnification, (sin - slope * cos).abs() * magnification
+    gains = (1 + slope**2).sqrt() * magnification ** (1 + radon.depth_weighted)
+    return middle, across, along, gains.float()[..., None]
 
 
 def _share_before(t: Tensor, wide: Tensor, narrow: Tensor) -> Tensor:
