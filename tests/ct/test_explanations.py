@@ -160,13 +160,12 @@ def test_a_very_clean_scan_does_not_fit_the_pixels_own_error(rods, noise):
 
 
 def test_a_bad_fit_that_no_geometry_improves_is_kept_and_flagged(rods, caplog):
-    good, wide = rods().scan(DEGREES), rods(scale=2.5).scan(DEGREES)
+    good = rods().scan(DEGREES)
     faulty = good * np.where(np.arange(60) % 2, 0.7, 1.3)[:, None] / 3
     for keys in FBP, {"weight": 500.0}:
         result = reconstruct(np.stack([good, faulty]), angles=DEGREES, **keys)
         assert [record["fits"] for record in result.summary["slices"]] == [True, False]
         assert "1 of 2 slices fit their views badly" in caplog.text and rods().error(result.image[0]) < 0.13
-        assert not reconstruct(wide, angles=DEGREES, center=31.5, **keys).summary["slices"][0]["fits"]
 
 
 def test_fbp_is_judged_on_a_short_arc(rods):

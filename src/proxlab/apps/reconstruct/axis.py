@@ -1,25 +1,46 @@
-"""Where the rotation axis projects to on the detector."""
+"""Where the rotation axis projects to on the detector.
+
+`source` is a fan's distance from the axis in bins, or None for a parallel beam.
+"""
 
 import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from proxlab.apps.reconstruct.defects import stripe_size
-from proxlab.apps.reconstruct.sketch import Sketch, is_cut_off
+from proxlab.apps.reconstruct.mirror import EXACTLY, best_mirror, opposite_errors
+from proxlab.apps.reconstruct.sketch import Sketch, is_cut_off, spread
+from proxlab.apps.reconstruct.turn import as_parallel
+from proxlab.ops.arrays import evenly
+from proxlab.ops.radon.redundancy import view_gaps
 from proxlab.solvers.tuning import walk_downhill
 
-OPPOSITE, EXACTLY = 1.5, 0.05
-"""Views within this many degrees of opposite are mirror images, roughly or exactly."""
-MOST_PAIRS = 64
-LEAST_OVERLAP = 0.08
-"""Mirror images are compared on at least this share of the detector."""
+OPPOSITE = 1.5
+"""Views within this many degrees of opposite are roughly mirror images."""
 SNAP = 0.2
 """An axis found within this many bins of the detector's middle is taken to be there."""
-FINE_CELLS = 128
-"""Axes are compared on a sketch of this many bins."""
+FINE_CELLS, RESOLVED = 128, 0.2
+"""Axes are compared on a sketch of this many bins, which tells them apart from this share of one."""
+WEDGE = math.radians(45)
+"""An arc that misses more of the half circle is limited: moving its axis mostly just moves the image."""
+MOST_VIEWS = 360
+"""Centres of mass are taken from no more views than this."""
+REBINNINGS = 3
+"""A fan's rays are made parallel about the last estimate of the axis, this many times at most."""
+CURVE_POINTS = 61
+UNTOLD = "the detector's middle: this arc cannot tell"
+
+
+class Search(NamedTuple):
+    """The error that an estimate has minimised, for a user to look at."""
+
+    measure: str
+    centers: np.ndarray
+    errors: np.ndarray
 
 
 class Axis(NamedTuple):
@@ -28,40 +49,69 @@ class Axis(NamedTuple):
     source: str
     doubt: float = 0.5
     """How many bins it may be off."""
+    search: Search | None = None
 
 
-def find_axis(x: Tensor, degrees: np.ndarray) -> Axis:
+def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Axis:
     """The axis that sinograms (slices, views, bins) share. Held-out views decide where estimates differ."""
     bins = x.shape[-1]
-    found = estimates(x, degrees) or [_by_search(x, degrees)]
+    found = estimates(x, degrees, source) or [_by_search(x, degrees, source)]
     axis, other = found[0], found[-1]
-    if abs(other.center - axis.center) > max(SNAP, bins / 1000):
-        sketch = Sketch(x, degrees, FINE_CELLS)
+    if abs(other.center - axis.center) > RESOLVED * max(1, bins / FINE_CELLS):
+        sketch = Sketch(x, degrees, FINE_CELLS, source=source)
         if sketch.beats(sketch.error(degrees, other.center), sketch.error(degrees, axis.center)):
             axis = other
-    middle = (bins - 1) / 2
-    distance = abs(axis.center - middle)
+    middle = axis._replace(center=(bins - 1) / 2)
+    distance = abs(axis.center - middle.center)
     if distance <= min(max(SNAP, axis.doubt), 0.5):
-        return axis._replace(center=middle)
-    if distance <= axis.doubt:
-        sketch = Sketch(x, degrees)
-        if not sketch.is_below(sketch.error(degrees, axis.center), sketch.error(degrees, middle)):
-            return axis._replace(center=middle)
-    return axis
+        return middle
+    if distance > axis.doubt:
+        return axis
+    sketch = Sketch(x, degrees, source=source)
+    errors = sketch.error(degrees, axis.center), sketch.error(degrees, middle.center)
+    if is_limited(degrees):
+        return axis if sketch.beats(*errors) else middle._replace(source=UNTOLD)
+    return axis if sketch.is_below(*errors) else middle
 
 
-def estimates(x: Tensor, degrees: np.ndarray) -> list[Axis]:
+def is_limited(degrees: np.ndarray) -> bool:
+    return bool(view_gaps(torch.from_numpy(np.radians(degrees)))[0].max() > WEDGE)
+
+
+def estimates(x: Tensor, degrees: np.ndarray, source: float | None = None) -> list[Axis]:
     """The axis by centres of mass and by opposite views, where the scan allows each. The better is first."""
-    mean, bins = x.mean(0).double(), x.shape[-1]
-    found = []
-    if not is_cut_off(mean) and len(degrees) > 3:
-        axis = _by_mass(mean.numpy(), np.radians(degrees))
-        if 0 <= axis.center <= bins - 1 and axis.doubt < max(2, bins / 50):
-            found.append(axis)
-    center, miss = by_mirror(mean.numpy(), degrees)
+    mean, whole = x.mean(0).numpy(), not is_cut_off(x.mean(0))
+    if source is None:
+        return _parallel_estimates(mean, degrees, whole)
+    center = (x.shape[-1] - 1) / 2
+    for _ in range(REBINNINGS):
+        found = _parallel_estimates(*as_parallel(mean, degrees, center, source), whole)
+        if not found or abs(found[0].center - center) < 1:
+            break
+        center = found[0].center
+    return found
+
+
+def _parallel_estimates(x: np.ndarray, degrees: np.ndarray, whole: bool) -> list[Axis]:
+    """`whole` says that every view sees all of the object."""
+    if len(degrees) < 2:
+        return []
+    bins, found = x.shape[1], []
+    if whole and len(degrees) > 3:
+        axis = _by_mass(x, degrees)
+        # Where the moments of a limited arc are in doubt, a search has nothing more to go by.
+        if is_limited(degrees) or (0 <= axis.center <= bins - 1 and axis.doubt < max(2, bins / 50)):
+            found.append(axis._replace(center=float(np.clip(axis.center, 0, bins - 1))))
+    errors, miss = opposite_errors(x, degrees)
     if miss <= OPPOSITE:
-        # An uneven background pulls the centres of mass, but hardly moves the match of two true opposites.
-        found.insert(0 if miss <= EXACTLY else len(found), Axis(center, "from opposite views", SNAP))
+        center, tried = best_mirror(errors), np.flatnonzero(np.isfinite(errors))
+        near = evenly(tried[np.abs(tried / 2 - center) <= bins / 20 + 2], CURVE_POINTS)
+        mirror = Axis(center, "from opposite views", SNAP, Search("mirror error", near / 2, errors[near]))
+        # An uneven background pulls the centres of mass, but hardly moves a match of opposite views. So the
+        # match leads if it is exact, or differs by more than its miss can shift a point on the image's rim.
+        excused = 0.5 + math.radians(miss) * bins / 2
+        leads = miss <= EXACTLY or any(abs(other.center - center) > excused for other in found)
+        found.insert(0 if leads else len(found), mirror)
     return found
 
 
@@ -75,75 +125,56 @@ def shadow_of(x: np.ndarray, margin: int | None = None) -> np.ndarray:
     return (x - (x[:, ~inside].mean() if (~inside).any() else 0)) * inside
 
 
-def _by_mass(x: np.ndarray, angles: np.ndarray) -> Axis:
+def _by_mass(x: np.ndarray, degrees: np.ndarray) -> Axis:
     """Each view's centre of mass lies at center + a·cosθ + b·sinθ. The doubt is three standard errors."""
-    x = shadow_of(x)
+    views = spread(degrees, MOST_VIEWS)
+    x, angles, bins = shadow_of(x[views].astype(float)), np.radians(degrees[views]), np.arange(x.shape[1])
     with np.errstate(all="ignore"):
-        centres = np.nan_to_num(x @ np.arange(x.shape[1]) / x.sum(1), nan=-1, posinf=-1, neginf=-1)
+        centres = np.nan_to_num(x @ bins / x.sum(1), nan=-1, posinf=-1, neginf=-1)
     design = np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], 1)
     solve = np.linalg.pinv(design)
     scatter = np.linalg.norm(centres - design @ (solve @ centres)) / math.sqrt(len(x) - 3)
-    center, profile = float(solve[0] @ centres), x.mean(0)
+    center, profile, leverage = float(solve[0] @ centres), x.mean(0), np.linalg.norm(solve[0])
     # Stripes pull every view alike, so the scatter does not show them.
     shadow = np.flatnonzero(profile)
     pull = stripe_size(profile[shadow]) * np.linalg.norm(shadow - center) / max(abs(profile.sum()), 1e-30)
-    doubt = 3 * math.hypot(scatter * np.linalg.norm(solve[0]), pull)
-    return Axis(center, "from the views' centres of mass", doubt)
+    doubt = 3 * math.hypot(scatter * leverage, pull)
+    if is_limited(degrees):
+        # Nor does it show beam hardening and drift, which a short piece of a sinusoid follows. They move
+        # about as much mass within a view as they add to it, and no number of views averages them away.
+        masses = x.sum(1)
+        moved = masses.std() / max(abs(masses.mean()), 1e-30) * len(shadow) / 2
+        doubt += moved * np.abs(solve[0]).sum()
+
+    centers = center + np.linspace(-1, 1, CURVE_POINTS) * (len(bins) / 20 + 2)
+    errors = np.hypot(scatter, (centers - center) / (leverage * math.sqrt(len(x) - 3)))
+    search = Search("scatter of the centres of mass", centers, errors)
+    return Axis(center, "from the views' centres of mass", doubt, search)
 
 
-def by_mirror(x: np.ndarray, degrees: np.ndarray) -> tuple[float, float]:
-    """The axis about which the most nearly opposite views mirror each other, and their miss of 180°."""
-    turn = degrees % 360
-    order = turn.argsort()
-    after = np.searchsorted(turn[order], (turn + 180) % 360)
-    partner = order[np.stack([after % len(turn), after - 1])]
-    miss = np.abs((turn[partner] - turn) % 360 - 180)
-    side, views = np.nonzero(miss <= miss.min() + EXACTLY)
-    pairs = slice(None, None, math.ceil(len(views) / MOST_PAIRS))
-    errors = mirror_errors(x[views[pairs]], x[partner[side, views][pairs]])
-    k = int(errors.argmin())
-    # A parabola through the smallest error and its neighbours places the axis between bins.
-    left, at, right = errors[k - 1 : k + 2]
-    is_dip = at < min(left, right) and math.isfinite(left + right)
-    shift = (left - right) / (2 * (left - 2 * at + right)) if is_dip else 0
-    return float(k + shift) / 2, float(miss.min())
-
-
-def mirror_errors(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Entry k is how far the views a are from b mirrored about bin k/2: 0 if equal, 1 if unrelated.
-
-    The error is relative to the variance of the bins that overlap, or air against air would always win.
-    """
-    bins = a.shape[1]
-
-    def convolved(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Entry k sums one[i]·other[k − i] over i and over the views."""
-        spectra = np.fft.rfft(one.astype(float), 2 * bins) * np.fft.rfft(other.astype(float), 2 * bins)
-        return np.fft.irfft(spectra.sum(0))[:-1]
-
-    ones = np.ones_like(a)
-    count, squares = convolved(ones, ones), convolved(a * a + b * b, ones)
-    variance = squares - convolved(a + b, ones) ** 2 / (2 * count)
-    tiny = 1e-4 * variance.max() + 1e-300
-    errors = (squares - 2 * convolved(a, b) + tiny) / (variance + tiny)
-    return np.where(count > len(a) * max(LEAST_OVERLAP * bins, 3.5), errors, np.inf)
-
-
-def _by_search(x: Tensor, degrees: np.ndarray) -> Axis:
+def _by_search(x: Tensor, degrees: np.ndarray, source: float | None) -> Axis:
     """For an arc with no opposite views: walk downhill on a coarse sketch, then on a finer one.
 
     The search follows the misfit of a non-negative image, which moves less from trial to trial than the
     error on a few held-out views does.
     """
-    bins, coarse = x.shape[-1], Sketch(x, degrees)
+    bins, coarse = x.shape[-1], Sketch(x, degrees, source=source)
     # The arc's two ends may be far from opposite, so their mirror axis is only a guess.
-    guess = float(np.clip(by_mirror(x.mean(0).numpy(), degrees)[0], bins / 4, 3 * bins / 4))
+    mirror = best_mirror(opposite_errors(x.mean(0).numpy(), degrees)[0])
+    guess = float(np.clip(mirror, bins / 4, 3 * bins / 4))
     center = min([coarse.middle, guess], key=partial(coarse.error, degrees))
-    finer = [Sketch(x, degrees, FINE_CELLS)] if bins > FINE_CELLS else []
+    is_finer = bins > FINE_CELLS and not is_limited(degrees)
+    finer = [Sketch(x, degrees, FINE_CELLS, source=source)] if is_finer else []
+    misfits: dict[float, float] = {}
     for sketch in coarse, *finer:
+        misfits.clear()
 
         def error(steps: int, sketch: Sketch = sketch, start: float = center) -> float:
-            return sketch.misfit(degrees, start + steps * sketch.factor / 2, negative=False) ** 2
+            trial = start + steps * sketch.factor / 2
+            misfits[trial] = sketch.misfit(degrees, trial, negative=False)
+            return misfits[trial] ** 2
 
         center += walk_downhill(error, reach=12 if sketch is coarse else 2) * sketch.factor / 2
-    return Axis(float(np.clip(center, 0, bins - 1)), "from the smallest misfit", bins / 16)
+    search = Search("misfit", *np.array(sorted(misfits.items())).T)
+    doubt = bins if is_limited(degrees) else bins / 16
+    return Axis(float(np.clip(center, 0, bins - 1)), "from the smallest misfit", doubt, search)

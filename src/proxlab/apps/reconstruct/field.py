@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
 from proxlab.apps.reconstruct.axis import shadow_of
-from proxlab.apps.reconstruct.beam import Beam
+from proxlab.apps.reconstruct.geometry import Geometry
+from proxlab.apps.reconstruct.outside import Outside, open_ends
+from proxlab.apps.reconstruct.sketch import is_cut_off
 from proxlab.errors import require, require_choice
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.filters import is_full_turn
@@ -34,15 +36,15 @@ class Field:
         self,
         x: Tensor,
         usable: np.ndarray,
-        degrees: np.ndarray,
-        center: float,
-        beam: Beam,
-        *,
+        geometry: Geometry,
         size: int | None,
         detector: str,
         pixel_size: float | None,
+        *,
+        iterative: bool,
     ) -> None:
-        """For sinograms like x, which hold the `usable` ones of the views at `degrees`."""
+        """For sinograms like x, which hold the `usable` views. FBP is the solver that is not `iterative`."""
+        beam, degrees, center = geometry.beam, geometry.degrees, geometry.axis.center
         bins, angles = x.shape[-1], torch.from_numpy(np.radians(degrees))
         if detector == "diagonal":
             width, usual_size = bins / math.sqrt(2), max(8, int((bins - 1) / math.sqrt(2)))
@@ -70,20 +72,30 @@ class Field:
             "the source would pass through the image: check that source_distance=, detector_distance= and "
             "bin_size= share one unit, and that bin_size= is the width of one bin",
         )
-        self.unmerged = Radon(self.size, angles, bins, 1 / self.bins_a_pixel, center, source)
         # Bins are merged to nearly a pixel's width.
         self._merged = max(1, int(self.bins_a_pixel + 1e-9))
         center = (center + 0.5) / self._merged - 0.5 if self._merged > 1 else center
         self.radon = Radon(
             self.size, angles, bins // self._merged, self._merged / self.bins_a_pixel, center, source
         )
-        self._usable, self._thinned = np.ones(len(degrees), bool), self.radon
+        x = self._merge(x)
+        is_cropped = self.size * self.bins_a_pixel < width - 1
+        is_wider = _is_wider(x.mean(0), self.radon, usable, is_cropped, iterative)
+        self.outside = Outside(self.radon, x, usable) if is_wider else None
+        self._solved = self.outside.radon if self.outside else self.radon
+        self._usable, self._thinned = np.ones(len(degrees), bool), self._solved
 
     def problem(self, x: Tensor, usable: np.ndarray) -> Tomography:
         """For sinograms that hold the `usable` views only."""
         if not np.array_equal(usable, self._usable):  # a projector keeps its matrix, so it is reused
-            self._usable, self._thinned = usable, replace(self.radon, angles=self.radon.angles[usable])
-        return Tomography(self._thinned, avg_pool1d(x, self._merged) / self.pixel_size)
+            self._usable, self._thinned = usable, replace(self._solved, angles=self.radon.angles[usable])
+        x = self._merge(x)
+        if self.outside:
+            x = self.outside.completed(x, self._thinned.angles)
+        return Tomography(self._thinned, x / self.pixel_size)
+
+    def _merge(self, x: Tensor) -> Tensor:
+        return avg_pool1d(x, self._merged) if self._merged > 1 else x
 
     def cropped(self, u: Tensor) -> Tensor:
         """The images that are saved, from solutions of `problem`."""
@@ -91,12 +103,30 @@ class Field:
         return u[..., margin : margin + self.size, margin : margin + self.size]
 
 
+def _is_wider(x: Tensor, radon: Radon, usable: np.ndarray, is_cropped: bool, iterative: bool) -> bool:
+    """Whether the object reaches past the image, or for FBP past what the detector sweeps."""
+    if is_cropped and _shadow_reach(x.numpy(), radon.center) * radon.bin_width > radon.size / 2:
+        return True
+    ends = open_ends(radon)
+    if not is_cut_off(x, ends=ends):
+        return False
+    # An iterative solver can draw what reaches into the image's corners. Anything wider than the image is
+    # also cut off in the views along its sides.
+    angles = radon.angles[usable]
+    along_sides = [int(angles.sin().abs().argmin()), int(angles.cos().abs().argmin())]
+    return not iterative or is_cut_off(x, along_sides, ends)
+
+
+def _shadow_reach(x: np.ndarray, center: float) -> float:
+    """How far from the axis the object's shadow goes, in bins."""
+    return float(np.abs(np.flatnonzero(shadow_of(x, margin=0).any(0)) - center).max(initial=0))
+
+
 def _bins_across(x: np.ndarray, angles: Tensor, center: float) -> int:
     """The detector's width, or all that a full turn about an offset axis sees if the object needs it."""
     bins = x.shape[1]
     if not is_full_turn(angles) or abs(center - (bins - 1) / 2) < OFFSET * bins:
         return bins
-    shadow = np.flatnonzero(shadow_of(x, margin=0).any(0))
-    if np.abs(shadow - center).max(initial=0) <= bins / 2:
+    if _shadow_reach(x, center) <= bins / 2:
         return bins
     return 2 * math.ceil(max(center + 0.5, bins - 0.5 - center))

@@ -1,20 +1,25 @@
 """How well a finished image explains its sinogram."""
 
 import math
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
+from proxlab.apps.reconstruct.sketch import spread
+from proxlab.ops.radon import Radon
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
 
 USUAL_MAX_MISFIT = 0.03
 """Of the signal. Measured scans that reconstruct well stay under it, rings and beam hardening included."""
 NOISE_MULTIPLE = 2
-CUT_OFF = 0.25
-"""An object is cut off if most views still have this share of their peak at the detector's far end."""
+MOST_VIEWS = 180
+"""An image is judged on no more views than this."""
 CELLS = 32
 """The verdict looks at no more cells than this across the detector: FBP blurs finer details on purpose."""
 
@@ -22,21 +27,28 @@ CELLS = 32
 def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> list[dict[str, Any]]:
     """Each slice's misfit and noise, as root mean squares times `length`, and whether it fits.
 
-    It fits if its misfit, averaged in cells, is within twice the noise or within `tolerance`. An object wider
-    than the detector never does: an image can match its views only by drawing the outside into its corners.
+    It fits if its misfit, averaged in cells, is within twice the noise or within `tolerance`.
     """
-    radon = problem.operator
-    residual = radon(u) - problem.x
+    views, radon = _judged_views(problem.operator)
+    x = problem.x[:, views]
+    residual = radon(u) - x
     misfit = root_mean_square(residual) * length
-    noise = noise_variance(problem.x).mean((1, 2)).sqrt() * length
+    noise = noise_variance(x).mean((1, 2)).sqrt() * length
     cell = math.ceil(radon.bins / min(CELLS, radon.views / 2))
     broad = root_mean_square(avg_pool1d(residual, cell)) * length
-    allowed = (NOISE_MULTIPLE * noise).clamp(min=tolerance)
-    far_end = problem.x[..., 0 if radon.center > (radon.bins - 1) / 2 else -1].median(1).values
-    fits = (broad <= allowed) & (far_end <= CUT_OFF * problem.x.amax((1, 2)) + allowed / length)
+    fits = broad <= (NOISE_MULTIPLE * noise).clamp(min=tolerance)
     return [
         {"misfit": float(misfit[i]), "noise": float(noise[i]), "fits": bool(fits[i])} for i in range(len(u))
     ]
+
+
+@lru_cache(maxsize=1)
+def _judged_views(radon: Radon) -> tuple[np.ndarray | slice, Radon]:
+    """Their projector is kept, since setting one up takes longer than using it."""
+    if radon.views <= MOST_VIEWS:
+        return slice(None), radon
+    views = spread(radon.angles.numpy(), MOST_VIEWS)
+    return views, replace(radon, angles=radon.angles[views])
 
 
 def within_reach(problem: Tomography, u: Tensor) -> Tensor:

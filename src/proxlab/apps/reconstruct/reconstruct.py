@@ -11,20 +11,17 @@ import numpy as np
 import torch
 
 from proxlab.apps.reconstruct import output
-from proxlab.apps.reconstruct.axis import Axis, find_axis
 from proxlab.apps.reconstruct.beam import beam_of, require_beam_options, require_positive
 from proxlab.apps.reconstruct.destination import destination
 from proxlab.apps.reconstruct.field import Field, require_options
-from proxlab.apps.reconstruct.layout import require_layout
+from proxlab.apps.reconstruct.geometry import geometry_of, given_axis, require_no_cone
 from proxlab.apps.reconstruct.method import choose
 from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, root_mean_square
 from proxlab.apps.reconstruct.scan import Scan
 from proxlab.apps.reconstruct.sign import has_negative_values, require_not_inverted
-from proxlab.apps.reconstruct.sketch import FEWEST_VIEWS
 from proxlab.apps.reconstruct.slices import Slices
-from proxlab.apps.reconstruct.verdict import require_geometry
 from proxlab.apps.reconstruct.volume import Volume
-from proxlab.errors import is_number, require
+from proxlab.errors import require
 from proxlab.files import nearest_existing
 
 log = logging.getLogger(__name__)
@@ -104,31 +101,23 @@ def reconstruct(
         scan = read(layout=layout)
         if files:
             destination(files.image, scan.paths, overwrite)  # with the inputs that were found, not given
-        require(
-            center is None or (is_number(center) and 0 <= center <= scan.bins - 1),
-            f"center={center} must be a bin from 0 to {scan.bins - 1}",
-        )
-        rays = beam_of(beam, lengths, {}, scan.bins, 1)
+        rays = beam_of(beam, lengths, scan.stated, scan.bins, scan.bin)
+        if beam != "fan":
+            require_no_cone(scan, rays)
+        center = given_axis(center, rays, scan.bins)
         slices = Slices(scan, center, corrections, rings)
-        x, usable = slices.probes()
-        degrees = scan.angles[usable]
         if negative is None:
-            require_not_inverted(x)
-        axis = find_axis(x, degrees) if center is None else Axis(float(center), "center=")
-        if layout is None and scan.layout == "sinograms" and scan.slices >= FEWEST_VIEWS:
-            require_layout(x, degrees, axis.center, partial(read, layout="projections"))
-        if not rays.source:
-            require_geometry(x, degrees, axis, max_misfit, assumed=scan.angles_from == "the default")
+            require_not_inverted(slices.probes()[0])
+        as_projections = partial(read, layout="projections") if layout is None else None
+        geometry = geometry_of(slices, rays, center, max_misfit, as_projections)
 
-        slices.set_axis(axis.center)
+        slices.set_axis(geometry.axis.center)
         x, usable = slices.probes()
-        field = Field(
-            x, usable, scan.angles, axis.center, rays, size=size, detector=detector, pixel_size=pixel_size
-        )
+        field = Field(x, usable, geometry, size, detector, pixel_size, iterative=choice.is_bounded)
         volume = Volume(slices, field, folder)
         if negative is None and choice.is_bounded:
             slices.keep_on_disk(folder, stack)
-            negative = has_negative_values(slices, scan.angles, axis.center)
+            negative = has_negative_values(slices, geometry.degrees, geometry.axis.center)
         chosen = choice.for_scan(field.problem(x, usable), negative)
         tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(root_mean_square(x).max())
         records = volume.solve(chosen, tolerance, progress)
@@ -140,12 +129,6 @@ def reconstruct(
         "files": scan.files,
         "input": "line_integrals" if scan.flat is None else "counts",
         "geometry": {
-            "beam": "fan" if rays.source else "parallel",
-            "source_distance": rays.source_distance,
-            "detector_distance": rays.detector_distance,
-            "bin_size": rays.bin_size,
-            "reversed": False,
-            "bin": rays.bin,
             "layout": scan.layout,
             "tilt_axis": scan.tilt_axis,
             "rows": [scan.rows.start, scan.rows.stop],
@@ -154,16 +137,13 @@ def reconstruct(
             "angles_from": scan.angles_from,
             "bins": scan.bins,
             "detector": detector,
-            "center": rays.in_file(axis.center),
-            "center_from": axis.source,
-            "axis_search": None,
-            "wider_than_image": False,
+            "wider_than_image": field.outside is not None,
             "size": field.size,
             "bins_a_pixel": field.bins_a_pixel * rays.bin,
             "pixel_size": field.pixel_size if field.has_unit else None,
-            "angles": scan.angles.tolist(),
+            **geometry.summary(),
         },
-        "units": "attenuation per unit of pixel_size" if field.has_unit else "attenuation per pixel",
+        "units": _units(pixel_size, bin_size, rays.bin_size),
         "solver": choice.name,
         "model": None if model is None else str(model),
         **choice.settings(chosen),
@@ -177,6 +157,12 @@ def reconstruct(
     return result
 
 
+def _units(pixel_size: float | None, typed_bin_size: float | None, bin_size: float | None) -> str:
+    if pixel_size or typed_bin_size:
+        return f"attenuation per unit of {'pixel_size' if pixel_size else 'bin_size'}"
+    return "attenuation per mm" if bin_size else "attenuation per pixel"  # files are read in millimetres
+
+
 def _warn(records: list[dict[str, Any]], depth: int) -> None:
     if unsettled := sum(record["converged"] is False for record in records):
         advice = "raise depth=, or use solver=tv"
@@ -184,5 +170,5 @@ def _warn(records: list[dict[str, Any]], depth: int) -> None:
     if unfit := sum(not record["fits"] for record in records):
         log.warning(
             f"{unfit} of {len(records)} slices fit their views badly: "
-            "the object may be wider than the image, the values faulty, or the solver or its weight= unsuited"
+            "the values may be faulty, or the solver or its weight= unsuited, as fbp is to a limited arc"
         )

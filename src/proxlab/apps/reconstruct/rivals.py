@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proxlab.apps.reconstruct.axis import mirror_errors, shadow_of
+from proxlab.apps.reconstruct.axis import shadow_of
+from proxlab.apps.reconstruct.mirror import mirror_errors
 from proxlab.apps.reconstruct.sketch import in_cells, spread
 
 SPANS = np.arange(30.0, 730.0)

@@ -9,7 +9,7 @@ from torch.nn.functional import avg_pool1d, pad
 
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.ops.arrays import evenly
-from proxlab.ops.radon import Radon
+from proxlab.ops.radon import BandLimited
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.ops.radon.strips import NEAREST_SOURCE
 from proxlab.problems.imaging import held_out_residuals
@@ -66,6 +66,12 @@ class Sketch:
         self.variety = _size(_changes(self.x))
         """The error of predicting every view by their mean, which needs no angles."""
 
+    @property
+    def is_erratic(self) -> bool:
+        """Whether neighbouring views differ in shape nearly as much as any two. Flicker does not count."""
+        shapes = _changes(self.x - self.x.mean(2, keepdim=True))
+        return _size(shapes.diff(dim=1)) > _size(shapes) > 2 * self.noise
+
     def error(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
         """The root mean square error on held-out views, for these angles of all the scan's views."""
         problem = self.problem(degrees, center)
@@ -100,19 +106,19 @@ class Sketch:
         solver = TV(depth=steps, tol=0, weight=1.0, negative=negative)
         return last(solver.weighted(problem, weight, self.variance))
 
-    def problem(self, degrees: np.ndarray, center: float) -> Tomography:
+    def problem(self, degrees: np.ndarray, center: float, beyond: float = BEYOND) -> Tomography:
         bins, center = self.x.shape[-1], (center + 0.5) / self.factor - 0.5
-        size = math.ceil((BEYOND if self.is_cut_off else 1) * 2 * max(center + 0.5, bins - 0.5 - center))
+        size = math.ceil((beyond if self.is_cut_off else 1) * 2 * max(center + 0.5, bins - 0.5 - center))
         angles = torch.from_numpy(np.radians(degrees[self.views]))
         source = self.source and self.source / self.factor
         if source:
             size = min(size, int(source / NEAREST_SOURCE))
-        return Tomography(Radon(size, angles, bins, 1.0, center, source), self.x)
+        return Tomography(BandLimited(size, angles, bins, 1.0, center, source), self.x)
 
 
-def relative_misfit(x: Tensor, degrees: np.ndarray, center: float) -> float:
+def relative_misfit(x: Tensor, degrees: np.ndarray, center: float, source: float | None = None) -> float:
     """A sketch's misfit, as a share of its signal."""
-    sketch = Sketch(x, degrees)
+    sketch = Sketch(x, degrees, source=source)
     return sketch.misfit(degrees, center) / max(sketch.signal, 1e-30)
 
 
@@ -127,11 +133,18 @@ def in_cells(x: np.ndarray, count: int, at_least: bool = False) -> np.ndarray:
     return x[:, : x.shape[1] // width * width].reshape(len(x), -1, width).mean(2, dtype=float)
 
 
-def is_cut_off(x: Tensor) -> bool:
-    """Whether the object reaches past the detector in some view of this sinogram."""
-    edges = x[:, [0, 1, -2, -1]].unflatten(1, (2, 2)).mean(2)
+def is_cut_off(
+    x: Tensor, views: list[int] | slice = slice(None), ends: tuple[bool, bool] = (True, True)
+) -> bool:
+    """Whether the object reaches past one of these `ends` of the detector, in one of these `views`."""
     noise = (x[:, [0, -1]] - x[:, [1, -2]]).abs().median()
-    return bool(edges.abs().max() > 0.05 * x.abs().max() + 4 * noise)
+    return bool(ends_of(x[views])[:, list(ends)].abs().max() > 0.05 * x.abs().max() + 4 * noise)
+
+
+def ends_of(x: Tensor) -> Tensor:
+    """The value at each end of each view, (..., 2). It is the median of a few bins: one may be faulty."""
+    count = max(2, x.shape[-1] // 200)
+    return torch.stack([x[..., :count], x[..., -count:]], -2).quantile(0.5, -1)
 
 
 def _changes(x: Tensor) -> Tensor:

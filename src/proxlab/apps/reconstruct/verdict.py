@@ -1,6 +1,7 @@
 """Refusing a geometry when another one predicts held-out views clearly better, and naming that one.
 
 A large misfit alone is no reason: real scans have rings, beam hardening and motion, whatever the geometry.
+A sketch is solved only when there is a rival to judge, so a scan that raises no doubt passes quickly.
 """
 
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ import numpy as np
 from torch import Tensor
 
 from proxlab.apps.reconstruct import rivals
-from proxlab.apps.reconstruct.axis import FINE_CELLS, Axis, estimates, find_axis
-from proxlab.apps.reconstruct.fan import fan_angle
+from proxlab.apps.reconstruct.axis import FINE_CELLS, RESOLVED, Axis, estimates, find_axis
+from proxlab.apps.reconstruct.beam import FAN_KEYS, NO_CONE, Beam
+from proxlab.apps.reconstruct.fan import fan_angle, other_fan
 from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, relative_misfit
 from proxlab.errors import InputError, require
 
@@ -27,7 +29,7 @@ class Rival(NamedTuple):
 
 
 def require_geometry(
-    x: Tensor, degrees: np.ndarray, axis: Axis, max_misfit: float | None, assumed: bool
+    x: Tensor, degrees: np.ndarray, axis: Axis, beam: Beam, max_misfit: float | None, assumed: bool
 ) -> None:
     """For sinograms (slices, views, bins). A misfit under `max_misfit` of the signal is not questioned.
 
@@ -35,74 +37,95 @@ def require_geometry(
     """
     if len(degrees) < FEWEST_VIEWS:
         return
-    _require_parallel(x.mean(0).numpy(), degrees)
-    if assumed:  # a fan is nearly always turned all the way round
-        _require_parallel(x.mean(0).numpy(), 2 * degrees)
-    if max_misfit is not None and relative_misfit(x, degrees, axis.center) <= max_misfit:
+    mean = x.mean(0).numpy()
+    if beam.source is None:
+        _require_beam(mean, degrees, axis.center, beam)
+        if assumed:  # a fan is nearly always turned all the way round
+            _require_beam(mean, 2 * degrees, axis.center, beam)
+    if max_misfit is not None and relative_misfit(x, degrees, axis.center, beam.source) <= max_misfit:
         return
     if axis.source == "center=":
-        _require_axis(x, degrees, axis.center)
+        _require_axis(x, degrees, axis.center, beam)
 
     # A round object on the axis looks the same from every angle, so its angles cannot be wrong.
-    sketch = Sketch(x, degrees, ignore_stripes=True)
+    sketch = Sketch(x, degrees, ignore_stripes=True, source=beam.source)
     if sketch.variety > max(3 * sketch.noise, ROUND * sketch.signal):
-        _require_angles(x, degrees, axis.center, sketch, assumed)
+        _require_angles(x, degrees, axis.center, beam, sketch, assumed)
+    if beam.source is not None:
+        _require_beam(mean, degrees, axis.center, beam)
 
 
-def _require_angles(x: Tensor, degrees: np.ndarray, center: float, sketch: Sketch, assumed: bool) -> None:
+def _require_angles(
+    x: Tensor, degrees: np.ndarray, center: float, beam: Beam, sketch: Sketch, assumed: bool
+) -> None:
     """Refuse if rival angles predict held-out views better, and also fit the known views better.
 
     Prediction alone favours views that are closer, or that repeat on a symmetric object, even if wrong.
     """
     mean = x.mean(0).numpy()
-    error, misfit = sketch.error(degrees, center), cache(partial(sketch.misfit, degrees, center))
-    lowest, winner = error, None
-    for rival in _rivals(mean, degrees, sketch.is_cut_off, assumed):
-        centers = [found.center for found in estimates(x, rival.degrees)[:1]] or {center, sketch.middle}
+    error, misfit = (cache(partial(each, degrees)) for each in (sketch.error, sketch.misfit))
+    winners = []
+    for rival in _rivals(mean, degrees, sketch, assumed):
+        found = estimates(x, rival.degrees, beam.source)
+        centers = [found[0].center] if found else {center, sketch.middle}
         theirs, axis = min((sketch.error(rival.degrees, each), each) for each in centers)
         if (
-            theirs < lowest
-            and sketch.beats(theirs, error)
-            and sketch.beats(sketch.misfit(rival.degrees, axis), misfit())
+            sketch.beats(theirs, error(center))
+            and sketch.beats(sketch.misfit(rival.degrees, axis), misfit(center))
             # The gain must come from the rival's angles, not from its axis.
-            and sketch.beats(theirs, sketch.error(degrees, axis))
+            and sketch.beats(theirs, error(axis))
         ):
-            lowest, winner = theirs, rival
-    if winner:
-        _require_parallel(mean, winner.degrees)
-        raise InputError(f"{winner.claim} ({_evidence(lowest, error)}; {INSIST})")
+            winners.append((theirs, axis, rival))
+    if winners:
+        lowest, axis, winner = min(winners, key=lambda entry: entry[0])
+        if beam.source is None:
+            _require_beam(mean, winner.degrees, axis, beam)
+        raise InputError(f"{winner.claim} ({_evidence(lowest, error(center))}; {INSIST})")
     # The last rival is the mean view, which stands for angles in no order at all.
     require(
-        error < CLEARLY * sketch.variety or misfit() < sketch.variety / 2,
+        not sketch.is_erratic
+        or error(center) < CLEARLY * sketch.variety
+        or misfit(center) < sketch.variety / 2,
         f"the views do not follow from their angles: check angles= and layout= ({INSIST})",
     )
 
 
-def _require_parallel(x: np.ndarray, degrees: np.ndarray) -> None:
-    if angle := fan_angle(x, degrees):
-        raise InputError(
-            f"opposite views show a fan beam of about {angle:.0f}°, and only parallel beams are supported: "
-            "rebin the scan to parallel rays first"
-        )
+def _require_beam(x: np.ndarray, degrees: np.ndarray, center: float, beam: Beam) -> None:
+    angle = other_fan(x, degrees, center, beam.source)
+    if angle is None:
+        return
+    seen = f"a fan beam of about {angle:.0f}°" if angle else "a parallel beam"
+    require(
+        beam.source is not None,
+        f"opposite views show {seen}: give {FAN_KEYS} ({NO_CONE}, but their middle row is a fan)",
+    )
+    raise InputError(
+        f"opposite views show {seen}, not the fan of {fan_angle(x.shape[1], beam.source):.0f}° that "
+        f"bin_size= and detector_distance= make: that distance is from the source ({INSIST})"
+    )
 
 
-def _require_axis(x: Tensor, degrees: np.ndarray, center: float) -> None:
-    found = find_axis(x, degrees)
-    if abs(found.center - center) > 0.5:
-        sketch = Sketch(x, degrees, FINE_CELLS)
+def _require_axis(x: Tensor, degrees: np.ndarray, center: float, beam: Beam) -> None:
+    def is_apart(other: Axis) -> bool:
+        return abs(other.center - center) > max(0.5, RESOLVED * x.shape[-1] / FINE_CELLS)
+
+    if all(map(is_apart, estimates(x, degrees, beam.source))) and is_apart(
+        found := find_axis(x, degrees, beam.source)
+    ):
+        sketch = Sketch(x, degrees, FINE_CELLS, source=beam.source)
         theirs, error = (sketch.error(degrees, candidate) for candidate in (found.center, center))
         require(
             not sketch.beats(theirs, error),
-            f"the axis seems to be elsewhere, so set center={found.center:.2f} "
+            f"the axis seems to be elsewhere, so set center={beam.in_file(found.center):.2f} "
             f"({_evidence(theirs, error)}; {INSIST})",
         )
 
 
-def _rivals(x: np.ndarray, degrees: np.ndarray, is_cut_off: bool, assumed: bool) -> Iterator[Rival]:
+def _rivals(x: np.ndarray, degrees: np.ndarray, sketch: Sketch, assumed: bool) -> Iterator[Rival]:
     for claim, angles in rivals.other_orders(x, degrees):
         yield Rival(f"{claim}: give angles= in the order of the views", angles)
     spans = rivals.span_by_mirror(x, degrees)
-    if not is_cut_off:
+    if not sketch.is_cut_off:
         spans += rivals.span_by_moments(x, degrees)
     elif assumed:
         spans += rivals.USUAL_SPANS
