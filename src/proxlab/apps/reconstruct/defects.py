@@ -25,7 +25,7 @@ WIDE = 3
 """A second search compares bins this far apart. It finds zingers up to twice as wide, if they are GROSS."""
 PARTS = 6
 """A column may die during the scan, so this many parts of the scan are also searched on their own."""
-STRIPE_GAIN = 0.6745 * 70**0.5
+FOURTH_DIFFERENCE = 0.6745 * 70**0.5
 """The median size of a fourth difference of white noise, over the noise's spread."""
 BLOCKED = 0.5
 """A blocked view's mass is off by over this share of the usual mass."""
@@ -148,7 +148,7 @@ def blocked_views(x: np.ndarray, contrast: float, level: np.ndarray | float = 0.
 
 def stripe_size(profile: np.ndarray) -> float:
     """The spread of the offsets that columns keep in every view, from the roughness of the mean view."""
-    return float(np.median(np.abs(np.diff(profile, 4))) / STRIPE_GAIN) if len(profile) > 4 else 0.0
+    return float(np.median(np.abs(np.diff(profile, 4))) / FOURTH_DIFFERENCE) if len(profile) > 4 else 0.0
 
 
 def _median_of_five(x: np.ndarray, stride: int = 1) -> np.ndarray:

@@ -1,0 +1,93 @@
+"""Stripes in a sinogram, which become rings in its image.
+
+A bin with the wrong gain adds the same offset to the line integrals of every view, and a bin whose response
+is not linear also multiplies them. Neither is touched unless it stands out from what the object could cause.
+"""
+
+import numpy as np
+import torch
+from torch.nn.functional import interpolate
+
+from proxlab.apps.reconstruct.defects import FEWEST_VIEWS, running_median
+from proxlab.apps.reconstruct.steady import NEARBY, Steady, in_groups, running_mean, second_difference
+
+GROUPS = 48
+"""Neighbouring views are averaged into this many, which lowers both the noise and the work."""
+FEWEST_BINS = 32
+"""On fewer, every edge of the object is as narrow as a stripe."""
+EVERYWHERE, ALONE = 2.0, 8.0
+"""Stripes are everywhere if a quarter of the bins have the first evidence; chance gives them about 1.
+Elsewhere a stripe needs the second."""
+UNEXPLAINED = 0.1
+"""A lone stripe leaves less than this share of the squared curvature around it."""
+BANDS, GROWTH = 2.5, 2.0
+"""Bands need this much evidence, and this many times the size that narrow stripes would have when merged."""
+LARGEST_GAIN = 0.5
+
+
+def without_rings(x: np.ndarray, axis: float) -> tuple[np.ndarray, dict[str, float]]:
+    """For views in the order of their angles. Also gives the root mean squares of the offsets and gains."""
+    offsets = gains = np.zeros(x.shape[1])
+    if len(x) >= FEWEST_VIEWS and x.shape[1] >= FEWEST_BINS:
+        groups = in_groups(x, GROUPS)
+        mean = groups.mean(0)
+        gains = _narrow(Steady.of(groups, axis, running_median(groups - mean, NEARBY)))
+        gains = gains.clip(-LARGEST_GAIN, LARGEST_GAIN)
+        groups = mean + (groups - mean) / (1 + gains)
+        steady = Steady.of(groups, axis)
+        offsets = _narrow(steady)
+        if _has_bands(groups - offsets, steady):
+            offsets = _bands(groups, axis)
+            offsets += Steady.of(groups - offsets, axis).stripes()
+        if gains.any() or offsets.any():
+            x = x / (1 + gains).astype(x.dtype) - (offsets - mean * gains / (1 + gains)).astype(x.dtype)
+    sizes = {"ring_offset": offsets, "ring_gain": gains}
+    return x, {name: float(np.sqrt(np.mean(values**2))) for name, values in sizes.items()}
+
+
+def _is_striped(steady: Steady, least: float) -> bool:
+    return bool(np.quantile(steady.evidence(), 0.75) > least)
+
+
+def _narrow(steady: Steady) -> np.ndarray:
+    """Every bin's stripe or, on a detector that is mostly sound, only those beyond doubt."""
+    if _is_striped(steady, EVERYWHERE):
+        return steady.stripes()
+    suspect = running_mean(steady.evidence() > ALONE, NEARBY) > 0
+    if not suspect.any():
+        return np.zeros(len(suspect))
+    offsets = suspect * steady.stripes()
+    before, after = (
+        running_mean((steady.curvature - s) ** 2, 2 * NEARBY) for s in (0, second_difference(offsets))
+    )
+    return offsets * (after < UNEXPLAINED * before)
+
+
+def _has_bands(x: np.ndarray, narrow: Steady) -> bool:
+    """Whether merged bins of x still show stripes, though the `narrow` ones have been taken out."""
+    if not _is_striped(narrow, EVERYWHERE):
+        return False
+    axis, size = narrow.axis, np.median(narrow.size())
+    while x.shape[1] >= 4 * FEWEST_BINS:
+        x, axis, size = *_merged(x, axis), size / 2**0.5
+        steady = Steady.of(x, axis)
+        if _is_striped(steady, BANDS) and np.median(steady.size()) > GROWTH * size:
+            return True
+    return False
+
+
+def _bands(x: np.ndarray, axis: float) -> np.ndarray:
+    """Stripes of many bins, as a flawed scintillator leaves. They are narrow once the bins are merged."""
+    bins = x.shape[1]
+    if bins < 2 * FEWEST_BINS:
+        return np.zeros(bins)
+    x, axis = _merged(x, axis)
+    offsets = _bands(x, axis)
+    offsets += Steady.of(x - offsets, axis).stripes(sharp=False)
+    smooth = interpolate(torch.from_numpy(offsets)[None, None, None], (1, 2 * len(offsets)), mode="bicubic")
+    return np.pad(smooth.numpy().ravel(), (0, bins % 2), "edge")
+
+
+def _merged(x: np.ndarray, axis: float) -> tuple[np.ndarray, float]:
+    """The means of pairs of bins, and the axis among them."""
+    return (x[:, :-1:2] + x[:, 1::2]) / 2, (axis - 0.5) / 2
