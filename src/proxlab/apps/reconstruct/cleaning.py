@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxlab.apps.reconstruct.air import air_of
-from proxlab.apps.reconstruct.defects import WIDE, blocked_views, dead_columns, zingers
+from proxlab.apps.reconstruct.defects import ON_AXIS, WIDE, blocked_views, dead_columns, sampled, zingers
+from proxlab.apps.reconstruct.rings import without_rings
 from proxlab.io.gaps import interpolated
 
 ZINGER_PASSES = 3
@@ -56,14 +57,16 @@ def untouched(x: np.ndarray) -> Cleaned:
         "air_level": 0.0,
         "air_tilt": 0.0,
         "air_curve": 0.0,
+        "ring_offset": 0.0,
+        "ring_gain": 0.0,
     }
     return Cleaned(gaps.filled(x), ~gaps.views, corrections)
 
 
 def cleaned(raw: np.ndarray, degrees: np.ndarray, axis: float, contrast: float) -> Cleaned:
-    """`axis` is the bin of the rotation axis, and `contrast` that of the stack's strongest slice."""
+    """Of all but rings. `axis` is the rotation axis's bin, and `contrast` the stack's strongest slice's."""
     filled, usable, corrections = untouched(raw)
-    views = np.flatnonzero(usable)[np.argsort(degrees[usable], kind="stable")]
+    views = _in_order(usable, degrees)
     x = filled[views]
 
     dead = dead_columns(x, axis)
@@ -96,3 +99,25 @@ def cleaned(raw: np.ndarray, degrees: np.ndarray, axis: float, contrast: float) 
         "air_curve": air.curve,
     }
     return Cleaned(result, usable, corrections)
+
+
+def holds_about(piece: Cleaned, degrees: np.ndarray, axis: float) -> bool:
+    """Whether this axis would have given the same. Only on the axis may a dead column be a wire."""
+    if any(abs(column - axis) <= ON_AXIS for column in piece.corrections["dead_columns"]):
+        return False
+    return not dead_columns(piece.x[sampled(_in_order(piece.usable, degrees))], axis).any()
+
+
+def freed_of_rings(piece: Cleaned, degrees: np.ndarray, axis: float) -> Cleaned:
+    """`axis` is NaN if it is not known yet."""
+    views = _in_order(piece.usable, degrees)
+    x, sizes = without_rings(piece.x[views], axis)
+    if not any(sizes.values()):
+        return piece
+    result = np.zeros_like(piece.x)
+    result[views] = x
+    return Cleaned(result, piece.usable, piece.corrections | sizes)
+
+
+def _in_order(usable: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(usable)[np.argsort(degrees[usable], kind="stable")]

@@ -7,6 +7,8 @@ A zinger is a spike from a stray photon, and a view's mass is the sum of its lin
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from proxlab.ops.arrays import in_parts
+
 SAMPLED_VIEWS, FEWEST_VIEWS = 128, 6
 """A column's behaviour is read from about this many views, and at least from this many."""
 NEIGHBOURS = 8
@@ -17,6 +19,8 @@ CLIFF = 8.0
 """The step beside a stuck column is this many times the next steps."""
 GROSS = 0.3
 """A column that is off by this share of the sinogram's range in most views is dead, however it changes."""
+ON_AXIS = 2
+"""Within this many bins of the axis, a column that stands out may be a wire."""
 SIGMAS, FAINTEST_ZINGER = 8.0, 0.05
 """A zinger stands out by this many times its surroundings' roughness, and by this share of the range."""
 FLICKER = 0.03
@@ -27,6 +31,8 @@ PARTS = 6
 """A column may die during the scan, so this many parts of the scan are also searched on their own."""
 FOURTH_DIFFERENCE = 0.6745 * 70**0.5
 """The median size of a fourth difference of white noise, over the noise's spread."""
+IN_CACHE = 32
+"""This many views are filtered at a time, which is three times as fast as all at once."""
 BLOCKED = 0.5
 """A blocked view's mass is off by over this share of the usual mass."""
 
@@ -63,7 +69,7 @@ def _far_off(x: np.ndarray, axis: float) -> np.ndarray:
     # A wire is steady. A column that counts next to nothing flickers, on the axis as anywhere.
     flicker = np.median(np.abs(np.diff(x, 2, axis=0)), 0)
     bins = np.arange(x.shape[1])
-    is_wire = (np.abs(bins - axis) <= 2) & (flicker <= 2 * SIGMAS * noise + FLICKER * distance)
+    is_wire = (np.abs(bins - axis) <= ON_AXIS) & (flicker <= 2 * SIGMAS * noise + FLICKER * distance)
     # And the last few bins are lower than the next ones wherever a strip of air is left there.
     is_inner = (bins >= 3) & (bins < len(bins) - 3)
     return far & np.where(np.median(x - expected, 0) < 0, is_inner, ~(has_tail | is_wire))
@@ -90,11 +96,11 @@ def _stuck(x: np.ndarray) -> np.ndarray:
 
 def zingers(x: np.ndarray, step: float, stride: int) -> np.ndarray:
     """Spikes of up to 2·stride bins that one view alone shows. `step` is the views' spacing in radians."""
-    spikes = x - _median_of_five(x, stride)
+    spikes = np.vstack([x[part] - _median_of_five(x[part], stride) for part in in_parts(len(x), IN_CACHE)])
     extent = np.median(np.ptp(sampled(x) - sampled(spikes), axis=1))
     floor = max((FAINTEST_ZINGER if stride == 1 else GROSS) * extent, SIGMAS * np.abs(sampled(spikes)).mean())
     found = np.zeros(x.shape, bool)
-    views, bins = np.nonzero(np.abs(spikes) > floor)
+    views, bins = np.unravel_index(np.flatnonzero(np.abs(spikes) > floor), x.shape)
     if len(views) == 0 or len(x) < 3:
         return found
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxlab.apps.reconstruct.defects import FOURTH_DIFFERENCE, running_median
+from proxlab.apps.reconstruct.defects import FOURTH_DIFFERENCE, ON_AXIS, running_median
 
 ARCS = 8
 """The error of a mean over the views is read from the scatter of this many arcs of them."""
@@ -108,7 +108,7 @@ class Steady(NamedTuple):
     def _spikes(self, usual: np.ndarray, error: np.ndarray) -> np.ndarray:
         offsets = self._fitted(usual, error)
         spikes = offsets - running_median(offsets, NEARBY)
-        is_wire = (np.abs(np.arange(len(spikes)) - self.axis) <= NEARBY) & (spikes**2 > WIRE**2 * usual)
+        is_wire = (np.abs(np.arange(len(spikes)) - self.axis) <= ON_AXIS) & (spikes**2 > WIRE**2 * usual)
         return np.where(is_wire, 0, spikes)
 
     def _unexplained(self, offsets: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
