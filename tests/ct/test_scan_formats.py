@@ -266,6 +266,12 @@ def test_angles_in_the_names(tmp_path, x, name, angles):
     assert_reads(tmp_path, x, DEGREES + (30 if angles else 0), angles=angles)
 
 
+@pytest.mark.parametrize("title", ["", 'Scan 7\n""\n'])
+def test_a_text_file_of_radians(tmp_path, x, title):
+    (tmp_path / "radon.txt").write_text(title + "\n".join(map(str, np.radians(DEGREES))))
+    assert_reads(x, x, angles=tmp_path / "radon.txt")
+
+
 def test_a_faulty_frame_is_named(tmp_path, x):
     save_frames(tmp_path, map("proj_{}.tif".format, range(VIEWS)), x.transpose(1, 0, 2))
     tifffile.imwrite(tmp_path / "proj_7.tif", x[:5, 0])

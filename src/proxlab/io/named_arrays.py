@@ -11,11 +11,11 @@ import numpy as np
 
 from proxlab.errors import require
 from proxlab.io.hdf5 import attribute
-from proxlab.io.recording import ANGLES, Recording, field_named, in_degrees, words
+from proxlab.io.recording import ANGLES, LAYOUT_WORDS, Recording, field_named, in_degrees, words
 from proxlab.io.stacks import size_of, whole
 
 Arrays = dict[str, Any]
-MEASUREMENTS = re.compile(r"sino|proj(?!ect(?!ion))")
+MEASUREMENTS = re.compile("|".join(LAYOUT_WORDS.values()))
 MOST_LISTED = 6
 SAME_ANGLES = 0.1
 """In degrees. A motor's set and measured angles agree to within this."""

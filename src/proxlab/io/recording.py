@@ -16,6 +16,8 @@ FILLER = re.compile(
 )
 """What may stand beside such a word without tying the frame to one scan."""
 ANGLES = re.compile(r"angle|theta|tilt|omega|(?<![a-z])(phi|rot|ang)(?![a-z])")
+LAYOUT_WORDS = {"sinograms": "sino", "projections": "proj(?!ect)|projection"}
+"""What the measurements themselves are called."""
 FULL_TURN = 2 * np.pi + 0.1
 """In radians, with a step to spare. No scan spans so few degrees."""
 

@@ -64,7 +64,7 @@ def read_table(
 def read_numbers(path: Path) -> np.ndarray:
     """One row of numbers, or one column with or without a row index. Brackets and degree signs may stay."""
     lines = [Line(number, DECORATION.sub("", text).strip(" ")) for number, text in read_lines(path)]
-    lines = list(dropwhile(lambda line: line.empty or TITLE.fullmatch(line.text), lines))
+    lines = list(dropwhile(lambda line: line.empty or line.text == '""' or TITLE.fullmatch(line.text), lines))
     with _naming(path, has_keys=False):
         table = _table(lines, None, None, None, plain_list=True).select_dtypes("number")
         if len(table) > 1 and table.shape[1] == 2 and _counts(table.iloc[:, 0].to_numpy()):

@@ -38,7 +38,6 @@ class Angles(NamedTuple):
         if self.values is None:
             return (np.arange(views) + 0.5) * 180 / views
         angles = np.linspace(*self.values, views) if isinstance(self.values, tuple) else self.values
-        require(np.isfinite(angles).all(), "angles= holds an empty cell, NaN or infinity")
         if len(angles) != views:
             angles = _while_moving(angles)
         span = float(np.ptp(angles))
@@ -70,6 +69,7 @@ def angles_for(scan: Recording, given: Any, sinogram: Any) -> Angles:
         return Angles(None, "the default")
     if scan.is_view is not None and isinstance(values, np.ndarray) and len(values) == len(scan.is_view):
         values = values[scan.is_view]
+    require(np.isfinite(values).all(), f"angles={file or ''} holds an empty cell, NaN or infinity")
     return Angles(values, source, file)
 
 

@@ -98,7 +98,7 @@ def reconstruct(
         sources = {"dataset": dataset, "angles": angles, "flat": flat, "dark": dark, "input": input}
         part = {"rows": rows, "bin": bin, "drop": drop}
         read = partial(Scan, stack, sinogram, **sources, **part, tilt_axis=tilt_axis, folder=folder)
-        scan = read(layout=layout)
+        scan = read(layout=layout, progress=progress)
         if files:
             destination(files.image, scan.paths, overwrite)  # with the inputs that were found, not given
         rays = beam_of(beam, lengths, scan.stated, scan.bins, scan.bin)

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from proxlab.apps.reconstruct import files, orientation
+from proxlab.apps.reconstruct import files
 from proxlab.apps.reconstruct.air import contrast_of
 from proxlab.apps.reconstruct.angles import Angles, angles_for
 from proxlab.apps.reconstruct.cleaning import gaps_of, untouched
 from proxlab.apps.reconstruct.defects import blocked_views
 from proxlab.apps.reconstruct.fields import ROLES, air_levels, drop_unsuited, looks_like_counts, mean_frame
-from proxlab.apps.reconstruct.orientation import Orientation
+from proxlab.apps.reconstruct.orientation import Oriented, looks_transposed, oriented, require_angle_count
 from proxlab.apps.reconstruct.selection import binned, kept_views, rows_of
-from proxlab.apps.reconstruct.sinograms import Sinograms
+from proxlab.apps.reconstruct.sinograms import Sinograms, progress_bar
 from proxlab.errors import InputError, require, require_choice, require_count
 from proxlab.io.recording import Recording
-from proxlab.io.stacks import size_of, whole
+from proxlab.io.stacks import size_of
 from proxlab.io.tiff_folders import missing_after
 from proxlab.ops.arrays import in_parts
 
@@ -51,37 +51,43 @@ class Scan:
         drop: Any = None,
         tilt_axis: str | None = None,
         folder: Path | None = None,
+        progress: bool = False,
     ) -> None:
         require_count("bin", bin)
-        orientation.require_layout_name(layout)
-        self.sinogram, self.bin = sinogram, bin
+        self.sinogram, self.bin, self.progress = sinogram, bin, progress
         source = self._open(dataset, {"flat": flat, "dark": dark}, input, stack)
         stated_angles = angles_for(source, angles, sinogram)
         self.stated = source.geometry
         """What the file says of source_distance, detector_distance and bin_size, before binning."""
         self._note_files(source, stated_angles)
 
+        shape = source.data.shape
+        require(len(shape) in (2, 3), f"the sinogram must have 2 or 3 axes, not shape {shape}")
+        self.single = len(shape) == 2
+        require(
+            not self.single or size_of(source.data) <= MOST_VIEWS * MOST_BINS,
+            f"the sinogram has shape {shape}: {LIMITS}",
+        )
         with files.naming("sinogram", sinogram):
-            data, is_assumed = self._oriented(source, layout, tilt_axis, stated_angles)
-            axes = orientation.axes_of(self.layout, self.tilt_axis)
-            self.file_rows, views, width = (data.shape[axis] for axis in axes)
-            self._select(views, width, rows, drop)
-            orientation.require_angle_count(stated_angles, data.shape, views)
-            self.angles, self.angles_from = stated_angles.of_views(views)[self.kept], stated_angles.source
-            if self.layout == "projections" and not stated_angles.counts():
-                _require_no_gap(source.frames)
-            self.stored = Sinograms(data, axes, self.rows, stack, folder)
-
-        self.flat: np.ndarray | None = None
+            found = oriented(source, sinogram, layout, tilt_axis, stated_angles)
+        self.layout, self.tilt_axis = found.layout, found.tilt_axis
+        self.file_rows, views, width = (found.data.shape[axis] for axis in found.axes)
+        self._select(views, width, rows, drop)
+        require_angle_count(stated_angles, found.data.shape, views)
+        self.angles, self.angles_from = stated_angles.of_views(views)[self.kept], stated_angles.source
+        if self.layout == "projections" and not stated_angles.counts():
+            _require_no_gap(source.frames)
+        self.flat = self._field("flat", source.flat, found) if source.flat else None
         """(slices, bins), like `dark`. None if the values are line integrals."""
-        self.dark = self._field("dark", source.dark or {"": np.zeros(())})
-        if source.flat:
-            self.flat = self._field("flat", source.flat)
-        elif source.dark or input == "counts":
+        self.dark = self._field("dark", source.dark or {"": np.zeros(())}, found)
+
+        with files.naming("sinogram", sinogram):
+            self.stored = Sinograms(found.data, found.axes, self.rows, stack, folder, progress)
+        if self.flat is None and (source.dark or input == "counts"):
             self._take_flat_from_air("counts need flat=, a file or the open beam's count")
         strongest = self._survey()
         require(
-            not (is_assumed and _looks_transposed(strongest, self.contrast.max())),
+            not (found.is_assumed and _seems_transposed(strongest, self.contrast.max())),
             "the sinogram looks transposed, as (bins, views): "
             f"set layout=transposed, or layout={self.layout} to insist",
         )
@@ -146,37 +152,6 @@ class Scan:
         self.paths = [Path(name) for each in names.values() for name in each]
         """Those files one by one, so that no output replaces one."""
 
-    def _oriented(
-        self, source: Recording, layout: str | None, tilt_axis: Any, angles: Angles
-    ) -> tuple[Any, bool]:
-        """Set the layout and tilt axis. Return the data with 3 axes, and whether they may be transposed."""
-        data, flat = source.data, next(iter(source.flat.values()), None)
-        require(len(data.shape) in (2, 3), f"the sinogram must have 2 or 3 axes, not shape {data.shape}")
-        self.single = len(data.shape) == 2
-        if self.single:
-            require(size_of(data) <= MOST_VIEWS * MOST_BINS, f"the sinogram has shape {data.shape}: {LIMITS}")
-            data = whole(data)
-        if known := layout or source.layout or ("projections" if tilt_axis == "horizontal" else None):
-            found = Orientation(known, False)
-        elif files.is_array(self.sinogram):
-            views, bins = (size in angles.counts() for size in data.shape[-2:])
-            found = Orientation("sinograms", bins or not views)
-        elif self.single:
-            found = orientation.layout_of_sinogram(data, angles, flat)
-        else:
-            require(
-                not source.any_order,
-                f"the axes of a stack of shape {data.shape} may lie in any order: "
-                "name them, as in layout=bins-views-slices",
-            )
-            name = source.name or (source.frames[0] if source.frames else Path(self.sinogram)).name
-            found = Orientation(orientation.layout_of_stack(data.shape, angles, flat, name), False)
-        self.layout = found.layout
-        if self.single:
-            data = np.expand_dims(data, orientation.axes_of(self.layout)[0])
-        self.tilt_axis = orientation.tilt_axis_of(tilt_axis, self.layout, data, may_search=flat is None)
-        return data, found.is_assumed
-
     def _select(self, views: int, width: int, rows: Any, drop: Any) -> None:
         chosen = rows_of(rows, self.file_rows)
         self.rows_a_slice = min(self.bin, len(chosen))
@@ -191,8 +166,8 @@ class Scan:
             f"there are {self.views} views of {self.bins} bins: {LIMITS}",
         )
 
-    def _field(self, key: str, stacks: dict[str, Any]) -> np.ndarray:
-        frame = mean_frame(key, stacks, self.stored.data.shape, self.stored.axes, self.rows)
+    def _field(self, key: str, stacks: dict[str, Any], scan: Oriented) -> np.ndarray:
+        frame = mean_frame(key, stacks, scan.data.shape, scan.axes, self.rows)
         return binned(frame, self.rows_a_slice, self.bin)
 
     def _take_flat_from_air(self, refusal: str) -> None:
@@ -205,7 +180,8 @@ class Scan:
 
     def _survey(self) -> np.ndarray:
         """Measure each slice's contrast, and return the usable views of the strongest."""
-        self.contrast, peaks = np.array([self._surveyed(*each) for each in enumerate(self)]).T
+        with progress_bar(self, self.slices, "Checking", self.progress) as slices:
+            self.contrast, peaks = np.array([self._surveyed(*each) for each in enumerate(slices)]).T
         require(peaks.max() > 0, "the sinogram is zero everywhere")
         require(1e-12 < peaks.max() < 1e12, "the sinogram's values are beyond 1e±12: rescale them")
         x = self[int(self.contrast.argmax())]
@@ -249,5 +225,6 @@ def _require_no_gap(frames: list[Path]) -> None:
         )
 
 
-def _looks_transposed(x: np.ndarray, contrast: float) -> bool:
-    return orientation.looks_transposed(x) and orientation.looks_transposed(x[~blocked_views(x, contrast)])
+def _seems_transposed(x: np.ndarray, contrast: float) -> bool:
+    """Blocked views alone can make it look so."""
+    return looks_transposed(x) and looks_transposed(x[~blocked_views(x, contrast)])

@@ -3,12 +3,13 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from tqdm import tqdm
 
 from proxlab.io.stacks import chunks_of
 from proxlab.ops.arrays import in_parts
@@ -19,11 +20,22 @@ BLOCK_VALUES = 2**25
 """How many values are read at a time."""
 
 
+def progress_bar(items: Iterable[Any], count: int, task: str, shown: bool) -> tqdm:
+    """It appears only once the task has taken a second."""
+    return tqdm(items, task, count, leave=False, disable=not shown, delay=1)
+
+
 class Sinograms:
     """The `rows` of `data`, whose `axes` count slices, views and bins."""
 
     def __init__(
-        self, data: Any, axes: tuple[int, ...], rows: range, stack: ExitStack, folder: Path | None
+        self,
+        data: Any,
+        axes: tuple[int, ...],
+        rows: range,
+        stack: ExitStack,
+        folder: Path | None,
+        progress: bool = False,
     ) -> None:
         self.data, self.axes, self.rows = data, axes, rows
         _, self.views, self.bins = (data.shape[axis] for axis in axes)
@@ -33,7 +45,7 @@ class Sinograms:
         if len(rows) <= self.at_a_time:
             self.held = self._stored(slice(None), slice(None))
         elif chunks_of(data)[axes[0]] > self.at_a_time:
-            self._sort_into_copy(stack, folder)
+            self._sort_into_copy(stack, folder, progress)
 
     def __getitem__(self, slices: slice) -> np.ndarray:
         """(slices, views, bins)."""
@@ -50,7 +62,7 @@ class Sinograms:
         region = dict(zip(self.axes, (slice(rows.start, rows.stop), views, slice(None)), strict=True))
         return self.data[region[0], region[1], region[2]].transpose(self.axes)
 
-    def _sort_into_copy(self, stack: ExitStack, folder: Path | None) -> None:
+    def _sort_into_copy(self, stack: ExitStack, folder: Path | None, progress: bool) -> None:
         """Unpack each chunk once, rather than once a block, into a nameless file of sinograms."""
         size, place = self._offset(len(self.rows), 0), folder or tempfile.gettempdir()
         if 2 * size > shutil.disk_usage(place).free:
@@ -59,7 +71,8 @@ class Sinograms:
             )
             return
         self.copy = stack.enter_context(tempfile.TemporaryFile(dir=place))  # noqa: SIM115
-        for slices, views in self._tiles():
+        tiles = list(self._tiles())
+        for slices, views in progress_bar(tiles, len(tiles), "Reading", progress):
             for index, part in enumerate(self._stored(slices, views), slices.start):
                 self.copy.seek(self._offset(index, views.start))
                 self.copy.write(part.tobytes())
