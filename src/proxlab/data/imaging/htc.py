@@ -1,0 +1,58 @@
+"""The Helsinki Tomography Challenge 2022: generated discs to train on, and measured ones to score."""
+
+from dataclasses import replace
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from proxlab.data.base import Split, Splits
+from proxlab.data.imaging.base import TEST, VAL, require_counts
+from proxlab.data.imaging.disc_readings import NOISE, readings_of
+from proxlab.data.imaging.discs import random_disc
+from proxlab.data.imaging.scanners import ManyScanners
+from proxlab.errors import is_number, require
+from proxlab.ops.radon import Radon
+from proxlab.problems.disc_frame import COARSER, binned, framed_scanner
+from proxlab.problems.discs import PIXEL, SIZE, DiscScan, centred_arc, helsinki_scanner, linearised
+
+ARCS = (
+    (30, 30), (60, 60), (40, 40), (90, 90), (30, 30), (50, 50), (30, 40), (70, 80),
+    (30, 30), (55, 70), (40, 40), (80, 100), (30, 30), (45, 55), (30, 45), (100, 420),
+)  # fmt: skip
+"""For each turn of training, the shortest and the longest arc, in degrees. Short arcs are the hard ones."""
+
+
+class Helsinki(ManyScanners):
+    """`arc` is that of the scored splits, in degrees. Training draws its own."""
+
+    poses = DiscScan
+    settling = 0.01
+
+    def __init__(self, *, arc: float = 60, n_val: int = 8, n_test: int = 8, seed: int = 0) -> None:
+        super().__init__(size=SIZE, noise=NOISE, seed=seed)
+        require_counts(n_val, n_test, SIZE**2)
+        require(is_number(arc) and 1 <= arc <= 360, f"data.arc={arc} must be from 1 to 360 degrees")
+        self.operator, self.n_val, self.n_test = helsinki_scanner(centred_arc(arc)), n_val, n_test
+
+    def load(self) -> Splits:
+        return Splits(None, self._generated(self.n_val, VAL), self._generated(self.n_test, TEST))
+
+    def scanner(self, turn: int, rng: Generator) -> Radon:
+        return framed_scanner(centred_arc(min(rng.uniform(*ARCS[turn]), 360)))
+
+    def objects(self, scanner: Radon, n: int, rng: Generator) -> Tensor:
+        return torch.stack([random_disc(rng) for _ in range(n)])
+
+    def measure(self, scanner: Radon, fine: Tensor, random: torch.Generator) -> Split:
+        whole = replace(helsinki_scanner(torch.zeros(1)), angles=scanner.angles)
+        return Split(binned(_scanned(whole, fine, random), scanner), avg_pool2d(fine, COARSER))
+
+    def _generated(self, n: int, stream: int) -> Split:
+        _, discs, seed = self.drawn(self.operator, n, self.random(stream))
+        return Split(_scanned(self.operator, discs, torch.Generator().manual_seed(seed)), discs)
+
+
+def _scanned(scanner: Radon, discs: Tensor, random: torch.Generator) -> DiscScan:
+    return linearised(scanner, readings_of(PIXEL * scanner.by_strips(discs), random))

@@ -1,0 +1,101 @@
+"""F-FPN for the discs of the Helsinki challenge: the network of the shipped model `htc`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from proxlab.ops.radon.filters import filtered_back_projection
+from proxlab.problems.disc_frame import framed, resampled
+from proxlab.problems.discs import ATTENUATION, PIXEL, SIZE, DiscScan, linearised, pixel_size
+from proxlab.problems.imaging import Rows
+from proxlab.problems.tomography import Tomography
+from proxlab.solvers.ct.disc_fit import depth_in_disc
+from proxlab.solvers.imaging.ffpn import Anchor
+from proxlab.solvers.imaging.fixed_point import FixedPoint
+from proxlab.solvers.imaging.multiscale import Multiscale
+
+GUIDES = 8
+"""The image and the second data step's move; the disc and its rim; x and y; the arc, and a constant."""
+ANCHOR = Anchor(step=30, strength=0.2)
+MARGIN = 2.0
+"""Pixels this far outside the fitted disc are air."""
+STEEPNESS = 5.0
+"""Of the sigmoid that keeps an image between air and acrylic."""
+FAINT = 0.02
+"""The size of a second move that the regulariser sees as 1. It sees larger ones compressed."""
+
+
+class DiscFFPN(FixedPoint):
+    """u ← R(P(P(u))), from a solid disc. P adds the FBP of the residual, inside the disc.
+
+    `first` and `step_for` take a scan in the frame of `disc_frame`, as training gives it.
+    """
+
+    serves = (Tomography,)
+
+    def __init__(self, *, depth: int, tol: float = 5e-4, anderson: int = 0, widths: Sequence[int]) -> None:
+        super().__init__(depth=depth, tol=tol, anderson=anderson)
+        self.regulariser = Multiscale(widths, GUIDES)
+        self.register_state_dict_post_hook(_in_half_precision)
+
+    def require_trained_for(self, problem: Any, trained_on: Any) -> None:
+        pass
+
+    def first(self, problem: Any) -> Tensor:
+        return (depth_in_disc(problem) + 0.5).clamp(0, 1)
+
+    def step_for(self, problem: Any, autocast: bool = False) -> "_Iteration":
+        return _Iteration(self.regulariser, problem, autocast)
+
+    def iterates(self, problem: Any) -> Iterator[Tensor]:
+        """Any other `Tomography` holds the scanner's readings, and its images are attenuations a pixel."""
+        radon, pixel, unit = problem.operator, pixel_size(problem.operator), 1.0
+        if not isinstance(problem, DiscScan):
+            problem, unit = linearised(radon, problem.x), ATTENUATION * pixel
+        scan, middle = framed(problem)
+        for images in super().iterates(scan):
+            yield unit * resampled(images, middle, radon.size, radon.size * pixel / (SIZE * PIXEL))
+
+
+def _in_half_precision(module: DiscFFPN, weights: dict[str, Tensor], prefix: str, metadata: Any) -> None:
+    """This halves a model's file. The weights train in bfloat16, which is coarser."""
+    weights |= {name: value.half() for name, value in weights.items() if name.startswith(prefix)}
+
+
+class _Iteration:
+    period = 1
+
+    def __init__(self, regulariser: Multiscale, scan: DiscScan, autocast: bool) -> None:
+        self.regulariser, self.scan, self.autocast = regulariser, scan, autocast
+        depth = depth_in_disc(scan)
+        self.support, self.held = (depth + MARGIN).clamp(0, 1), scan.blank()
+        depth = avg_pool2d(depth, 2)
+        axis = torch.linspace(-1, 1, depth.shape[-1], device=depth.device)
+        angles = scan.operator.angles
+        arc = (angles[-1] - angles[0]).clamp(max=math.pi).to(depth)
+        self.gain = self.support * arc / math.pi  # FBP lets any arc stand for half a turn
+        arc = (arc / math.radians(50)).log()
+        guides = (depth / 2).clamp(-1, 1), (-depth.abs() / 12).exp(), axis[:, None], axis, 2 * arc, arc**0
+        self.guides = torch.stack(torch.broadcast_tensors(*guides), 1)
+
+    def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
+        if k == ANCHOR.step:
+            self.held[rows] = u.detach()
+        elif k > ANCHOR.step:
+            u = u.lerp(self.held[rows], ANCHOR.strength)
+        # The first move settles what the arc measures well, so the second shows what it barely measures.
+        first = self._move(u, rows)
+        second = self._move(u + first, rows)
+        move = (first + second)[:, None]
+        news = avg_pool2d(torch.stack([2 * u - 1, (second / FAINT).asinh()], 1), 2)
+        with torch.autocast(u.device.type, torch.bfloat16, enabled=self.autocast):
+            regular = self.regulariser(u[:, None] + move, move, torch.cat([news, self.guides[rows]], 1))
+        return (STEEPNESS * (regular[:, 0] - 0.5)).sigmoid() * self.support[rows]
+
+    def _move(self, u: Tensor, rows: Rows) -> Tensor:
+        radon = self.scan.operator
+        return self.gain[rows] * filtered_back_projection(radon, self.scan.x[rows] - radon(u), "cosine")
