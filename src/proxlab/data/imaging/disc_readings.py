@@ -34,7 +34,7 @@ def readings_of(lengths: Tensor, random: torch.Generator) -> Tensor:
     blur, glare = 0.55 * (0.25 * normal()).exp(), 0.006 * normal().abs()
     spread = (1 - glare) * (-((blur * frequency) ** 2) / 2).exp() + glare * (-12 * frequency).exp()
     shift = severity * (0.15 * normal() + 0.06 * smooth(2 + views // 90, 1)[..., :1])
-    light = torch.fft.irfft(torch.fft.rfft((-ideal).exp()) * spread * (1j * shift * frequency).exp(), bins)
+    light = torch.fft.irfft(torch.fft.rfft((-ideal).exp()) * torch.polar(spread, shift * frequency), bins)
 
     # What surrounds the disc scatters light, differently at each angle.
     scatter = 0.0011 * smooth(2 + views // 120, 3) + 0.0005 * smooth(2 + views // 40, 9)

@@ -6,10 +6,8 @@ A disc is built as a depth: how far each point lies inside the acrylic, negative
 import math
 
 import numpy as np
-import torch
 from numba import njit
 from numpy.random import Generator
-from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -27,8 +25,12 @@ TRIES, SHRINKING = 150, 0.994
 """A hole is tried in so many places, a little smaller each time."""
 
 
-def random_disc(rng: Generator) -> Tensor:
-    """(SIZE, SIZE), 1 in acrylic."""
+def images_of(depths: Tensor) -> Tensor:
+    """(n, SIZE, SIZE), 1 in acrylic."""
+    return interpolate(depths[:, None], SIZE, mode="bilinear")[:, 0].div_(PIXEL).add_(0.5).clamp_(0, 1)
+
+
+def random_depth(rng: Generator) -> np.ndarray:
     centre = rng.normal(0, 1, 2)
     centre *= min(1, FARTHEST_CENTRE / np.hypot(*centre))
     x, y = np.meshgrid(AXIS - np.float32(centre[0]), AXIS - np.float32(centre[1]), indexing="ij")
@@ -44,8 +46,7 @@ def random_disc(rng: Generator) -> Tensor:
             [rng.integers(1, 6), rng.integers(5, 15), rng.integers(15, 30)], p=[0.17, 0.71, 0.12]
         )
         _scatter(holes, inside_rim, count, rng)
-    depth = interpolate(torch.from_numpy(np.minimum(disc, holes))[None, None], SIZE, mode="bilinear")
-    return depth[0, 0].div_(PIXEL).add_(0.5).clamp_(0, 1)
+    return np.minimum(disc, holes)
 
 
 def _cells(x: np.ndarray, y: np.ndarray, inside_rim: np.ndarray, rng: Generator) -> np.ndarray:
@@ -58,7 +59,9 @@ def _cells(x: np.ndarray, y: np.ndarray, inside_rim: np.ndarray, rng: Generator)
     half_walls[rng.random(len(half_walls)) < rng.choice([0, 0, 0.15, 0.4])] = 2 * RADIUS  # left solid
     to_edges = np.concatenate([to_walls - half_walls.astype(np.float32)[cell], inside_rim[None]])
     rounding = np.float32(_log_uniform(rng, 0.1, 2.2))
-    return np.minimum(rounding * logsumexp(-to_edges / rounding, 0), RADIUS).astype(np.float32)
+    nearest = to_edges.min(0)
+    # A soft minimum rounds the corners.
+    return rounding * np.log(np.exp(((nearest - to_edges) / rounding).clip(min=-20)).sum(0)) - nearest
 
 
 def _between_seeds(x: np.ndarray, y: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:

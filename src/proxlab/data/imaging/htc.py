@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch.nn.functional import avg_pool2d
 from proxlab.data.base import Split, Splits
 from proxlab.data.imaging.base import TEST, VAL, require_counts
 from proxlab.data.imaging.disc_readings import NOISE, readings_of
-from proxlab.data.imaging.discs import random_disc
+from proxlab.data.imaging.discs import images_of, random_depth
 from proxlab.data.imaging.scanners import ManyScanners
 from proxlab.errors import is_number, require
 from proxlab.ops.radon import Radon
@@ -43,14 +44,17 @@ class Helsinki(ManyScanners):
         return framed_scanner(centred_arc(min(rng.uniform(*ARCS[turn]), 360)))
 
     def objects(self, scanner: Radon, n: int, rng: Generator) -> Tensor:
-        return torch.stack([random_disc(rng) for _ in range(n)])
+        """As coarse depths, which `measure` turns into images on its device."""
+        return torch.from_numpy(np.stack([random_depth(rng) for _ in range(n)]))
 
     def measure(self, scanner: Radon, fine: Tensor, random: torch.Generator) -> Split:
+        fine = images_of(fine)
         whole = replace(helsinki_scanner(torch.zeros(1)), angles=scanner.angles)
         return Split(binned(_scanned(whole, fine, random), scanner), avg_pool2d(fine, COARSER))
 
     def _generated(self, n: int, stream: int) -> Split:
-        _, discs, seed = self.drawn(self.operator, n, self.random(stream))
+        _, depths, seed = self.drawn(self.operator, n, self.random(stream))
+        discs = images_of(depths)
         return Split(_scanned(self.operator, discs, torch.Generator().manual_seed(seed)), discs)
 
 

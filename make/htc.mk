@@ -1,0 +1,9 @@
+# The Helsinki Tomography Challenge. HTC is a folder with the challenge's teaching files.
+export HTC ?= datasets/htc2022
+
+.PHONY: weights-htc
+
+# It needs a GPU, and no files. TRAINING adds overrides.
+weights-htc: $(INSTALLED)
+	$(BIN)/proxlab experiment=train_htc out=outputs/$@ $(TRAINING)
+	cp outputs/$@/model.ckpt $(WEIGHTS)/htc.ckpt
