@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from denoiser import Denoiser
 from torch import Tensor, nn
 
-from proxlab.problems.imaging import Imaging, as_channels
+from proxlab.ops.sampling import as_channels
+from proxlab.problems.imaging import Imaging
 from proxlab.solvers.base import Solver
 
 

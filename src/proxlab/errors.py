@@ -28,6 +28,15 @@ def require_count(key: str, value: object) -> None:
     require(type(value) is int and value >= 1, f"{key}={value} must be a whole number from 1")
 
 
+def require_seed(seed: object) -> None:
+    require(type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1")
+
+
+def first_line(error: BaseException) -> str:
+    """What a one-line message can say of an error in a user's code."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
+
+
 def is_number(value: object) -> TypeGuard[float]:
     """Whether this is a finite real number, Python's or numpy's. True and False are not."""
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

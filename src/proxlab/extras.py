@@ -6,6 +6,10 @@ from typing import Any
 from proxlab.errors import InputError
 
 
+def is_of_deepinv(target: str) -> bool:
+    return target.startswith("deepinv.")
+
+
 def import_deepinv() -> Any:
     try:
         return import_module("deepinv")

@@ -8,7 +8,7 @@ import yaml
 
 from proxlab.settings import flatten
 
-CONF = Path(__file__).with_name("conf")
+CONF = Path(__file__).with_name("conf").resolve()
 REFERENCE = re.compile(r"\$\{(oc\.select:)?(?P<key>[\w.]+)(,(?P<fallback>.*))?\}")
 """`${key}`, or `${oc.select:key,fallback}`."""
 NOT_ARGUMENTS = ("training", "default_depth")

@@ -15,7 +15,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import CPUAccelerator
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
-from proxlab.cli.command import CONF
+from proxlab.presets import CONF
 from proxlab.runner.job import execute, fit, machine
 from proxlab.runner.spec import Job
 from proxlab.solvers.deepinv import base as borrowed

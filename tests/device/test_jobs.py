@@ -13,8 +13,8 @@ from device_jobs import run_jobs
 from hydra.utils import get_object
 from PIL import Image
 
-from proxlab.cli.command import CONF
 from proxlab.data.imaging.ellipses import Ellipses
+from proxlab.presets import CONF
 from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
 

@@ -13,6 +13,7 @@ import pytest
 
 from proxlab import load
 from proxlab.cli.command import Command, Parser
+from proxlab.cli.grid import read_grid
 from proxlab.cli.plan import plan
 from proxlab.cli.run import PATHS
 from proxlab.data.imaging.ellipses import Ellipses
@@ -107,7 +108,8 @@ def test_the_tutorial_runs_in_order_and_finds_what_it_says(tmp_path, monkeypatch
     "words", [w for p in PAGES for w in commands(*blocks(p, "text")) if w[0] == "proxlab"], ids=" ".join
 )
 def test_long_commands_make_valid_jobs(words, clone):
-    jobs, _, _ = plan(Command("config", Parser("", sweeps=True).parse_intermixed_args(words[1:]), PATHS))
+    command = Command("config", Parser("", sweeps=True).parse_intermixed_args(words[1:]), PATHS)
+    jobs, _, _ = plan(command, read_grid(command))
     assert jobs and all(job.check() is None for job in jobs)
 
 

@@ -12,6 +12,7 @@ from proxlab.report import style
 from proxlab.report.colours import distance
 from proxlab.report.figures import convergence, probed, summary, sweep, training
 from proxlab.report.grouping import curves, name_runs, rungs, studies
+from proxlab.report.items import Look
 from proxlab.report.layout import Key, arrange
 from proxlab.report.runs import find_runs
 from proxlab.report.spread import paired
@@ -84,7 +85,7 @@ def test_users_solvers_get_colours_far_from_every_other(own):
 def test_tables_have_the_mean_its_spread_and_the_best_in_bold(tmp_path):
     gaps = {"pgd": [0.1, 0.3], "ista": [3e-7, 1e-7]}
     runs = runs_of(*(scored(name, seed=n, scores={"gap": gaps[name][n]}) for name in gaps for n in (0, 1)))
-    next(summary.draw("s", runs)).save(tmp_path / "t", {"pgd": "P&D"})
+    next(summary.draw("s", runs)).save(tmp_path / "t", Look({"pgd": "P&D"}))
     tex = (tmp_path / "t.tex").read_text()
     assert r"& P\&D & 3 & 2/2 & 0.20 $\pm$ 0.14 &" in tex and r"\textbf{(2.0 $\pm$ 1.4)e-07}" in tex
     numbers = pd.read_csv(tmp_path / "t.csv").set_index("solver")

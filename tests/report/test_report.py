@@ -11,7 +11,7 @@ from proxlab.report import latex, style
 from proxlab.report.colours import COLOURS
 from proxlab.report.figures import convergence, payoff, summary
 from proxlab.report.grouping import curves, legend, name_runs, panels, rungs, studies
-from proxlab.report.items import Table
+from proxlab.report.items import Look, Table
 from proxlab.report.runs import find_runs
 from proxlab.settings import ADDED
 
@@ -108,7 +108,7 @@ def test_the_program_writes_every_format_and_keeps_text_as_text(tmp_path):
 
 def test_every_special_character_stays_text_in_cells_and_headers(tmp_path):
     cells = {"=a<b": ["[1] <x> a|b", "*_x_ ~y lpgd_taut", " @SUM(A1)", r"\input{f} 5% ^#&$"], "n": -1.5}
-    Table("", "", pd.DataFrame(cells)).save(tmp_path / "t")
+    Table("", "", pd.DataFrame(cells)).save(tmp_path / "t", Look())
     assert (tmp_path / "t.tex").read_text().splitlines()[2:8] == [
         r"=a\textless{}b & n \\",
         r"\midrule",

@@ -49,7 +49,7 @@ def test_a_sweep_runs_from_any_folder(repository, tmp_path, origin):
     (elsewhere / "torch.py").write_text("raise SystemExit('a stray file was imported')")
 
     options = {"cwd": elsewhere, "env": os.environ | {"PYTHONPATH": str(site)}}
-    conf = call(sys.executable, "-c", "from proxlab.cli.command import CONF; print(CONF)", **options)
+    conf = call(sys.executable, "-c", "from proxlab.presets import CONF; print(CONF)", **options)
     assert Path(conf.strip()) == site.resolve() / "proxlab" / "conf"
     call(site / "bin" / "proxlab", "-m", "solver=ista,fista", "depth=20", "logger=none", **options)
     fista, ista = (json.loads(path.read_text()) for path in sorted(elsewhere.glob("outputs/*/*/result.json")))

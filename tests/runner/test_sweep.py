@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from proxlab.cli.command import Command, Parser
 from proxlab.cli.folders import folder_names
+from proxlab.cli.grid import read_grid
 from proxlab.cli.plan import plan
 from proxlab.runner.sweep import worker
 
@@ -20,7 +21,8 @@ PARALLEL = ["-m", "solver=learned_shrink", "seed=0,1,2", "hydra/launcher=joblib"
 
 def planned(*words):
     arguments = Parser("", sweeps=True).parse_intermixed_args(words)
-    return plan(Command("config", arguments, ["out", "model"]))
+    command = Command("config", arguments, ["out", "model"])
+    return plan(command, read_grid(command))
 
 
 def statuses(lab):

@@ -24,9 +24,9 @@ from omegaconf.errors import OmegaConfBaseException as OmegaConfError
 from proxlab.cli.primary import OWN, find_primary, register_primary
 from proxlab.cli.quoting import protect
 from proxlab.errors import InputError, require
+from proxlab.presets import CONF
 from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
 
-CONF = (Path(__file__).parents[1] / "conf").resolve()
 OPEN_NODES = ("solver.regulariser", "solver.network", "data.operator")
 """These name a user's class, whose arguments proxlab cannot know: their keys need no `+`."""
 ADDED_TO_HYDRA = ("hydra.sweeper.metric",)

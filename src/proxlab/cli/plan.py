@@ -12,15 +12,14 @@ from omegaconf import DictConfig, OmegaConf
 
 from proxlab.cli.command import Command, in_one_line, resolve
 from proxlab.cli.folders import assign_folders, signature
-from proxlab.cli.grid import Grid, key_of, read_grid
+from proxlab.cli.grid import Grid, key_of
 from proxlab.errors import require
 from proxlab.files import check_writable
 from proxlab.runner.spec import PLACEMENT, Job, Launch, settings_of
 
 
-def plan(command: Command) -> tuple[list[Job], Launch, DictConfig]:
+def plan(command: Command, grid: Grid) -> tuple[list[Job], Launch, DictConfig]:
     """The jobs, what they share, and the `hydra` node that configures their launcher and sweeper."""
-    grid = read_grid(command)
     variants = grid.variants() if grid.sweeper else [grid.typed]
     sweep = command.arguments.multirun or len(variants) > 1
     composed = (

@@ -5,10 +5,12 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
+from proxlab import presets
 from proxlab.cli.app import FAILED, INTERRUPTED, REFUSED, exit_on_error
 from proxlab.cli.caches import writable_caches
-from proxlab.cli.command import CONF, Command, Parser
+from proxlab.cli.command import Command, Parser
 from proxlab.cli.flags import answer_flags
+from proxlab.cli.grid import read_grid
 from proxlab.cli.plan import plan
 from proxlab.cli.study import Study
 from proxlab.errors import InputError
@@ -49,12 +51,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         command = Command("config", Parser(USAGE + _groups(), sweeps=True).parse_intermixed_args(argv), PATHS)
         if answer_flags(command):
             return
-        jobs, launch, hydra = plan(command)
+        grid = read_grid(command)
+        jobs, launch, hydra = plan(command, grid)
         _require_a_valid_job(jobs)
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            optuna = hydra.runtime.choices["hydra/sweeper"] == "optuna"
-            sweep = Study(command, jobs, launch, hydra) if optuna else Sweep(jobs, launch, hydra)
+            optuna = grid.sweeper == "optuna"
+            sweep = Study(command, grid, jobs, launch, hydra) if optuna else Sweep(jobs, launch, hydra)
             outcomes = sweep.run()
         finally:
             signal.signal(signal.SIGTERM, handler)
@@ -120,7 +123,7 @@ def _close_study(study: Study, outcomes: list[Outcome], launch: Launch) -> int:
 def _groups() -> str:
     lines = []
     for group in ("data", "solver", "experiment", "trainer", "logger"):
-        options = ", ".join(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
+        options = ", ".join(presets.names(group))
         lines.append(
             textwrap.fill(options, 100, initial_indent=f"  {group + '=':21}", subsequent_indent=" " * 23)
         )

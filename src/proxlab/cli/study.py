@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from proxlab.cli.command import Command
-from proxlab.cli.grid import MAX_JOBS, key_of, read_grid
+from proxlab.cli.grid import MAX_JOBS, Grid, key_of
 from proxlab.cli.plan import of_the_job, plan_trials
 from proxlab.errors import InputError, require
 from proxlab.files import atomic, check_destination, plain, write_json
@@ -35,7 +35,9 @@ UNUSED = {
 class Study:
     """`examples`, `launch` and `hydra` are what `plan` gives. The first example is a typical trial."""
 
-    def __init__(self, command: Command, examples: list[Job], launch: Launch, hydra: DictConfig) -> None:
+    def __init__(
+        self, command: Command, grid: Grid, examples: list[Job], launch: Launch, hydra: DictConfig
+    ) -> None:
         options = hydra.sweeper
         for key, instead in UNUSED.items():
             require(options[key] is None, f"hydra.sweeper.{key} has no effect: {instead}")
@@ -44,7 +46,7 @@ class Study:
         self.command = command
         self.launch = launch
         self.hydra = hydra
-        self.grid = read_grid(command)
+        self.grid = grid
         self.typical = examples[0]
         self.searched = {
             axis.key_or_group: str(axis.input_line).partition("=")[2]

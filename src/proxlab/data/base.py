@@ -8,6 +8,7 @@ import numpy as np
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
+from proxlab.ops.arrays import in_parts
 from proxlab.ops.record import Record, fingerprint
 from proxlab.problems.base import Problem
 
@@ -33,8 +34,7 @@ class Split(Record):
     def batch_rows(self) -> list[slice]:
         """Batches that cover the split, so that memory does not grow with its length."""
         pixels = self.problem.operator.adjoint(self.problem.x[:1]).numel()
-        size = max(BATCH_PIXELS // pixels, 1)
-        return [slice(start, start + size) for start in range(0, len(self), size)]
+        return in_parts(len(self), BATCH_PIXELS // pixels)
 
 
 class Splits(NamedTuple):

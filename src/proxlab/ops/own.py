@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from proxlab import targets
-from proxlab.errors import InputError, require
+from proxlab.errors import InputError, first_line, require
 from proxlab.ops.linear import Operator, Product, largest_eigenvalue
 from proxlab.ops.own_forms import Manner, Map, is_operator_class, manners_of, maps_of
 from proxlab.ops.sampling import from_channels, to_channels
@@ -129,10 +129,11 @@ class OwnOperator(Operator):
                 return replace(operator, response=operator._response())
         if faults:
             raise faults[0]
-        first = crashes[0]
-        cause = f"{type(first).__name__}: {first}".partition("\n")[0]
+        cause = first_line(crashes[0])
         batch = tuple(self._as_given(self._random(self.shape, 0)).shape)
-        raise InputError(f"{KEY} fails on a batch of shape {batch}, and on one image: {cause}") from first
+        raise InputError(f"{KEY} fails on a batch of shape {batch}, and on one image: {cause}") from crashes[
+            0
+        ]
 
     def _require_linear(self) -> None:
         u = self._random(self.shape, 0)

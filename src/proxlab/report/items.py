@@ -20,11 +20,28 @@ MARKDOWN_SPECIALS = re.compile(r"[\\|<>\[\]*`$&~]|(?<![^\W_])_|_(?![^\W_])")
 SOLVER_COLUMNS = ("solver", "network")
 
 
+class Cell(NamedTuple):
+    text: str
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Look:
+    """The user's choices for the whole report."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    size: tuple[float, ...] = ()
+
+
 @dataclass
 class Item:
     name: str
     """Becomes the files' name and the heading."""
     caption: str
+
+    def save(self, stem: Path, look: Look) -> list[list[Cell]] | None:
+        """Write its files. A table returns its cells, which the page shows."""
+        raise NotImplementedError
 
 
 @dataclass
@@ -32,16 +49,11 @@ class Picture(Item):
     figure: Figure
     key: Key = field(default_factory=Key)
 
-    def save(self, stem: Path, size: tuple[float, ...] = ()) -> None:
-        arrange(self.figure, self.key, size)
+    def save(self, stem: Path, look: Look) -> None:
+        arrange(self.figure, self.key, look.size)
         self.figure.savefig(f"{stem}.png")
         self.figure.set_layout_engine("none")  # laid out already
         self.figure.savefig(f"{stem}.pdf")
-
-
-class Cell(NamedTuple):
-    text: str
-    bold: bool = False
 
 
 @dataclass
@@ -52,11 +64,11 @@ class Table(Item):
     best: pd.DataFrame = field(default_factory=pd.DataFrame)
     """For some columns, whether each cell is in bold."""
 
-    def save(self, stem: Path, names: Mapping[str, str] | None = None) -> list[list[Cell]]:
-        """The CSV file is for programs: it has plain numbers, and the config's names. Returns the cells."""
+    def save(self, stem: Path, look: Look) -> list[list[Cell]]:
+        """The CSV file is for programs: it has plain numbers, and the config's names."""
         numbers = self.frame.join(self.spread.dropna(axis=1, how="all").add_suffix(" std"))
         numbers.map(no_formula).rename(columns=no_formula).to_csv(f"{stem}.csv", index=False)
-        rows = self._cells(names or {})
+        rows = self._cells(look.names)
         Path(f"{stem}.md").write_text(_markdown(rows), encoding="utf-8")
         Path(f"{stem}.tex").write_text(latex.table(rows), encoding="utf-8")
         return rows

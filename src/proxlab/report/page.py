@@ -27,7 +27,7 @@ from proxlab.report.figures import (
     training,
 )
 from proxlab.report.grouping import name_runs, studies, without
-from proxlab.report.items import Item, Picture, Table
+from proxlab.report.items import Item, Look
 from proxlab.report.names import display_names
 from proxlab.report.runs import Run, find_runs
 
@@ -62,7 +62,7 @@ def write_report(root: Path, out: Path, overwrite: bool = False, options: Option
         paint(runs)
         sections: dict[str, list[dict[str, Any]]] = {}
         for study, item in _items(runs, x):
-            sections.setdefault(study, []).append(_save(item, draft, names, options.size))
+            sections.setdefault(study, []).append(_save(item, draft, Look(names, options.size)))
         template = Environment(loader=PackageLoader("proxlab.report", "."), autoescape=True).get_template(
             "index.html.j2"
         )
@@ -101,11 +101,8 @@ def _items(runs: list[Run], x: str | None) -> Iterator[tuple[str, Item]]:
         yield from ((study, item) for item in items)
 
 
-def _save(item: Item, folder: Path, names: Mapping[str, str], size: tuple[float, ...]) -> dict[str, Any]:
+def _save(item: Item, folder: Path, look: Look) -> dict[str, Any]:
     stem = re.sub(r"\W+", "_", item.name)
     while any(folder.glob(f"{stem}.*")):
         stem += "_"
-    if isinstance(item, Picture):
-        item.save(folder / stem, size)
-    cells = item.save(folder / stem, names) if isinstance(item, Table) else None
-    return {"name": item.name, "caption": item.caption, "stem": stem, "cells": cells}
+    return {"name": item.name, "caption": item.caption, "stem": stem, "cells": item.save(folder / stem, look)}

@@ -5,20 +5,20 @@ from typing import NamedTuple
 import pandas as pd
 
 from proxlab.report.runs import Run
+from proxlab.result_file import HIGHER_IS_BETTER
 
 
 class Score(NamedTuple):
     label: str
-    higher_is_better: bool
     log: bool = False
 
 
 GAP = r"$P(u) - P^*$"
 SCORES = {
-    "gap": Score(GAP, False, log=True),
-    "error": Score("RMS error", False),
-    "psnr": Score("PSNR, dB", True),
-    "ssim": Score("SSIM", True),
+    "gap": Score(GAP, log=True),
+    "error": Score("RMS error"),
+    "psnr": Score("PSNR, dB"),
+    "ssim": Score("SSIM"),
 }
 
 
@@ -45,5 +45,5 @@ def is_best(means: pd.Series, score: str, groups: pd.Series, floors: pd.Series) 
     """Whether each mean wins in its group, if it has a rival there. Gaps under their floor are equal."""
     means = means.clip(lower=floors) if score == "gap" else means
     rivals = means.groupby(groups)
-    winner = rivals.transform("max" if SCORES[score].higher_is_better else "min")
+    winner = rivals.transform("max" if HIGHER_IS_BETTER[score] else "min")
     return (means == winner) & (rivals.transform("count") > 1)

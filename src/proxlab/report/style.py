@@ -103,7 +103,7 @@ def bands(
     pen_of: Pens,
     along: str = "",
     across: bool = False,
-) -> dict[str, pd.DataFrame]:
+) -> None:
     """Draw each label's mean of y over seeds, with its paired band. On a log axis the mean is geometric.
 
     There is a point for each value of `along`, which is x unless x is a time measured there.
@@ -124,7 +124,6 @@ def bands(
             axes.vlines(line.x, line.low, line.high, color=pen["color"], alpha=0.5)
         elif (line.low < line.high).any():
             axes.fill_between(line.x, line.low, line.high, color=pen["color"], alpha=0.18, linewidth=0)
-    return lines
 
 
 def mean_on(axes: Axes, values: pd.Series) -> float:

@@ -9,7 +9,8 @@ from typing import Any
 from proxlab.errors import is_number, require
 from proxlab.report.grouping import by, differing, spelt, studies, without
 from proxlab.report.runs import Run
-from proxlab.report.scores import SCORES, score_names
+from proxlab.report.scores import score_names
+from proxlab.result_file import HIGHER_IS_BETTER
 
 ALIASES = {"lam": "data.lam", "solver.depth": "depth"}
 LEAST_VALUES = 3
@@ -103,7 +104,7 @@ def best_trials(runs: list[Run]) -> list[Run]:
         for score in score_names(rivals, "data.lam" if "data.lam" in keys else keys[0])[:1]:
             scored = [run for run in rivals if run.metrics.get(score) is not None]
             trials = by(scored, lambda run: tuple(spelt(value_of(run, key)) for key in keys)).values()
-            sign = 1 if SCORES[score].higher_is_better else -1
+            sign = 1 if HIGHER_IS_BETTER[score] else -1
             # A value that diverged on a hard seed must not win by its mean over the easy ones.
             merits = {
                 (len({run.seed for run in trial}), sign * fmean(run.metrics[score] for run in trial)): trial

@@ -31,13 +31,12 @@ def shift_scans(solver: Solver, data: TomographyData, views: list[int], noise: l
     scans: dict[tuple[str, float], TomographyData] = {}
     scans |= {("views", count): data.with_scan(count / data.operator.views, 1) for count in views}
     scans |= {("noise", level): data.with_scan(1, level / data.noise) for level in noise}
-    table: Table = {"key": [], "value": [], "psnr": []}
-    for (key, value), scan in scans.items():
+    means = []
+    for scan in scans.values():
         test: Any = scan.measure(data.splits.test.truth, data.random(TEST, 1))  # type: ignore[arg-type]
         scores = [psnr(solver(test.problem[rows]), test.truth[rows]) for rows in test.batch_rows()]
-        for column, entry in zip(table.values(), (key, value, float(torch.cat(scores).mean())), strict=True):
-            column.append(entry)
-    return table
+        means.append(float(torch.cat(scores).mean()))
+    return {"key": [key for key, _ in scans], "value": [value for _, value in scans], "psnr": means}
 
 
 def training_memory(solver: Solver, data: ProblemData) -> Table:

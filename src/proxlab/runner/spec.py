@@ -4,7 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from proxlab.errors import DivergedError, InputError, is_number, require, require_choice, require_count
+from proxlab.errors import (
+    DivergedError,
+    InputError,
+    is_number,
+    require,
+    require_choice,
+    require_count,
+    require_seed,
+)
 from proxlab.result_file import SPLITS
 from proxlab.runner.tracking.mode import mode_of
 from proxlab.settings import comparable, flatten
@@ -61,9 +69,7 @@ class Job:
         lam, depth, seed, model, logger = map(self.config.get, ("lam", "depth", "seed", "model", "logger"))
         require(is_number(lam) and lam > 0, f"lam={lam} must be a positive number")
         require_count("depth", depth)
-        require(
-            type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1"
-        )
+        require_seed(seed)
         require_choice("split", self.split, tuple(SPLITS))
         require(self.model is None or self.model.is_file(), f"the model {model} does not exist")
         require(isinstance(logger, dict), "write logger=none to run without wandb")

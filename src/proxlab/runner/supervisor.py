@@ -107,6 +107,10 @@ class Supervisor:
                 print(json.dumps(plain(row)), file=file)
             self.tracker.log_training(row)
 
+    def is_online(self) -> bool:
+        """Whether anyone can watch the job. An offline run takes its whole curve from the file."""
+        return self.tracker.online_folder is not None
+
     def plot(self, points: list[dict[str, float]]) -> None:
         """Rows of the curve that are final, before its file is written."""
         self.tracker.log_curve(points)

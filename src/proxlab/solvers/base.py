@@ -28,6 +28,9 @@ class Solver(nn.Module):
     named_parts: ClassVar[tuple[str, ...]] = ()
     """The options that may be a node with a `_target_`. They arrive as plain values, for `targets.build`."""
 
+    tunes_before_training: ClassVar[bool] = False
+    """Whether its weights are learned around its settings, which must then stay as they are."""
+
     options: dict[str, Any]
     """The constructor's arguments."""
 
@@ -64,7 +67,7 @@ class Solver(nn.Module):
     @property
     def tunes_by_setup(self) -> bool:
         """Whether `setup` follows each change of a setting. Not where that would undo training."""
-        return not list(self.parameters())
+        return self.tunes_before_training or not list(self.parameters())
 
     def tune(self, problem: Any, truth: Tensor | None) -> dict[str, float]:
         """Choose settings on validation data, and return them by name. An override keeps them in buffers."""

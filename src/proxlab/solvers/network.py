@@ -36,6 +36,8 @@ class Network(FirstOrder):
     rung has a copy, so that training one rung leaves the others as they were.
     """
 
+    tunes_before_training = True
+
     def __init__(
         self, *, weights: str = "auto", lam_range: Sequence[float] | None = None, **options: Any
     ) -> None:
@@ -48,6 +50,13 @@ class Network(FirstOrder):
                 require_lam(end)
             require(lam_range[0] < lam_range[1], f"solver.lam_range={lam_range} must rise")
         self.weights, self.lam_range = weights, lam_range
+
+    def setup(self, problem: Regression) -> None:
+        super().setup(problem)
+        if len(problem):
+            # Each trial of the search calls `setup`, which must then find nothing left to tune.
+            untuned, self.kept_settings = self._unkept_settings(), self.tunable
+            self._search(untuned, problem, None)
 
     def new_layer(self, index: int) -> nn.Module:
         """The layer at `index` in a stack, taking the algorithm's step."""

@@ -43,11 +43,6 @@ class FirstOrder(RegressionSolver):
     gains: ClassVar[int] = 1
     """How many multipliers the rule reads from each step."""
 
-    @property
-    def tunes_by_setup(self) -> bool:
-        """Its network too, since `setup` tunes that before any training."""
-        return True
-
     def design(self, problem: Any) -> Operator:
         """B."""
         return problem.operator
@@ -61,11 +56,6 @@ class FirstOrder(RegressionSolver):
         self.tau = self.step_size(self._design)
         self.build(problem)
         self.to(problem.x.device)
-        if list(self.parameters()) and len(problem):
-            # A network's layers are learned around its settings, so these are chosen now, and then kept.
-            names = self._unkept_settings()
-            self.kept_settings = self.tunable  # before the search, whose every trial calls `setup` again
-            self._search(names, problem, None)
 
     def build(self, problem: Regression) -> None:
         self.layer: nn.Module = StepSize(self._design, self.tau, self.gains).fixed()

@@ -113,9 +113,24 @@ def load(
     return Model(solver.eval().requires_grad_(False), template)
 
 
+def set_up_from(solver: Solver, path: str | Path, problem: Problem, will_train: bool) -> None:
+    """Set a new solver up for `problem`, with a model's tuned settings and its weights."""
+    checkpoint = read(path)
+    # More training calls for new settings, unless the weights were learned around the old ones.
+    if KEY in checkpoint and (solver.tunes_before_training or not will_train):
+        solver.keep_settings(checkpoint[KEY]["solver"]["options"])
+    solver.setup(problem)
+    _restore(solver, checkpoint, path, problem, will_train)
+
+
 def restore(solver: Solver, path: str | Path, problem: Problem, will_train: bool = True) -> None:
     """Give a solver that is set up for `problem` the weights of a checkpoint or a plain state dict."""
-    checkpoint = read(path)
+    _restore(solver, read(path), path, problem, will_train)
+
+
+def _restore(
+    solver: Solver, checkpoint: dict[str, Any], path: str | Path, problem: Problem, will_train: bool
+) -> None:
     if KEY in checkpoint:
         saved = checkpoint[KEY]
         kind = saved["solver"]["class"]

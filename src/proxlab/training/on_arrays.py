@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from proxlab import presets
-from proxlab.errors import InputError, require, require_count
+from proxlab.errors import InputError, require, require_count, require_seed
 from proxlab.files import plain
 from proxlab.ops.linear import Dense
 from proxlab.problems.splitting import hold_out, pose_signals, require_lam_scale
@@ -65,15 +65,14 @@ def fit(
 
 def _configure(solver: Any, top: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     """The config that the command line would compose. A user's network trains as `lista` does."""
+    networks = _networks()
     if isinstance(solver, str):
-        networks = [name for name in presets.names("solver") if _is_network(name)]
         require(solver in networks, f"solver={solver} is not a TV network: use one of {', '.join(networks)}")
-        node = presets.read(f"solver/{solver}")
+        node = networks[solver]
     else:
         kind = solver if isinstance(solver, type) else type(solver)
         require(issubclass(kind, Network), f"solver must be a name or a Network, not {kind.__name__}")
-        lista = presets.read("solver/lista")
-        node = {key: lista[key] for key in ("depth", "training")}
+        node = {key: networks["lista"][key] for key in ("depth", "training")}
     for key in NOT_OPTIONS:
         require(key not in options, f"fit takes no {key}=, but solver=, depth=, evaluations= and signals=")
     own = {key: value for key, value in options.items() if key not in BUDGET_KEYS}
@@ -82,15 +81,18 @@ def _configure(solver: Any, top: dict[str, Any], options: dict[str, Any]) -> dic
     # Plain values, as a checkpoint can hold no numpy number.
     given = plain(given | {"solver": own | {"training": training}}, not_finite=float)
     config = presets.resolved(presets.merged(presets.read("config") | {"solver": node}, given))
-    depth, seed = config["depth"], config["seed"]
-    require_count("depth", depth)
-    require(type(seed) is int and 0 <= seed < 2**32, f"seed={seed} must be a whole number from 0 to 2³²−1")
+    require_count("depth", config["depth"])
+    require_seed(config["seed"])
     return config
 
 
-def _is_network(name: str) -> bool:
-    training = presets.read(f"solver/{name}").get("training", {})
-    return training.get("_target_") == presets.read("solver/lista")["training"]["_target_"]
+def _networks() -> dict[str, dict[str, Any]]:
+    """The shipped solvers that train as `lista` does, by name."""
+    nodes = {name: presets.read(f"solver/{name}") for name in presets.names("solver")}
+    layerwise = nodes["lista"]["training"]["_target_"]
+    return {
+        name: node for name, node in nodes.items() if node.get("training", {}).get("_target_") == layerwise
+    }
 
 
 def _build(solver: Any, node: dict[str, Any]) -> Network:

@@ -11,7 +11,7 @@ from hydra.utils import get_object, instantiate
 from proxlab import presets
 from proxlab.data.base import ProblemData
 from proxlab.errors import InputError, require
-from proxlab.extras import import_deepinv
+from proxlab.extras import import_deepinv, is_of_deepinv
 from proxlab.runner.spec import Job
 from proxlab.settings import flatten
 from proxlab.solvers.base import Solver
@@ -22,7 +22,7 @@ def build_pair(job: Job) -> tuple[ProblemData, Solver]:
     data = build("data", job.config["data"])
     require(isinstance(data, ProblemData), f"{type(data).__name__} is not a ProblemData")
     target = str(job.config["solver"].get("_target_"))
-    require(not target.startswith("deepinv."), f"use solver=deepinv solver.network._target_={target}")
+    require(not is_of_deepinv(target), f"use solver=deepinv solver.network._target_={target}")
     node = {key: value for key, value in job.config["solver"].items() if key not in presets.NOT_ARGUMENTS}
     solver = build("solver", node)
     require(isinstance(solver, Solver), f"{type(solver).__name__} is not a Solver")
@@ -67,7 +67,7 @@ def _named_parts(key: str, node: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _imported(key: str, name: str) -> Any:
-    if name.startswith("deepinv."):
+    if is_of_deepinv(name):
         import_deepinv()
     try:
         return resolve_name(name)

@@ -25,8 +25,6 @@ from proxlab.runner.job.writer import Writer
 from proxlab.runner.link import Link, redirect_output
 from proxlab.runner.spec import Job, ending_of
 from proxlab.solvers import saved
-from proxlab.solvers.checkpoint import KEY
-from proxlab.solvers.network import Network
 
 TRAINING = "training"
 """The key in model.ckpt for how training ended, which a resumed job reports again."""
@@ -82,13 +80,10 @@ class Execution:
         require(len(self.data.splits.test), f"the {SPLITS[self.job.split]} split is empty")
         self._seed()
         will_train = self.job.learned and self.config["train"]
-        # More training calls for new settings, unless the weights were learned around the old ones.
-        if self.job.model and (not will_train or isinstance(self.solver, Network)):
-            checkpoint = saved.read(self.job.model)
-            self.solver.keep_settings(checkpoint[KEY]["solver"]["options"] if KEY in checkpoint else {})
-        self.solver.setup(self.data.splits.val.problem)
         if self.job.model:
-            saved.restore(self.solver, self.job.model, self.data.splits.val.problem, will_train=will_train)
+            saved.set_up_from(self.solver, self.job.model, self.data.splits.val.problem, will_train)
+        else:
+            self.solver.setup(self.data.splits.val.problem)
         self.fit = None
         if will_train:
             training = build("solver.training", self.config["solver"]["training"], solver=self.solver)
@@ -146,7 +141,8 @@ class Execution:
         """Trace the test split. With `split=val`, the data give the validation split in its place."""
         test, keep = self.data.splits.test.to(self.device), self.config["save_estimate"]
         result = Evaluation(test, self.best, learned=self.job.learned, keep_estimate=keep)
-        live = LiveCurve(partial(self.link.tell, "plot"), len(self.solver.rungs()))
+        watched = self.link.ask("is_online")
+        live = LiveCurve(partial(self.link.tell, "plot"), len(self.solver.rungs())) if watched else None
         result.run(self.solver, partial(self.link.progress, "solving"), live)
         self.report(environment=machine.environment(self.device, result.on_cpu))
         self.writer.table(folder.CURVE, *result.curves)

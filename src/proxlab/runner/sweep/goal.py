@@ -4,15 +4,9 @@ import math
 from dataclasses import dataclass
 
 from proxlab.errors import is_number, require, require_choice
+from proxlab.result_file import HIGHER_IS_BETTER
 from proxlab.runner.spec import Outcome
 
-DIRECTIONS = {
-    "psnr": "maximize",
-    "gap": "minimize",
-    "error": "minimize",
-    "ssim": "maximize",
-    "objective": "minimize",
-}
 DEFAULTS = ("psnr", "gap", "error")
 """The first of these that the trials have, and can be compared by."""
 OF_ONE_LAM = ("gap", "objective")
@@ -55,7 +49,7 @@ class Goal:
 
     def _settle(self, metric: str) -> None:
         require(self._comparable(metric), f"lams cannot be compared by their {metric}: use the error")
-        direction = DIRECTIONS.get(metric, self.direction or "minimize")
+        direction = "maximize" if HIGHER_IS_BETTER.get(metric, self.direction == "maximize") else "minimize"
         require(
             self.direction in (None, direction),
             f"hydra.sweeper.direction={self.direction} would find the worst {metric}: leave it out",

@@ -107,8 +107,8 @@ class Tracker:
                 self.run.log(payload.training_row(row))
 
     def log_curve(self, points: list[dict[str, float]]) -> None:
-        """Part of the curve, while it is traced. An offline run takes all of it from the file."""
-        if self.run and self.online_folder:
+        """Part of the curve, while it is traced."""
+        if self.run:
             with self._guarded():
                 self._plot(points)
 

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from proxlab import targets
-from proxlab.errors import InputError, require
+from proxlab.errors import require
 from proxlab.extras import import_deepinv
 from proxlab.problems.imaging import Imaging
 from proxlab.solvers.deepinv.base import Borrowed
 from proxlab.solvers.deepinv.normalised import Normalised
+from proxlab.solvers.trial import require_keeps_shape
 
 KEY = "solver.network"
 
@@ -34,22 +35,12 @@ class AnyModel(Borrowed):
         require(isinstance(network, nn.Module), f"{KEY}: {self.node['_target_']} is not an nn.Module")
         is_denoiser = isinstance(network, models.Denoiser) and not isinstance(network, models.Reconstructor)
         self.network = models.ArtifactRemoval(network, "pinv") if is_denoiser else network
-        self._require_serves(problem)
+        trial = Normalised(problem.with_data(problem.operator(torch.ones(1, *problem.image_shape))))
+        shape = (1, problem.channels, *problem.image_shape[-2:])
+        require_keeps_shape(KEY, self, lambda: next(self.estimates(trial)), shape)
 
     def estimates(self, problem: Normalised) -> Iterator[Tensor]:
         yield self.network(problem.y, physics_of(problem))
-
-    @torch.no_grad()
-    def _require_serves(self, problem: Imaging) -> None:
-        trial = Normalised(problem.with_data(problem.operator(torch.ones(1, *problem.image_shape))))
-        wanted = (1, problem.channels, *problem.image_shape[-2:])
-        try:
-            shape = next(self.eval().estimates(trial)).shape
-        except Exception as error:  # the library's code may raise anything
-            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-            raise InputError(f"{KEY} fails on images of shape {wanted}: {cause}") from error
-        self.train()
-        require(shape == wanted, f"{KEY} must give images of shape {wanted}, not {tuple(shape)}")
 
 
 def physics_of(problem: Normalised) -> Any:

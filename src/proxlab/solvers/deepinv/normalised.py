@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from proxlab.problems.imaging import Imaging, as_channels
+from proxlab.ops.sampling import as_channels
+from proxlab.problems.imaging import Imaging
 from proxlab.solvers.imaging.own_regulariser import TYPICAL
 
 

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from proxlab.errors import require_count
 from proxlab.extras import import_deepinv
-from proxlab.problems.imaging import Imaging, as_channels
+from proxlab.ops.sampling import as_channels
+from proxlab.problems.imaging import Imaging
 from proxlab.solvers.deepinv.base import Borrowed, channels_last
 from proxlab.solvers.deepinv.normalised import Normalised
 

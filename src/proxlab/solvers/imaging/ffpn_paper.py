@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from proxlab.errors import require, require_choice
-from proxlab.problems.imaging import Imaging, Rows, Step, as_channels
+from proxlab.ops.sampling import as_channels
+from proxlab.problems.imaging import Imaging, Rows, Step
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.ct.projections import PROJECTIONS
 from proxlab.solvers.imaging.fixed_point import FixedPoint
