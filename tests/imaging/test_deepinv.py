@@ -118,7 +118,8 @@ def test_lpd_sees_the_same_values_whatever_the_number_of_views():
     few, many = (Ellipses(size=16, views=views, n_val=1, n_test=1).splits.test.problem for views in (10, 40))
     solver = LearnedPrimalDual(depth=1)
     solver.setup(few)
-    assert float(solver.normalised(many).y.mean() / solver.normalised(few).y.mean()) == pytest.approx(1, 0.1)
+    ratio = solver.normalised(many).y.mean() / solver.normalised(few).y.mean()
+    assert float(ratio) == pytest.approx(1, abs=0.1)
 
 
 @with_deepinv
@@ -158,7 +159,7 @@ def test_a_model_gets_the_problems_channels_and_downloads_nothing(node, monkeypa
 def test_deepinv_finds_the_physics_adjoint_and_of_norm_one():
     split = split_of("ct", 16)
     physics, u = physics_of(Normalised(split.problem)), split.truth[:, None]
-    assert physics.adjointness_test(u) < 1e-4
+    assert abs(physics.adjointness_test(u)) < 1e-4
     assert float(physics.compute_sqnorm(u, verbose=False)) == pytest.approx(1, abs=0.01)
 
 
