@@ -1,5 +1,6 @@
 """The commands and code of the docs work. Those in `text` blocks take hours, so are only planned."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -58,7 +59,7 @@ def clone(tmp_path, monkeypatch):
     np.save(tmp_path / "sinogram.npy", Ellipses(size=48, n_val=1, n_test=1).splits.test.problem.x[0])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setenv("PYTHONPATH", "")
+    monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
     return tmp_path
 
 
