@@ -18,8 +18,10 @@ SIZE, PIXEL = 512, BIN_SIZE * SOURCE_DISTANCE / DETECTOR_DISTANCE
 VIEW_STEP = 0.5
 """In degrees."""
 RADIUS = 34.86
-AIR, ATTENUATION, HARDENING = 0.014, 0.0431, 1.78e-4
-"""A ray through L mm of acrylic reads AIR + ATTENUATION·L − HARDENING·L²."""
+ATTENUATION, HARDENING = 0.0431, 1.78e-4
+"""A ray through L mm of acrylic reads ATTENUATION·L − HARDENING·L² more than one through air."""
+AIR_BINS = 12
+"""At each end of the detector. No disc's shadow reaches them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,9 @@ class DiscScan(Tomography):
 
 
 def linearised(radon: Radon, readings: Tensor) -> DiscScan:
-    """Undoes the beam's hardening."""
-    above_air = readings - AIR
+    """Removes the air's level, and undoes the beam's hardening."""
+    air = torch.cat([readings[..., :AIR_BINS], readings[..., -AIR_BINS:]], 2)
+    above_air = readings - air.mean((1, 2), keepdim=True)
     root = (ATTENUATION**2 - 4 * HARDENING * above_air).clamp(min=0).sqrt()
     return DiscScan(radon, 2 * above_air / (ATTENUATION + root) / pixel_size(radon))
 

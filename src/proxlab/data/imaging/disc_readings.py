@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from proxlab.problems.discs import AIR, ATTENUATION, HARDENING, RADIUS
+from proxlab.problems.discs import ATTENUATION, HARDENING, RADIUS
 
 NOISE = 0.0041
 """In air. It grows as for counted photons."""
@@ -40,6 +40,6 @@ def readings_of(lengths: Tensor, random: torch.Generator) -> Tensor:
     scatter = 0.0011 * smooth(2 + views // 120, 3) + 0.0005 * smooth(2 + views // 40, 9)
     readings = -(light + severity * scatter).clamp(min=0.02).log()
     stripes = normal(1, bins) * (0.001 + 0.002 * readings / THROUGH_CENTRE)
-    drift = 0.003 * normal() + 0.001 * normal(views) + 0.0015 * smooth(2, 4)
+    drift = 0.001 * normal(views) + 0.002 * smooth(2, 4)
     noise = NOISE * (0.15 * normal()).exp() * (readings / 2).exp() * normal(views, bins)
-    return readings + AIR + severity * (stripes + drift) + noise
+    return readings + severity * (stripes + drift) + noise
