@@ -45,6 +45,18 @@ def test_a_disc_projects_to_its_chords(widths, start):
     ).norm()  # pixels blur its edge
 
 
+@given(st.floats(0.76, 10), st.floats(0.1, 1.4))
+def test_a_full_image_projects_to_the_chords_of_its_square(widths, start):
+    radon = fan(start + degrees(0, 360, 90), widths)
+    ends = ((torch.arange(32 * radon.bins) - 15.5) / 32 - radon.center) * radon.bin_width
+    along = torch.stack([radon.angles.cos(), radon.angles.sin()])[..., None]
+    source = radon.source_distance * torch.stack([along[1], -along[0]])
+    heading = torch.nn.functional.normalize(ends * along - source, dim=0)
+    enters, leaves = torch.stack([(side * SIZE / 2 - source) / heading for side in (-1, 1)]).sort(0).values
+    exact = (leaves.amin(0) - enters.amax(0)).clamp(min=0).unflatten(1, (-1, 32)).mean(-1)
+    assert (project(radon, torch.ones(1, SIZE, SIZE))[0] - exact).norm() < 2e-3 * exact.norm()
+
+
 def test_it_is_astras_strip_projector():
     astra = pytest.importorskip("astra")
     radon, volume = fan(2 * even_angles(9)), astra.create_vol_geom(SIZE, SIZE)

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from proxlab.ops.device import send
 
-Key, Value = TypeVar("Key", bound="Record"), TypeVar("Value")
+Key = TypeVar("Key", bound="Record")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)

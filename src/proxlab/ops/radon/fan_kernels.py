@@ -12,7 +12,7 @@ from proxlab.ops.radon.four import add_four
 from proxlab.ops.radon.parallel_kernels import FAST
 from proxlab.ops.radon.strips import Strips
 
-ZERO, TINY, HALF, ONE = np.float32([0, 1e-12, 0.5, 1])
+ZERO, TINY, HALF, ONE = np.float32(0), np.float32(1e-12), np.float32(0.5), np.float32(1)
 """A plain number would turn float32 into float64."""
 RUN, ROWS = 256, 8
 """The pixels of a run and the rows of a tile, which fit the fastest cache."""
@@ -80,7 +80,7 @@ def _shapes(planes: np.ndarray, i: int, start: int, count: int, first: np.ndarra
         gain = fixed + growing * magnification
         shapes[3, j] = gain * np.sqrt(across * across + along * along) / max(across, along)
         most = max(most, np.int32(base - edge))
-    return most + 1
+    return int(most) + 1
 
 
 @jit(fastmath=FAST, inline="always")
