@@ -13,12 +13,12 @@ def threads_for(rows: int, nanoseconds: float) -> int:
     """Torch's thread count, or 1 for a job of about `nanoseconds` that is not worth waking them for."""
     threads = min(rows, torch.get_num_threads()) if nanoseconds > WORTH_WAKING else 1
     if threads > 1:
-        _start_pool()
+        start_pool()
     return max(threads, 1)
 
 
 @cache
-def _start_pool() -> None:
+def start_pool() -> None:
     # numba shares torch's OpenMP pool, and resets its size when it starts.
     threads = torch.get_num_threads()
     numba.get_num_threads()

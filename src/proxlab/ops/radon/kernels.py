@@ -11,7 +11,7 @@ from torch import Tensor
 
 from proxlab.ops.radon import fan_kernels, parallel_kernels
 from proxlab.ops.radon.strips import Strips
-from proxlab.ops.threads import threads_for
+from proxlab.ops.threads import start_pool, threads_for
 
 _one_at_a_time = threading.Lock()
 """Training on a GPU projects from two threads, and numba without OpenMP would abort the process."""
@@ -36,6 +36,7 @@ def back_project(radon: Strips, r: Tensor) -> Tensor:
 
 
 def _threads(radon: Strips, parts: int) -> int:
+    start_pool()  # the kernels start it even for one thread
     return threads_for(parts, radon.size**2 * radon.views)
 
 
