@@ -11,6 +11,7 @@ from proxlab.errors import InputError
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.ops.radon.filters import _FanBackProjector, filtered_back_projection
 from proxlab.ops.radon.kernels import back_project, project
+from proxlab.ops.radon.redundancy import ray_spans
 from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks
 from proxlab.ops.record import fingerprint
 
@@ -136,3 +137,17 @@ def test_an_image_of_several_runs_and_tiles():
     u, r = torch.rand(2, 261, 261, generator=generator), torch.rand(2, 3, 300, generator=generator)
     torch.testing.assert_close(project(radon, u), project_in_blocks(radon, u), atol=2e-3, rtol=1e-4)
     torch.testing.assert_close(back_project(radon, r), back_project_in_blocks(radon, r), atol=5e-4, rtol=1e-4)
+
+
+@given(st.lists(st.floats(-7, 7), min_size=1, max_size=12), st.floats(-5, 85))
+def test_any_views_stand_for_a_finite_and_positive_angle(angles, center):
+    spans = ray_spans(fan(torch.tensor(angles, dtype=torch.float64), center=center))
+    assert spans.isfinite().all() and (spans > 0).all()
+
+
+@pytest.mark.parametrize("source", [None, 60.0])
+def test_every_exposure_of_a_view_counts_in_fbp(source):
+    once = replace(fan(degrees(1, 360, 24)), source_distance=source)
+    x = torch.rand(1, 3, 15, 80, generator=torch.Generator().manual_seed(0))
+    thrice = filtered_back_projection(replace(once, angles=once.angles.repeat(3)), x.flatten(1, 2))
+    torch.testing.assert_close(thrice, filtered_back_projection(once, x.mean(1)))

@@ -16,7 +16,8 @@ def add_four(total: np.ndarray, a: Any, entries: np.ndarray, b: Any, values: Any
 
 @overload(add_four, strict=False)
 def _compiled(*_: Any) -> Callable:
-    return lambda total, a, entries, b, values, c: _instruction(total, a, entries, b, values, c)
+    call: Any = _instruction  # numba supplies its first argument
+    return lambda total, a, entries, b, values, c: call(total, a, entries, b, values, c)
 
 
 @intrinsic

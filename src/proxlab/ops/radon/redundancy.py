@@ -17,7 +17,9 @@ HOLE_STEPS, SMALLEST_HOLE = 3, math.radians(5)
 TAPER = math.radians(30)
 """Over this angle from an arc's end, its views hand their weight to the rays that oppose them."""
 REPEAT = 0.1
-"""Views nearer to each other than this share of the mean step count as one direction."""
+"""Views nearer to each other than this share of the mean step make no step."""
+SAME_DIRECTION = 1e-7
+"""In radians. Such views count equally, so that every exposure lowers the noise."""
 
 
 def view_gaps(angles: Tensor, period: float = math.pi) -> tuple[Tensor, Tensor]:
@@ -29,9 +31,8 @@ def view_gaps(angles: Tensor, period: float = math.pi) -> tuple[Tensor, Tensor]:
 def view_spans(angles: Tensor) -> Tensor:
     """The part of the half circle that each view stands for; opposite and repeated views share theirs."""
     gaps, order = view_gaps(angles)
-    spans = (gaps + gaps.roll(1)) / 2
     # The views beside a missing wedge must not stand for all of it.
-    spans = spans.clamp(max=4 * math.pi / len(angles))
+    spans = _halves(gaps).clamp(max=4 * math.pi / len(angles))
     return (spans * math.pi / spans.sum())[order.argsort()]
 
 
@@ -67,6 +68,16 @@ def offset_and_overlap(radon: Strips) -> tuple[float, float]:
     return offset if abs(offset) >= 1 and overlap > 0 else 0, overlap
 
 
+def _halves(gaps: Tensor) -> Tensor:
+    """For each view in order, half of the gap on either side."""
+    direction = (gaps.roll(1) > SAME_DIRECTION).cumsum(0)
+
+    def total(values: Tensor) -> Tensor:
+        return values.new_zeros(len(gaps) + 1).index_add_(0, direction, values)[direction]
+
+    return total((gaps + gaps.roll(1)) / 2) / total(torch.ones_like(gaps))
+
+
 def _from_axis(radon: Strips) -> Tensor:
     return torch.arange(radon.bins, dtype=radon.angles.dtype, device=radon.angles.device) - radon.center
 
@@ -88,8 +99,7 @@ def _arcs(angles: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     covered = (TURN - gaps.max()).clamp(min=1e-6)
     step = covered / ((gaps > REPEAT * covered / len(gaps)).sum() - 1).clamp(min=1)
     holes = gaps > (HOLE_STEPS * step).clamp(min=SMALLEST_HOLE)
-    bridged = torch.where(holes, step, gaps)
-    spans = ((bridged + bridged.roll(1)) / 2)[order.argsort()]
+    spans = _halves(torch.where(holes, step, gaps))[order.argsort()]
     # Three turns, so that an arc may run through 0. Each view gets the two ends of its arc.
     directions = torch.cat([angles[order] % TURN + turns * TURN for turns in (-1, 0, 1)])
     holes, midpoints = holes.repeat(3), directions + gaps.repeat(3) / 2
