@@ -8,15 +8,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.apps.reconstruct.mirror import EXACTLY, best_mirror, opposite_errors
-from proxlab.apps.reconstruct.sketch import Sketch, is_cut_off, spread
+from proxlab.apps.reconstruct.sketch import CLEARLY, Sketch, is_cut_off, is_limited, spread
 from proxlab.apps.reconstruct.turn import as_parallel
 from proxlab.ops.arrays import evenly
-from proxlab.ops.radon.redundancy import view_gaps
 from proxlab.solvers.tuning import walk_downhill
 
 OPPOSITE = 1.5
@@ -25,8 +23,8 @@ SNAP = 0.2
 """An axis found within this many bins of the detector's middle is taken to be there."""
 FINE_CELLS, RESOLVED = 128, 0.2
 """Axes are compared on a sketch of this many bins, which tells them apart from this share of one."""
-WEDGE = math.radians(45)
-"""An arc that misses more of the half circle is limited: moving its axis mostly just moves the image."""
+DETAILS = 0.9
+"""In place of CLEARLY for a sketch of details, much of whose error comes from outside it, for any axis."""
 MOST_VIEWS = 360
 """Centres of mass are taken from no more views than this."""
 REBINNINGS = 3
@@ -62,6 +60,8 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
         if sketch.beats(sketch.error(degrees, other.center), sketch.error(degrees, axis.center)):
             axis = other
     middle = axis._replace(center=(bins - 1) / 2)
+    if limited := is_limited(degrees):
+        middle = middle._replace(source=UNTOLD if axis.doubt > 1 else axis.source)
     distance = abs(axis.center - middle.center)
     if distance <= min(max(SNAP, axis.doubt), 0.5):
         return middle
@@ -69,13 +69,9 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
         return axis
     sketch = Sketch(x, degrees, source=source)
     errors = sketch.error(degrees, axis.center), sketch.error(degrees, middle.center)
-    if is_limited(degrees):
-        return axis if sketch.beats(*errors) else middle._replace(source=UNTOLD)
+    if limited:
+        return axis if sketch.beats(*errors, DETAILS if sketch.is_details else CLEARLY) else middle
     return axis if sketch.is_below(*errors) else middle
-
-
-def is_limited(degrees: np.ndarray) -> bool:
-    return bool(view_gaps(torch.from_numpy(np.radians(degrees)))[0].max() > WEDGE)
 
 
 def estimates(x: Tensor, degrees: np.ndarray, source: float | None = None) -> list[Axis]:
@@ -171,7 +167,7 @@ def _by_search(x: Tensor, degrees: np.ndarray, source: float | None) -> Axis:
 
         def error(steps: int, sketch: Sketch = sketch, start: float = center) -> float:
             trial = start + steps * sketch.factor / 2
-            misfits[trial] = sketch.misfit(degrees, trial, negative=False)
+            misfits[trial] = sketch.misfit(degrees, trial, negative=sketch.is_details)
             return misfits[trial] ** 2
 
         center += walk_downhill(error, reach=12 if sketch is coarse else 2) * sketch.factor / 2

@@ -12,9 +12,9 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from proxlab.apps.reconstruct.axis import FINE_CELLS, estimates, is_limited
+from proxlab.apps.reconstruct.axis import FINE_CELLS, estimates
 from proxlab.apps.reconstruct.mirror import best_mirror, opposite_errors
-from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, in_cells, spread
+from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, in_cells, is_limited, spread
 from proxlab.apps.reconstruct.turn import Turn, ray_angles
 from proxlab.ops.radon.filters import is_full_turn
 

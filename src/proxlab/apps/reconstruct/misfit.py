@@ -55,6 +55,7 @@ def within_reach(problem: Tomography, u: Tensor) -> Tensor:
     """Without the corners that the detector does not sweep. What FBP leaves there means nothing."""
     radon = problem.operator
     reach = (max(radon.center, radon.bins - 1 - radon.center) + 0.5) * radon.bin_width
+    reach /= math.hypot(1, reach * radon.vergence)  # a fan's outermost ray passes nearer to the axis
     axis = torch.arange(radon.size) - (radon.size - 1) / 2
     return u * (axis[:, None] ** 2 + axis**2 <= reach**2)
 

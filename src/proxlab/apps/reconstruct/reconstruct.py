@@ -115,6 +115,8 @@ def reconstruct(
         x, usable = slices.probes()
         field = Field(x, usable, geometry, size, detector, pixel_size, iterative=choice.is_bounded)
         volume = Volume(slices, field, folder)
+        if negative is None and field.lacks_level and choice.is_bounded:
+            negative = model is None  # details may lie below a level that is only a guess
         if negative is None and choice.is_bounded:
             slices.keep_on_disk(folder, stack)
             negative = has_negative_values(slices, geometry.degrees, geometry.axis.center)

@@ -11,6 +11,7 @@ from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.ops.arrays import evenly
 from proxlab.ops.radon import BandLimited
 from proxlab.ops.radon.noise import noise_variance
+from proxlab.ops.radon.redundancy import view_gaps
 from proxlab.ops.radon.strips import NEAREST_SOURCE
 from proxlab.problems.imaging import held_out_residuals
 from proxlab.problems.tomography import Tomography
@@ -31,6 +32,12 @@ STRIPE_LEAK = 0.05
 """Stripes bend the image, so they can move even an error that ignores them, by this share of their square."""
 OWN_ERROR = 0.001
 """The share of the signal that a sketch misses however right it is. It counts as noise."""
+WEDGE = math.radians(45)
+"""An arc that misses more of the half circle is limited: moving its axis mostly just moves the image."""
+COVERED = 0.1
+"""An end of the detector is covered if it usually holds this share of a view's peak."""
+BACKGROUND = 4
+"""A view's background is its mean over this many cells on either side."""
 NOISE_GAIN = (70 / 256) ** 0.5
 """What is left of white noise after `_smoothed` twice, whose taps are then (1, 4, 6, 4, 1)/16."""
 
@@ -58,6 +65,10 @@ class Sketch:
         # Coarse pixels cannot draw a sharp edge, and their error would hide the geometry's.
         x = x[:, self.views]
         self.x = _smoothed(avg_pool1d(x, self.factor))
+        self.is_details = lacks_level(x.mean(0), degrees)
+        """No sketch is wide enough for the bulk of such an object, and failing at it would drown the rest."""
+        if self.is_details:
+            self.x -= avg_pool1d(pad(self.x, (BACKGROUND, BACKGROUND), "replicate"), 2 * BACKGROUND + 1, 1)
         self.variance = noise_variance(x).mean((1, 2), keepdim=True) / self.factor
         variance = noise_variance(_changes(x)) / self.factor if ignore_stripes else self.variance
         self.signal, self.noise = _size(self.x), NOISE_GAIN * float(variance.double().mean().sqrt())
@@ -89,10 +100,10 @@ class Sketch:
         """Whether the error `theirs` is below `ours` by more than chance."""
         return ours**2 - theirs**2 > BEYOND_CHANCE * self._noise_in(theirs) + self.leak
 
-    def beats(self, theirs: float, ours: float) -> bool:
+    def beats(self, theirs: float, ours: float, share: float = CLEARLY) -> bool:
         """Whether it is also clearly below, given that noise is a part of both."""
         noise = self._noise_in(theirs)
-        return self.is_below(theirs, ours) and theirs**2 - noise < CLEARLY**2 * (ours**2 - noise)
+        return self.is_below(theirs, ours) and theirs**2 - noise < share**2 * (ours**2 - noise)
 
     def _noise_in(self, error: float) -> float:
         """Squared. Sharp edges inflate the estimate of the noise, but it cannot exceed a whole error."""
@@ -108,7 +119,9 @@ class Sketch:
 
     def problem(self, degrees: np.ndarray, center: float, beyond: float = BEYOND) -> Tomography:
         bins, center = self.x.shape[-1], (center + 0.5) / self.factor - 0.5
-        size = math.ceil((beyond if self.is_cut_off else 1) * 2 * max(center + 0.5, bins - 0.5 - center))
+        # Where no image is wide enough, a rival axis must not win by getting a wider one.
+        width = bins if self.is_details else 2 * max(center + 0.5, bins - 0.5 - center)
+        size = math.ceil((beyond if self.is_cut_off else 1) * width)
         angles = torch.from_numpy(np.radians(degrees[self.views]))
         source = self.source and self.source / self.factor
         if source:
@@ -139,6 +152,19 @@ def is_cut_off(
     """Whether the object reaches past one of these `ends` of the detector, in one of these `views`."""
     noise = (x[:, [0, -1]] - x[:, [1, -2]]).abs().median()
     return bool(ends_of(x[views])[:, list(ends)].abs().max() > 0.05 * x.abs().max() + 4 * noise)
+
+
+def is_limited(degrees: np.ndarray) -> bool:
+    return bool(view_gaps(torch.from_numpy(np.radians(degrees)))[0].max() > WEDGE)
+
+
+def lacks_level(x: Tensor, degrees: np.ndarray) -> bool:
+    """Whether the arc is limited and the object covers both ends of the detector, as in a tilt series.
+
+    Such a sinogram shows the object's details, but not where its bulk lies, and so not its level.
+    """
+    ends, peak = ends_of(x).abs().median(0).values, x.abs().amax(1).median()
+    return is_limited(degrees) and is_cut_off(x) and bool(ends.min() > COVERED * peak)
 
 
 def ends_of(x: Tensor) -> Tensor:

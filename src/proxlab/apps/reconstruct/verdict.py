@@ -15,7 +15,7 @@ from proxlab.apps.reconstruct import rivals
 from proxlab.apps.reconstruct.axis import FINE_CELLS, RESOLVED, Axis, estimates, find_axis
 from proxlab.apps.reconstruct.beam import FAN_KEYS, NO_CONE, Beam
 from proxlab.apps.reconstruct.fan import fan_angle, other_fan
-from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, relative_misfit
+from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, is_limited, relative_misfit
 from proxlab.errors import InputError, require
 
 ROUND = 0.005
@@ -130,9 +130,12 @@ def _rivals(x: np.ndarray, degrees: np.ndarray, sketch: Sketch, assumed: bool) -
     elif assumed:
         spans += rivals.USUAL_SPANS
     for span in spans:
-        if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN:
+        angles = rivals.stretched(degrees, span)
+        # One limited arc cannot be told from another: it would show the same object, but stretched.
+        if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN and not (
+            is_limited(degrees) and is_limited(angles)
+        ):
             claim = f"the views seem to span {span:.0f}° or so, not {np.ptp(degrees):.0f}°"
-            angles = rivals.stretched(degrees, span)
             yield Rival(f"{claim}: give their angles={_example(angles, assumed)}", angles)
 
 
