@@ -8,6 +8,8 @@ PARALLEL = hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS)
 # How many jobs run at once, to stay under 2 GB: the deepest lpgd_lpgd takes 0.9 GB.
 demo: JOBS ?= 2
 paper: JOBS ?= 1
+# More overrides for the sweeps of both, such as OVERRIDES=seed=0,1,2.
+OVERRIDES =
 
 .PHONY: install demo paper figures test test-ptx test-gpu lint bench bench-tv bench-report bench-timings bench-gpu
 .DEFAULT_GOAL := install
@@ -25,12 +27,12 @@ $(PEERS) $(CUDA): $(VENV)/.%: $(INSTALLED)
 
 # Finished jobs are skipped, so running either again only finishes what is left.
 demo: $(INSTALLED)
-	$(BIN)/proxlab -m experiment=demo $(PARALLEL) out=outputs/demo
+	$(BIN)/proxlab -m experiment=demo $(PARALLEL) out=outputs/demo $(OVERRIDES)
 	$(BIN)/proxlab-report runs=outputs/demo overwrite=true
 
 paper: $(INSTALLED)
 	for name in simulation iterative norm_ratio inexact_prox; do \
-		$(BIN)/proxlab -m experiment=$$name $(PARALLEL) out=outputs/paper/$$name || exit; \
+		$(BIN)/proxlab -m experiment=$$name $(PARALLEL) out=outputs/paper/$$name $(OVERRIDES) || exit; \
 	done
 	$(BIN)/proxlab-report runs=outputs/paper overwrite=true
 

@@ -8,12 +8,14 @@ deepinv: $(DEEPINV)/.deepinv
 $(DEEPINV)/.deepinv: pyproject.toml constraints.txt
 	test -x $(DEEPINV)/bin/pip || $(PYTHON) -m venv $(DEEPINV)
 	grep -v '^torch==' constraints.txt > $(DEEPINV)/constraints.txt
-	$(DEEPINV)/bin/pip install --quiet --constraint $(DEEPINV)/constraints.txt --editable '.[dev,deepinv]'
+	$(DEEPINV)/bin/pip install --quiet --constraint $(DEEPINV)/constraints.txt --editable '.[deepinv]' pytest hypothesis
 	touch $@
 
+# Only the files that have such tests are imported: the others need the dev extra, and time.
 test-deepinv: export CUDA_VISIBLE_DEVICES :=
 test-deepinv: deepinv
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEPINV)/bin/pytest -m 'deepinv and not gpu'
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEPINV)/bin/pytest -m 'deepinv and not gpu' \
+		$$(grep -rl --include='test_*.py' mark.deepinv tests)
 
 bench-ct-modern: deepinv | $(CHEST)
 	$(DEEPINV)/bin/proxlab -m experiment=ct_modern_chest data.path="$(CHEST)" out=outputs/ct_modern/chest

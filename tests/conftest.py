@@ -1,8 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+gc.set_threshold(100_000)  # as in the programs: collecting would take a quarter of the time of the imports
 
 settings.register_profile(
     "proxlab", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)

@@ -11,7 +11,7 @@ from proxlab.settings import flatten
 CONF = Path(__file__).with_name("conf").resolve()
 REFERENCE = re.compile(r"\$\{(oc\.select:)?(?P<key>[\w.]+)(,(?P<fallback>.*))?\}")
 """`${key}`, or `${oc.select:key,fallback}`."""
-NOT_ARGUMENTS = ("training", "default_depth")
+NOT_ARGUMENTS = ("training", "default_depth", "default_model")
 """Keys of a solver's node that its constructor is not given."""
 
 

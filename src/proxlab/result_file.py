@@ -11,7 +11,7 @@ FORMAT = 1
 STATUSES = ("done", "diverged", "failed", "interrupted")
 SPLITS = {"test": "test", "val": "validation"}
 """The values of `split`, and what messages call each."""
-HIGHER_IS_BETTER = {"psnr": True, "ssim": True, "gap": False, "error": False, "objective": False}
+HIGHER_IS_BETTER = {"psnr": True, "ssim": True, "mcc": True, "gap": False, "error": False, "objective": False}
 """For each of proxlab's own scores."""
 TRIALS = "study.json"
 """This file lies beside the run folders of an Optuna study."""

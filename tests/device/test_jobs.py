@@ -31,6 +31,8 @@ TINY_DATA = {
     "inpainting": PICTURES,
     "mri": PICTURES,
     "ellipses": f"{SCANNER} data.n_val=2 data.n_test=2",
+    "htc": "data.arc=2 data.n_val=1 data.n_test=1",
+    "mixed": f"{SCANNER} data.n_val=2 data.n_test=2",
     "images": "data.n=10 data.size=8",
     "lodopab": f"data.path={{files}}/lodopab {SCANNER} data.n_val=2 data.n_test=2",
     "simulated": "data.n=20 data.m=9",  # dual solvers need full column rank
@@ -41,6 +43,7 @@ TINY_DATA = {
 TINY_SOLVER = {
     "inner_depth": 2,
     "width": 4,
+    "widths": "[4,4]",
     "sigma": 0.03,
     "training.evaluations": 3,
     "training.signals": 12,
@@ -64,13 +67,18 @@ DATA, SOLVERS = (
 )
 POSES = {name: get_object(node["_target_"]).poses for name, node in DATA.items()}
 BORROWED = [solver for solver, node in SOLVERS.items() if ".deepinv." in node["_target_"]]
+OWN_DATA = {"ffpn_general": "mixed", "ffpn_htc": "htc"}
+"""These networks train on data sets of their own, which draw their noise on the device."""
 PAIRS = [
     (solver, data)
     for solver, node in SOLVERS.items()
     for data in DATA
     if issubclass(POSES[data], get_object(node["_target_"]).serves)
     and (solver not in BORROWED or data in ("ellipses", "mri"))  # they cost more, and know no data set
+    and solver not in OWN_DATA
+    and data not in OWN_DATA.values()
 ]
+PAIRS += [*OWN_DATA.items(), ("ffpn_general", "ellipses"), ("tv", "mixed"), ("tv", "htc")]
 
 
 @pytest.fixture(scope="session")
@@ -111,6 +119,8 @@ def on_both(elsewhere, device, files, tmp_path):
         assert (here["environment"]["device"], there["environment"]["device"]) == ("cpu", device)
         if device == "standin":
             assert there["counts"]["operations"] > 0 == here["counts"]["operations"]
+        elif solver in OWN_DATA:
+            return there  # CUDA's noise is not the CPU's, so the two have trained on other scans
 
         # A real GPU sums in another order, and Muon's bfloat16 steps amplify that.
         tolerance = 1e-4 if device == "standin" else 2e-2

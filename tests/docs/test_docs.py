@@ -24,6 +24,8 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 TUTORIAL = ROOT / "docs/tutorial.md"
 BASELINES = ROOT / "docs/baselines.md"
 PROGRAMS = entry_points(group="console_scripts")
+SPARING = {"test": ["--dry-run"], "demo": ["OVERRIDES=solver.training.evaluations=10"]}
+"""The tests are running already. The demo trains every rung briefly; the README's next sweep trains in full."""
 
 
 def blocks(page, language):
@@ -66,7 +68,7 @@ def clone(tmp_path, monkeypatch):
 def run_shell(block):
     for program, *words in commands(block):
         if program == "make":
-            make(*words, *["--dry-run"] * (words == ["test"]))  # which is running now
+            make(*words, *SPARING.get(words[0], []))
         elif program != "source":
             PROGRAMS[program].load()(words)
         assert all(Path(word[4:]).exists() for word in words if word.startswith("out="))

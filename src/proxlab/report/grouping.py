@@ -21,6 +21,7 @@ POOLED = {
     "depth",
     "solver.depth",
     "solver.default_depth",
+    "solver.default_model",
     "solver.training.seed",
     "lam",
     "out",

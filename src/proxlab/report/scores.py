@@ -17,6 +17,7 @@ GAP = r"$P(u) - P^*$"
 SCORES = {
     "gap": Score(GAP, log=True),
     "error": Score("RMS error"),
+    "mcc": Score("MCC"),
     "psnr": Score("PSNR, dB"),
     "ssim": Score("SSIM"),
 }

@@ -14,7 +14,7 @@ from proxlab.runner.spec import Job, Outcome
 from proxlab.runner.sweep.board import Board
 
 BAR = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
-HEADLINES = ("objective", "gap", "error", "psnr", "ssim")
+HEADLINES = ("objective", "gap", "error", "mcc", "psnr", "ssim")
 
 
 @contextmanager
