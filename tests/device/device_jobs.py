@@ -22,7 +22,7 @@ from proxlab.runner.job import execute, fit, machine
 from proxlab.runner.spec import Job
 from proxlab.solvers.deepinv import base as borrowed
 from proxlab.solvers.imaging import fixed_point
-from proxlab.training import disc_pool, pool
+from proxlab.training import pool
 
 
 class StandInAccelerator(CPUAccelerator):
@@ -47,7 +47,7 @@ def prepare_process(device):
         fit.Trainer = TrainerWithStandIn
     execute.redirect_output = lambda log: None
     # Two devices can be compared only if both train in float32.
-    pool.has_bfloat16 = disc_pool.has_bfloat16 = borrowed.has_bfloat16 = lambda device: False
+    pool.has_bfloat16 = borrowed.has_bfloat16 = lambda device: False
     # Further steps repeat the same operations, and would take half of a tiny job's time.
     fixed_point.jacobian_norms = partial(fixed_point.jacobian_norms, steps=2)
     gc.freeze()  # so that the collector no longer goes through all that was imported

@@ -31,7 +31,6 @@ TINY_DATA = {
     "inpainting": PICTURES,
     "mri": PICTURES,
     "ellipses": f"{SCANNER} data.n_val=2 data.n_test=2",
-    "htc": "data.arc=2 data.n_val=1 data.n_test=1",
     "mixed": f"{SCANNER} data.n_val=2 data.n_test=2",
     "images": "data.n=10 data.size=8",
     "lodopab": f"data.path={{files}}/lodopab {SCANNER} data.n_val=2 data.n_test=2",
@@ -67,18 +66,17 @@ DATA, SOLVERS = (
 )
 POSES = {name: get_object(node["_target_"]).poses for name, node in DATA.items()}
 BORROWED = [solver for solver, node in SOLVERS.items() if ".deepinv." in node["_target_"]]
-OWN_DATA = {"ffpn_general": "mixed", "ffpn_htc": "htc"}
-"""These networks train on data sets of their own, which draw their noise on the device."""
+TOO_LARGE = {"ffpn_htc", "htc"}
+"""The Helsinki challenge fixes their size, at which a job takes minutes here."""
 PAIRS = [
     (solver, data)
     for solver, node in SOLVERS.items()
     for data in DATA
     if issubclass(POSES[data], get_object(node["_target_"]).serves)
     and (solver not in BORROWED or data in ("ellipses", "mri"))  # they cost more, and know no data set
-    and solver not in OWN_DATA
-    and data not in OWN_DATA.values()
+    and not {solver, data} & {"ffpn_general", "mixed", *TOO_LARGE}
 ]
-PAIRS += [*OWN_DATA.items(), ("ffpn_general", "ellipses"), ("tv", "mixed"), ("tv", "htc")]
+PAIRS += [("ffpn_general", "mixed"), ("ffpn_general", "ellipses"), ("tv", "mixed")]
 
 
 @pytest.fixture(scope="session")
@@ -119,8 +117,8 @@ def on_both(elsewhere, device, files, tmp_path):
         assert (here["environment"]["device"], there["environment"]["device"]) == ("cpu", device)
         if device == "standin":
             assert there["counts"]["operations"] > 0 == here["counts"]["operations"]
-        elif solver in OWN_DATA:
-            return there  # CUDA's noise is not the CPU's, so the two have trained on other scans
+        elif solver == "ffpn_general":
+            return there  # its training draws noise on the device, and CUDA's is not the CPU's
 
         # A real GPU sums in another order, and Muon's bfloat16 steps amplify that.
         tolerance = 1e-4 if device == "standin" else 2e-2
@@ -142,7 +140,8 @@ def _by_step(rows):
 
 
 def test_no_solver_and_no_data_set_is_left_out():
-    assert {solver for solver, _ in PAIRS} == set(SOLVERS) and {data for _, data in PAIRS} == set(DATA)
+    assert {solver for solver, _ in PAIRS} == SOLVERS.keys() - TOO_LARGE
+    assert {data for _, data in PAIRS} == DATA.keys() - TOO_LARGE
 
 
 @pytest.mark.parametrize(
