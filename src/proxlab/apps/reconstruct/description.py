@@ -24,10 +24,10 @@ def described(summary: dict[str, Any]) -> dict[str, str]:
     size, count = geometry["size"], f"{len(records)} slices of " * (len(records) > 1)
     wider = "; the object is wider, so a smooth background may be off" * geometry["wider_than_image"]
     return {
-        **{f"{role} file": text for role, text in summary["files"].items()},
+        **{role: text for role, text in summary["files"].items()},
         "input": _input(summary),
         "beam": _beam(geometry),
-        "angles": _angles(geometry),
+        "views": _angles(geometry),
         "detector": f"{geometry['bins']} bins across the image's {geometry['detector']}",
         "axis": f"at bin {geometry['center']:.2f} ({geometry['center_from']})",
         "corrected": _corrections(records),
@@ -53,7 +53,9 @@ def _input(summary: dict[str, Any]) -> str:
 def _beam(geometry: dict[str, Any]) -> str:
     if geometry["beam"] == "parallel":
         return "parallel"
-    lengths = "source to axis {source_distance:g}, source to detector {detector_distance:g}, bins of {bin_size:g}"
+    lengths = (
+        "source to axis {source_distance:g}, source to detector {detector_distance:g}, bins of {bin_size:g}"
+    )
     return f"fan, {lengths.format(**geometry)}"
 
 

@@ -1,5 +1,6 @@
-"""A reconstruction on disk: the image, its summary and a preview, all or none."""
+"""A reconstruction on disk: the image, its summary, a preview and a page, all or none."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -7,16 +8,23 @@ import numpy as np
 from PIL import Image
 
 from proxlab.apps.reconstruct.destination import Destination
+from proxlab.apps.reconstruct.pictures import grey, usual_range
+from proxlab.apps.reconstruct.volume import Volume
 from proxlab.files import atomic, to_json
 
 PREVIEW_SIDE = 512
 
 
-def write(files: Destination, image: np.ndarray, summary: dict[str, Any], shown: np.ndarray) -> None:
-    with atomic(files.image) as image_file, atomic(files.summary) as text, atomic(files.preview) as picture:
-        _write_image(image_file, image, summary["geometry"]["pixel_size"] or 1.0)
-        text.write_text(to_json(summary), encoding="utf-8")
-        _preview(shown).save(picture)
+def write(files: Destination, image: np.ndarray, summary: dict[str, Any], volume: Volume) -> None:
+    from proxlab.apps.reconstruct.page import page_of  # a call without `out` need not import jinja2
+
+    with ExitStack() as stack:
+        drafts = Destination(*(stack.enter_context(atomic(path)) for path in files))
+        _write_image(drafts.image, image, summary["geometry"]["pixel_size"] or 1.0)
+        drafts.summary.write_text(to_json(summary), encoding="utf-8")
+        _preview(volume.image[volume.slices.shown]).save(drafts.preview)
+        page = page_of(files.image.name, volume, summary)
+        drafts.page.write_text(page, encoding="utf-8", errors="replace")  # a file's name may be any bytes
 
 
 def _write_image(path: Path, image: np.ndarray, pixel_size: float) -> None:
@@ -36,7 +44,5 @@ def _write_image(path: Path, image: np.ndarray, pixel_size: float) -> None:
 
 
 def _preview(image: np.ndarray) -> Image.Image:
-    low, high = np.percentile(image, [0.1, 99.9])
-    grey = Image.fromarray((255 * np.clip((image - low) / (high - low or 1), 0, 1)).round().astype(np.uint8))
     side = len(image) * max(1, PREVIEW_SIDE // len(image))
-    return grey.resize((side, side), Image.Resampling.NEAREST)
+    return grey(image, usual_range(image)).resize((side, side), Image.Resampling.NEAREST)

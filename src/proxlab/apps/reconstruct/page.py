@@ -8,6 +8,7 @@ from proxlab.apps.pages import rendered
 from proxlab.apps.reconstruct.cleaning import untouched
 from proxlab.apps.reconstruct.description import described
 from proxlab.apps.reconstruct.pictures import Curve, Picture, symmetric_range
+from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.ops.arrays import evenly
 
@@ -19,7 +20,7 @@ OTHER_SLICES = 3
 def page_of(name: str, volume: Volume, summary: dict[str, Any]) -> str:
     shown, geometry = volume.slices.shown, summary["geometry"]
     search, misfits = geometry["axis_search"], [record["misfit"] for record in summary["slices"]]
-    image = Picture.of(volume.image[shown], LARGE)
+    image, residual = Picture.of(volume.image[shown], LARGE), volume.residual
     return rendered(
         "reconstruct/page.html",
         name=name,
@@ -27,7 +28,8 @@ def page_of(name: str, volume: Volume, summary: dict[str, Any]) -> str:
         shown=shown,
         image=image,
         others=_other_slices(volume.image, shown, (image.black, image.white)),
-        **_sinograms(volume),
+        **_sinograms(volume.slices),
+        residual=residual is not None and Picture.of(residual, LARGE, symmetric_range(residual)),
         search=search and Curve.through(search["centers"], search["errors"], geometry["center"]),
         measure=search and search["measure"],
         misfits=len(misfits) > 1 and Curve.through(range(len(misfits)), misfits, shown),
@@ -42,16 +44,12 @@ def _other_slices(stack: np.ndarray, shown: int, limits: tuple[float, float]) ->
     return {caption: Picture.of(plane, SMALL, limits) for caption, plane in planes.items()}
 
 
-def _sinograms(volume: Volume) -> dict[str, Picture | None]:
-    slices, degrees = volume.slices, volume.slices.scan.angles
-    views = evenly(np.argsort(degrees, kind="stable"), SMALL)
-    corrected = slices[slices.shown]
-    before, after = untouched(slices.scan[slices.shown][views]).x, corrected.x[views]
-    removed, residual = before - after, volume.residual(slices.shown)
-    residual = residual[evenly(np.argsort(degrees[corrected.usable], kind="stable"), SMALL)]
+def _sinograms(slices: Slices) -> dict[str, Picture | None]:
+    views = evenly(np.argsort(slices.scan.angles, kind="stable"), SMALL)
+    before, after = untouched(slices.shown_as_read).x[views], slices.probe(slices.shown).x[views]
+    removed = before - after
     return {
         "before": Picture.of(before, LARGE),
         "after": Picture.of(after, LARGE),
         "removed": Picture.of(removed, LARGE) if removed.any() else None,
-        "residual": Picture.of(residual, LARGE, symmetric_range(residual)),
     }

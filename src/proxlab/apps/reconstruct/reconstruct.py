@@ -76,7 +76,7 @@ def reconstruct(
     """Reconstruct a parallel-beam or fan-beam scan, given as an array or a file.
 
     The keys are `proxlab-reconstruct`'s.
-    With `out` the image is streamed to disk and saved with its summary and a preview. Bad input, and a
+    With `out` the image is streamed to disk and saved with its summary, a preview and a page. Bad input, and a
     geometry that the views contradict, raise `InputError` before any slice is solved, and leave no file.
     """
     files = None if out is None else destination(out, [sinogram, angles, flat, dark, model], overwrite)
@@ -155,7 +155,7 @@ def reconstruct(
     result = Reconstruction(volume.image[0] if scan.single else volume.image, summary)
     if files:
         files = destination(files.image, [], overwrite)  # another run may have written them meanwhile
-        output.write(files, result.image, summary, volume.image[int(scan.contrast.argmax())])
+        output.write(files, result.image, summary, volume)
     return result
 
 

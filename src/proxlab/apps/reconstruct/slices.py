@@ -27,8 +27,9 @@ class Slices:
         self.scan, self.corrections, self.rings = scan, corrections, corrections and rings
         self.center = math.nan if center is None else center
         self.probed = _spread_over_object(scan)
-        self.shown = int(scan.contrast.argmax())
+        self.shown = max(self.probed, key=lambda index: scan.contrast[index])
         """The slice that the preview and the page show."""
+        self.shown_as_read = scan[self.shown]
         self.with_rings: dict[int, Cleaned] = {}
         self.finished: dict[int, Cleaned] = {}
         self.notes: list[tuple[np.ndarray, dict[str, Any]]] = []
@@ -39,14 +40,14 @@ class Slices:
             self.file.seek(0)
             return (Cleaned(np.load(self.file), *note) for note in self.notes)
         if len(self.probed) == self.scan.slices:
-            return map(self.__getitem__, self.probed)
+            return map(self.probe, self.probed)
         return (self.finished.get(index) or self._finish(self._clean(x)) for index, x in enumerate(self.scan))
 
-    def __getitem__(self, index: int) -> Cleaned:
-        if index not in self.probed:
-            return self._finish(self._clean(self.scan[index]))
+    def probe(self, index: int) -> Cleaned:
+        """One of the `probed` slices."""
         if index not in self.with_rings:
-            self.with_rings[index] = self._clean(self.scan[index])
+            x = self.shown_as_read if index == self.shown else self.scan[index]
+            self.with_rings[index] = self._clean(x)
         if index not in self.finished:
             self.finished[index] = self._finish(self.with_rings[index])
         return self.finished[index]
@@ -81,7 +82,7 @@ class Slices:
 
     def probes(self) -> tuple[Tensor, np.ndarray]:
         """Sinograms spread over the slices that hold the object, and the mask of the views that they keep."""
-        probes = [self[index] for index in self.probed]
+        probes = [self.probe(index) for index in self.probed]
         usable = np.all([probe.usable for probe in probes], 0)
         require(
             usable.sum() >= max(2, len(usable) / 2),
