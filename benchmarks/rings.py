@@ -1,0 +1,179 @@
+"""What stripes cost in the image, with proxlab's ring removal and with algotom's."""
+
+import tarfile
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pydicom
+import torch
+from algotom.prep import removal
+from ct_reference import ROOT
+from skimage.data import shepp_logan_phantom
+from timing import best_seconds, show
+from torch.nn.functional import avg_pool1d, avg_pool2d, interpolate
+
+from proxlab import reconstruct
+from proxlab.apps.reconstruct.air import contrast_of
+from proxlab.apps.reconstruct.cleaning import cleaned, freed_of_rings
+from proxlab.io.dicom import hounsfield
+from proxlab.ops.radon import Radon
+
+DEEPEST = 2.5
+"""The largest line integral of every scan."""
+FINER = 2
+"""Scans are simulated on pixels and bins this much finer than the image's."""
+WEAK, STRONG, SHARE = 0.01, 0.1, 1 / 25
+
+
+def all_stripes(x: np.ndarray, size: int = 21) -> np.ndarray:
+    """algotom's combined method divides by the columns' means, so it gets the transmitted share."""
+    try:
+        return -np.log(removal.remove_all_stripe(np.exp(-x), la_size=2 * size + 9, sm_size=size))
+    except ValueError:  # its search for large stripes takes a smooth object for noiseless data
+        return removal.remove_stripe_based_sorting(x, size)
+
+
+ALGOTOM: list[Callable[[np.ndarray], np.ndarray]] = [
+    *(partial(removal.remove_stripe_based_sorting, size=size) for size in (3, 5, 11, 21)),
+    *(partial(removal.remove_stripe_based_normalization, sigma=sigma) for sigma in (1, 2, 4, 8)),
+    *(partial(all_stripes, size=size) for size in (3, 5, 11, 21)),
+    *(partial(removal.remove_stripe_based_regularization, alpha=alpha) for alpha in (0.01, 0.1, 1)),
+]
+
+
+def chest() -> np.ndarray:
+    with tarfile.open(ROOT / "data/ct/lung_pet_ct_dx/dicom.tar.bz2") as archive:
+        files = [member for member in archive if member.isfile()]
+        return np.maximum(hounsfield(pydicom.dcmread(archive.extractfile(files[20])))[0] + 1000, 0)
+
+
+def radii(size: int, x: float = 0, y: float = 0) -> np.ndarray:
+    """Each pixel's distance from (x, y), where the image spans -1 to 1."""
+    place = (np.arange(size) + 0.5) * 2 / size - 1
+    return np.hypot(place[:, None] - x, place - y)
+
+
+def foam() -> np.ndarray:
+    """A cylinder on the axis, full of bubbles."""
+    image, random = 1.0 * (radii(512) < 0.85), np.random.default_rng(7)
+    for x, y, radius in random.uniform([-0.8, -0.8, 0.02], [0.8, 0.8, 0.1], (300, 3)):
+        if image[(distance := radii(512, x, y)) < radius + 0.01].all():
+            image[distance < radius] = 0
+    return image
+
+
+class Scene:
+    def __init__(
+        self,
+        image: np.ndarray,
+        bins: int,
+        views: int,
+        photons: float,
+        arc: float = 180,
+        source: float | None = None,
+        wider: float = 1,
+    ) -> None:
+        """`source` is a fan's distance in bins, and `wider` the object's width over the detector's."""
+        size = 2 * round(bins * wider / 2)
+        fine = torch.tensor(image, dtype=torch.float32)[None, None]
+        fine = interpolate(fine, FINER * size, mode="bilinear", antialias=True)[0]
+        fine *= torch.from_numpy(radii(FINER * size) < 1)
+        degrees = (np.arange(views) + 0.5) * arc / views
+        angles, middle = torch.from_numpy(np.radians(degrees)), (FINER * bins - 1) / 2
+        radon = Radon(FINER * size, angles, FINER * bins, 1.0, middle, source and FINER * source)
+        exact = avg_pool1d(radon(fine), FINER)[0].numpy() / FINER
+        scale, kept = DEEPEST / exact.max(), slice((size - bins) // 2, (size + bins) // 2)
+        self.truth = scale * avg_pool2d(fine, FINER)[0].numpy()[kept, kept]
+        random = np.random.default_rng(views)
+        self.x = np.float32(-np.log(random.poisson(photons * np.exp(-scale * exact)) / photons))
+        strong = STRONG * random.choice([-1, 1], bins) * (random.permutation(bins) < SHARE * bins)
+        self.gains = np.float32(1 + WEAK * random.standard_normal(bins) + strong)
+        self.keys = {"angles": degrees, "center": (bins - 1) / 2, "max_misfit": 1}
+        if source:
+            self.keys |= {"source_distance": source, "detector_distance": source, "bin_size": 1}
+
+    def image(self, x: np.ndarray, solver: str, **keys: object) -> np.ndarray:
+        return reconstruct(x, solver=solver, **self.keys, **keys).image
+
+    def psnr(self, image: np.ndarray) -> float:
+        error = (image - self.truth)[radii(len(image)) < 1]
+        return float(20 * np.log10(self.truth.max() / np.sqrt(np.mean(error**2))))
+
+    def best_algotom(self, x: np.ndarray) -> np.ndarray:
+        """The removal that comes closest to the scan without stripes, as no user could choose it."""
+
+        def distance(result: np.ndarray) -> float:
+            return float(np.std(self.image(result, "fbp", corrections=False) - clean))
+
+        clean = self.image(self.x, "fbp", corrections=False)
+        return min((remove(x.copy()) for remove in ALGOTOM), key=distance)
+
+
+def scenes() -> Iterator[tuple[str, Scene]]:
+    body, head = chest(), shepp_logan_phantom()
+    yield "chest 128², 30 views, 1e4 photons", Scene(body, 128, 30, 1e4)
+    yield "chest 256², 180 views, 1e4", Scene(body, 256, 180, 1e4)
+    yield "chest 256², 180 views, 1e5", Scene(body, 256, 180, 1e5)
+    yield "chest, fan, full turn, 2e4", Scene(body, 256, 180, 2e4, arc=360, source=500)
+    yield "chest, 120° arc, 2e4", Scene(body, 256, 120, 2e4, arc=120)
+    yield "chest, 1.5 times as wide, 2e4", Scene(body, 256, 180, 2e4, wider=1.5)
+    yield "Shepp-Logan 256², 45 views, 2e4", Scene(head, 256, 45, 2e4)
+    yield "foam 256², 180 views, 2e4", Scene(foam(), 256, 180, 2e4)
+
+
+def costs(name: str, scene: Scene, striped: np.ndarray, solvers: tuple[str, ...] = ("fbp", "tv")) -> None:
+    peer = scene.best_algotom(striped)
+    for solver in solvers:
+        clean = scene.psnr(scene.image(scene.x, solver, rings=False))
+        left, theirs = (clean - scene.psnr(scene.image(x, solver, rings=False)) for x in (striped, peer))
+        ours = clean - scene.psnr(scene.image(striped, solver))
+        peers = f"left in {left:.2f}, algotom {theirs:.2f}"
+        show(f"{name}, {solver}", f"{ours:.2f} of {clean:.1f} dB", peers, "under 1 dB", ours < 1)
+
+
+def harm(name: str, scene: Scene) -> None:
+    on, off = (scene.psnr(scene.image(scene.x, "fbp", rings=rings)) for rings in (True, False))
+    show(f"{name}, clean", f"{off - on:.2f} dB", "", "under 0.1 dB", off - on < 0.1)
+
+
+def tube(radius: float, contrast: float, bins: int = 256, wall: float = 3) -> None:
+    """A tube on the axis, inside a disc whose value is 1."""
+
+    def past_wall(size: int) -> np.ndarray:
+        return np.abs(radii(size) * bins / 2 - radius) - wall / 2
+
+    image = (radii(4 * bins, 0.03, 0.02) < 0.9) + contrast * (past_wall(4 * bins) < 0)
+    scene, past = Scene(image, bins, 180, 2e4), past_wall(bins)
+
+    def contrast_in(x: np.ndarray, rings: bool) -> float:
+        image = scene.image(x, "fbp", rings=rings)
+        return float(image[past < 0].mean() - image[(past > 2) & (past < 6)].mean())
+
+    whole = contrast_in(scene.x, False)
+    for name, x in {"clean": scene.x, "striped": scene.x - np.log(scene.gains)}.items():
+        ours, peer = contrast_in(x, True) / whole, contrast_in(all_stripes(x), False) / whole
+        case = f"tube of radius {radius}, contrast {contrast}, {name}"
+        show(case, f"{ours:.0%} kept", f"algotom's default {peer:.0%}", "90%", ours >= 0.9)
+
+
+def seconds() -> None:
+    scene = Scene(shepp_logan_phantom(), 2048, 1800, 1e4)
+    x, degrees, axis = scene.x - np.log(scene.gains), scene.keys["angles"], scene.keys["center"]
+    ours, peer = best_seconds(
+        lambda: freed_of_rings(cleaned(x, degrees, axis, contrast_of(x)), degrees, axis),
+        lambda: all_stripes(x),
+        rounds=1,
+    )
+    show("every correction, 2048 bins, 1800 views", f"{ours:.2f} s", f"algotom {peer:.2f}", "0.5 s", ours < 0.5)
+
+
+if __name__ == "__main__":
+    for name, scene in scenes():
+        harm(name, scene)
+        costs(name, scene, scene.x - np.log(scene.gains))
+    scene = Scene(chest(), 256, 180, 1e4)
+    costs("chest, gains on line integrals", scene, scene.x * scene.gains)
+    for radius, contrast in (12.3, 1), (50.5, 0.3), (50.5, 1), (100.2, 5):
+        tube(radius, contrast)
+    seconds()
