@@ -46,7 +46,7 @@ def _other_slices(stack: np.ndarray, shown: int, limits: tuple[float, float]) ->
 
 def _sinograms(slices: Slices) -> dict[str, Picture | None]:
     views = evenly(np.argsort(slices.scan.angles, kind="stable"), SMALL)
-    before, after = untouched(slices.shown_as_read).x[views], slices.probe(slices.shown).x[views]
+    before, after = untouched(slices.shown_as_read).x[views], slices[slices.shown].x[views]
     removed = before - after
     return {
         "before": Picture.of(before, LARGE),

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -39,12 +40,17 @@ class Slices:
         if self.notes:
             self.file.seek(0)
             return (Cleaned(np.load(self.file), *note) for note in self.notes)
-        if len(self.probed) == self.scan.slices:
-            return map(self.probe, self.probed)
-        return (self.finished.get(index) or self._finish(self._clean(x)) for index, x in enumerate(self.scan))
+        return self.starting_at(0)
 
-    def probe(self, index: int) -> Cleaned:
-        """One of the `probed` slices."""
+    def starting_at(self, first: int) -> Iterator[Cleaned]:
+        if len(self.probed) == self.scan.slices:
+            return map(self.__getitem__, self.probed[first:])
+        later = islice(enumerate(self.scan), first, None)
+        return (self.finished.get(index) or self._finish(self._clean(x)) for index, x in later)
+
+    def __getitem__(self, index: int) -> Cleaned:
+        if index not in self.probed:
+            return self._finish(self._clean(self.scan[index]))
         if index not in self.with_rings:
             x = self.shown_as_read if index == self.shown else self.scan[index]
             self.with_rings[index] = self._clean(x)
@@ -82,7 +88,7 @@ class Slices:
 
     def probes(self) -> tuple[Tensor, np.ndarray]:
         """Sinograms spread over the slices that hold the object, and the mask of the views that they keep."""
-        probes = [self.probe(index) for index in self.probed]
+        probes = [self[index] for index in self.probed]
         usable = np.all([probe.usable for probe in probes], 0)
         require(
             usable.sum() >= max(2, len(usable) / 2),

@@ -30,6 +30,8 @@ class Volume:
         """With a `folder` the images are kept on its disk, not in memory."""
         self.image = _canvas((slices.scan.slices, field.size, field.size), folder)
         self.slices, self.field = slices, field
+        self.residual: np.ndarray | None = None
+        """The shown slice's projections less its sinogram, once it is solved."""
 
     def solve(self, solver: Solver, tolerance: float, progress: bool) -> list[dict[str, Any]]:
         """Fill `image`, and give a record of each slice."""
@@ -42,6 +44,9 @@ class Volume:
                 self.image[len(records) : len(records) + len(u)] = self.field.cropped(u).numpy()
                 claimed = within_reach(problem, u) if isinstance(solver, FBP) else u
                 verdicts = judged(problem, claimed, tolerance, self.field.pixel_size)
+                if 0 <= (place := self.slices.shown - len(records)) < len(u):
+                    residual = problem.operator(claimed[place : place + 1])[0] - problem.x[place]
+                    self.residual = residual.numpy() * self.field.pixel_size
                 settled = _converged(solver, len(u))
                 for piece, verdict, converged in zip(batch, verdicts, settled, strict=True):
                     records.append(verdict | {"converged": converged} | piece.corrections)
