@@ -119,6 +119,20 @@ def largest_eigenvalue(normal: Callable[[Tensor], Tensor], start: Tensor, steps:
     return float(start.norm())
 
 
+@torch.no_grad()
+def largest_ritz_value(normal: Callable[[Tensor], Tensor], start: Tensor, steps: int) -> float:
+    """The same by Lanczos's iteration, which needs less than half as many steps."""
+    tridiagonal = start.new_zeros(steps + 1, steps + 1)
+    previous, q = torch.zeros_like(start), start / start.norm()
+    for k in range(steps):
+        z = normal(q) - tridiagonal[k - 1, k] * previous
+        tridiagonal[k, k] = (z * q).sum()
+        z -= tridiagonal[k, k] * q
+        tridiagonal[k + 1, k] = tridiagonal[k, k + 1] = z.norm()
+        previous, q = q, z / tridiagonal[k + 1, k].clamp(min=torch.finfo(z.dtype).tiny)
+    return float(torch.linalg.matrix_norm(tridiagonal[:, :-1].cpu(), 2))
+
+
 def toeplitz(kernel: Tensor, rows: int, columns: int, lead: int) -> Tensor:
     """T[i, j] = kernel[i − j + lead], and 0 beyond the kernel. Differentiable in the kernel."""
     before = columns - 1 - lead

@@ -88,6 +88,11 @@ class Imaging(Problem):
         """Each image's typical value, (n,). Solvers work in this unit, so that scaling x scales the image."""
         return mean_of_mass(self.start()).flatten()
 
+    def start_and_scale(self) -> tuple[Tensor, Tensor]:
+        """Both, with one solve where the scale is read from the start."""
+        start = self.start()
+        return start, mean_of_mass(start).flatten() if type(self).scale is Imaging.scale else self.scale()
+
     def data_step(self, damping: Tensor) -> Step:
         """u − Aᵀ(AAᵀ + damping)⁻¹(Au − x), roughly: towards the data, as far as their noise warrants.
 
@@ -121,6 +126,10 @@ class Imaging(Problem):
     def held_out_folds(self) -> list[tuple[Self, Self]]:
         """Splits of the measurements into known and held-out ones, to choose a setting without a truth."""
         return []
+
+    def expected_weight(self, variance: float) -> float | None:
+        """TV's weight for this mean variance and a typical value of 1, where a rule for it is known."""
+        return None
 
     def shown(self, u: Tensor) -> Tensor:
         """The real images that are scored and drawn."""

@@ -12,6 +12,7 @@ from proxlab.ops.radon import BandLimited, Radon
 from proxlab.ops.radon.block import Block
 from proxlab.ops.radon.filters import filtered_back_projection, streak_free_image, view_gaps
 from proxlab.ops.radon.noise import noise_variance
+from proxlab.ops.radon.whitening import Whitening
 from proxlab.problems.imaging import Imaging, Metric, Step, mean_of_mass
 
 VIEW_RANGE = (1 / 2, 3)
@@ -20,6 +21,13 @@ FOLDS = 6
 """One view in this many is held out."""
 SEARCH_WORK, FEWEST_SEARCHED = 24_000_000, 30
 """A search on held-out views drops views until it has this many pairs of a pixel and a view, or these few."""
+SEARCHED_DENSITY = 1 / 6
+"""A large image keeps at least this many views for each pixel of its side. With fewer, streaks would decide."""
+WEIGHT_FACTOR, WEIGHT_POWER = 1.25, 0.38
+"""TV's best weight is about factor·precision^power. Fitted on a foam, a chest, a photograph and Shepp and Logan's
+head, from 45 and 225 views of 256 bins with 1e3 to 1e6 photons, it lost 0.2 dB on average to the best weight."""
+RIPPLE = 3e-3
+"""The Fourier projector's error beside an object is this share of the sinogram's peak, over √size."""
 VARIANCE_FLOOR, USUAL_PRECISION, USUAL_VIEWS = 0.05, 10, 1 / 4
 """They bring a network's guides near 1 for 128 pixels, 30 views and 1.5% noise, where a ray's variance is
 0.1 to 3. The floor keeps rays through air from outweighing all others; the views are per pixel of the side.
@@ -39,7 +47,11 @@ class Tomography(Imaging):
         return self.operator.size, self.operator.size
 
     def variance(self, scale: Tensor) -> Tensor:
-        return noise_variance(self.x / self.per_measurement(scale))
+        x = self.x / self.per_measurement(scale)
+        variance = noise_variance(x)
+        if self.operator.uses_fourier:  # it cannot match the exact zeros of a simulation, and must not try
+            return variance.maximum((RIPPLE * x.amax((1, 2), keepdim=True)) ** 2 / self.operator.size)
+        return variance
 
     def rough_inverse(self, r: Tensor) -> Tensor:
         return filtered_back_projection(self.operator, r)
@@ -54,6 +66,8 @@ class Tomography(Imaging):
         return Block(self.operator, self.x, damping)
 
     def dual_metric(self, damping: Tensor) -> Metric:
+        if not self.operator.is_small:
+            return Whitening(self.operator, damping.amax((1, 2), keepdim=True) / 2)
         # The block's filters mix rays, so it takes the largest damping. Their gain grows with the views,
         # and this empirical factor leaves room for it.
         largest = (0.4 + 0.3 * self.operator.views**0.25) * damping.amax((1, 2))
@@ -73,10 +87,16 @@ class Tomography(Imaging):
         if radon.views < FOLDS:
             return []
         work = len(self) * radon.size**2 * radon.views
-        stride = min(math.ceil(work / SEARCH_WORK), max(radon.views // FEWEST_SEARCHED, 1))
+        fewest = max(FEWEST_SEARCHED, int(SEARCHED_DENSITY * radon.size))
+        stride = min(math.ceil(work / SEARCH_WORK), max(radon.views // fewest, 1))
         period = math.pi if radon.source_distance is None else 2 * math.pi  # after which rays recur
         thinned = self.from_views((radon.angles % period).argsort(stable=True)[::stride])
-        return thinned.folds(2 if work < SEARCH_WORK else 1)
+        return thinned.folds(2 if work < SEARCH_WORK and radon.is_small else 1)
+
+    def expected_weight(self, variance: float) -> float | None:
+        radon = self.operator
+        precision = radon.views / radon.bin_width / variance
+        return None if radon.is_small else WEIGHT_FACTOR * precision**WEIGHT_POWER
 
     def folds(self, count: int) -> list[tuple[Self, Self]]:
         """Views are held out by their position, so that rival geometries hold out the same ones."""
@@ -89,7 +109,7 @@ class Tomography(Imaging):
 
     def from_views(self, chosen: Tensor) -> Self:
         radon = replace(self.operator, angles=self.operator.angles[chosen])
-        if self.operator.uses_fourier:  # however few the views, they stay with one projector
+        if not self.operator.is_small:  # however few the views, they keep the projector of the whole
             radon = BandLimited(**radon.contents())
         return replace(self, operator=radon, x=self.x[:, chosen])
 

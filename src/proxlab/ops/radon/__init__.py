@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import require
-from proxlab.ops.linear import Product, largest_eigenvalue
+from proxlab.ops.linear import Product, largest_eigenvalue, largest_ritz_value
 from proxlab.ops.radon import gpu
 from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks, sparse_matrices, view_blocks
 from proxlab.ops.radon.strips import Strips
@@ -19,7 +19,7 @@ STORED_ENTRIES = 8_000_000
 """Up to this many entries the matrix is kept; beyond, they are recomputed on each use."""
 SMALL_SIZE, SPARSE_SIZE, SPARSE_VIEWS = 128, 362, 30
 """Small images keep the strip projector, and so do these with so few views, as the published weights need."""
-NORM_STEPS = 12
+POWER_STEPS, LANCZOS_STEPS = 12, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +77,11 @@ class Radon(Strips):
         return self.weighted_squared_norm(lambda r: r, self._ones())
 
     def weighted_squared_norm(self, weigh: Callable[[Tensor], Tensor], start: Tensor) -> float:
-        """The largest eigenvalue of AᵀWA for a symmetric W ⪰ 0, by power iteration."""
-        return largest_eigenvalue(lambda u: self.adjoint(weigh(self(u))), start, NORM_STEPS)
+        """The largest eigenvalue of AᵀWA for a symmetric W ⪰ 0. A large problem takes the quicker way."""
+        estimate, steps = (
+            (largest_eigenvalue, POWER_STEPS) if self.is_small else (largest_ritz_value, LANCZOS_STEPS)
+        )
+        return estimate(lambda u: self.adjoint(weigh(self(u))), start, steps)
 
     @cached_property
     def chords(self) -> Tensor:

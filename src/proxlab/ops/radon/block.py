@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from proxlab.ops.arrays import fast_length
 from proxlab.ops.radon import Radon
 
 BANDS = 3
@@ -57,11 +58,10 @@ def _weigh(r: Tensor, filters: Tensor, gains: Tensor) -> Tensor:
 def _bands(radon: Radon) -> tuple[Tensor, Tensor]:
     """Each band's filter (BANDS, 1, frequencies) and its stand-in for AAᵀ (BANDS, views, bins)."""
     device = radon.angles.device
-    length = 2 ** math.ceil(math.log2(PADDING * radon.bins + 1))
+    least = PADDING * radon.bins + 1
+    length = 2 ** math.ceil(math.log2(least)) if radon.is_small else fast_length(least)
     f = torch.fft.rfftfreq(length, radon.bin_width, device=device)
-    # c(f). In the image's spectrum, views lie πf/views apart and are each 1/size wide.
-    most = radon.views + 1
-    sharing = (1 + (radon.views / (math.pi * radon.size * f)) ** 2).sqrt().clamp(max=most)
+    most, sharing = radon.views + 1, views_sharing(radon, f)
     band = torch.arange(BANDS, device=device)[:, None, None]
     # The bands' values of c rise geometrically, and each frequency is shared between the two nearest.
     centres = most ** (band / (BANDS - 1))
@@ -70,6 +70,17 @@ def _bands(radon: Radon) -> tuple[Tensor, Tensor]:
     chords = radon.chords + CHORD_MARGIN * radon.size
     # A ray's own chord where c is 1, and about c·size where many views overlap.
     gram = (chords**2 + (centres**2 - 1) * radon.size**2).sqrt() / radon.bin_width
-    # These are estimates, so a power iteration finds the factor that makes ‖AᵀKA‖ at most 1.
-    start = torch.randn(1, radon.size, radon.size, generator=torch.Generator().manual_seed(0)).to(device)
-    return filters, gram * radon.weighted_squared_norm(lambda r: _weigh(r, filters, 1 / gram), start + 1)
+    # These are estimates, so an iteration finds the factor that makes ‖AᵀKA‖ at most 1.
+    norm = radon.weighted_squared_norm(lambda r: _weigh(r, filters, 1 / gram), random_image(radon))
+    return filters, gram * norm
+
+
+def views_sharing(radon: Radon, f: Tensor) -> Tensor:
+    """c(f). In the image's spectrum, views lie πf/views apart and are each 1/size wide."""
+    return (1 + (radon.views / (math.pi * radon.size * f)) ** 2).sqrt().clamp(max=radon.views + 1)
+
+
+def random_image(radon: Radon) -> Tensor:
+    """Where the search for a norm starts: it has a part in every direction, the smooth ones most."""
+    noise = torch.randn(1, radon.size, radon.size, generator=torch.Generator().manual_seed(0))
+    return noise.to(radon.angles.device) + 1

@@ -1,7 +1,7 @@
 """Noise-weighted least squares with isotropic TV: the strongest baseline."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -18,6 +18,8 @@ INNER_STEPS = 6
 """Dual steps for each TV prox. They start from the last prox's, so a few keep up."""
 INNER_STEP = 0.18
 """Their step size, safely below the 2/‖∇‖² = ¼ at which they diverge."""
+COMPILED_PIXELS = 160**2
+"""From here on, the compiled inner steps soon make up for the time that numba takes to load."""
 
 USUAL_WEIGHT = 3.0
 """For an image of typical value 1; where the search on held-out measurements starts."""
@@ -30,6 +32,8 @@ SEARCH_FACTOR, SEARCH_REACH = 2.0, 6
 PREFERENCE = 0.01
 """Of weights that predict equally well, the larger wins: doubling it may cost 0.7% in squared error.
 On a very clean scan the small ones go on to fit the pixels' own error, after the search's few steps."""
+HELD_OUT_BIAS = 1.4
+"""On simulated CT scans, the best image had a weight this many times the one that predicted best."""
 
 
 class TV(Stopping):
@@ -69,7 +73,7 @@ class TV(Stopping):
         `weight` is one number, or one a sample. `variance` is σ² in x,
         for data whose roughness no longer shows it.
         """
-        operator, typical = problem.operator, problem.scale()
+        operator, (start, typical) = problem.operator, problem.start_and_scale()
         scale = typical.clamp(min=1e-30)
         x = problem.x / problem.per_measurement(scale)
         if variance is None:
@@ -79,21 +83,25 @@ class TV(Stopping):
         damping = variance * problem.per_measurement(weight * typical) / THRESHOLD
         weigh = problem.dual_metric(damping)
         lowest = -math.inf if self.negative else problem.lowest
-        start = (problem.start() / problem.per_image(scale)).clamp(min=lowest)
+        start = (start / problem.per_image(scale)).clamp(min=lowest)
 
         def advance(state: State, rows: Tensor, k: int) -> Move:
-            u, y, slopes = state
+            u, y, slopes, x, damping = state
             new = _prox(u - operator.adjoint(y), slopes.transpose(0, 1), lowest)
-            y += weigh(operator(2 * new - u) - x[rows] - damping[rows] * y, rows)
-            return Move(new, u if k else None, (new, y, slopes))
+            y += weigh((operator(2 * new - u) - x).sub_(damping * y), rows)
+            return Move(new, u if k else None, (new, y, slopes, x, damping))
 
         slopes = gradient(torch.zeros_like(start)).transpose(0, 1)
-        iterates = self.until_settled(advance, (start, torch.zeros_like(x), slopes))
+        iterates = self.until_settled(advance, (start, torch.zeros_like(x), slopes, x, damping))
         return (u * problem.per_image(typical) for u in iterates)
 
 
 def _prox(v: Tensor, slopes: Tensor, lowest: float) -> Tensor:
     """A few dual steps on min ½‖u − v‖² + THRESHOLD·TV(u) over u ≥ lowest. `slopes` carries over."""
+    if v.is_cpu and v.ndim == 3 and math.prod(v.shape[1:]) >= COMPILED_PIXELS and not v.requires_grad:
+        from proxlab.solvers.imaging.tv_kernel import compiled_prox
+
+        return compiled_prox(v, slopes, INNER_STEPS, (INNER_STEP, THRESHOLD, lowest))
     for _ in range(INNER_STEPS):
         slopes.add_(gradient(divergence(slopes).add_(v).clamp_(min=lowest)), alpha=INNER_STEP)
         lengths = (slopes[0] * slopes[0]).addcmul_(slopes[1], slopes[1])
@@ -104,12 +112,17 @@ def _prox(v: Tensor, slopes: Tensor, lowest: float) -> Tensor:
 
 
 def weight_for(problem: Imaging, negative: bool = False) -> float:
-    """The one weight with which these samples best predict measurements that were held out of them."""
+    """The one weight with which these samples best predict measurements that were held out of them.
+
+    Where the problem expects a weight, they can only raise it. They must where noise is correlated, and so
+    seems weaker than it is. But when they favour a lower one, it is mostly to fit the pixels' own error.
+    """
     typical = float(problem.scale().max())
     folds = problem.held_out_folds() if typical else []
     if not folds:
         return USUAL_WEIGHT / (typical or 1)
-    precision = 1 / problem.per_measurement(problem.variance(problem.x.new_ones(1)).flatten(1).mean(1))
+    variances = problem.variance(problem.x.new_ones(1)).flatten(1).mean(1)
+    precision = 1 / problem.per_measurement(variances)
     solver = TV(depth=SEARCH_DEPTH, tol=SEARCH_TOL, weight=1.0, negative=negative)
 
     def error(weight: float) -> float:
@@ -118,6 +131,15 @@ def weight_for(problem: Imaging, negative: bool = False) -> float:
         )
         # Differences along the detector show the image's details, which line integrals all but hide.
         broad, fine = (float((r.square() * precision).sum()) for r in (residuals, residuals.diff()))
-        return math.log(broad * fine + 1e-300) / 2 - PREFERENCE * math.log(weight)
+        return math.log(broad * fine + 1e-300) / 2
 
-    return minimise(error, USUAL_WEIGHT / typical, SEARCH_FACTOR, SEARCH_REACH)
+    def best(cost: Callable[[float], float], start: float) -> float:
+        return minimise(cost, start, SEARCH_FACTOR, SEARCH_REACH)
+
+    variance = float(variances.double().mean()) / typical**2
+    for_all, for_known = problem.expected_weight(variance), folds[0][0].expected_weight(variance)
+    if for_all is None or for_known is None:
+        return best(lambda weight: error(weight) - PREFERENCE * math.log(weight), USUAL_WEIGHT / typical)
+    tried = for_known / typical / HELD_OUT_BIAS
+    factor = best(lambda factor: error(factor * tried) if factor >= 1 else math.inf, 1)
+    return factor * for_all / typical
