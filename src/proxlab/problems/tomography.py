@@ -22,10 +22,10 @@ FOLDS = 6
 SEARCH_WORK, FEWEST_SEARCHED = 24_000_000, 30
 """A search on held-out views drops views until it has this many pairs of a pixel and a view, or these few."""
 SEARCHED_DENSITY = 1 / 6
-"""A large image keeps at least this many views for each pixel of its side. With fewer, streaks would decide."""
+"""A large image keeps this many views for each pixel of its side. With fewer, streaks would decide."""
 WEIGHT_FACTOR, WEIGHT_POWER = 1.25, 0.38
-"""TV's best weight is about factor·precision^power. Fitted on a foam, a chest, a photograph and Shepp and Logan's
-head, from 45 and 225 views of 256 bins with 1e3 to 1e6 photons, it lost 0.2 dB on average to the best weight."""
+"""TV's best weight is about factor·precision^power. This was fitted on a foam, a chest, a photograph and
+the Shepp-Logan head, from 45 and 225 views of 256 bins with 1e3 to 1e6 photons. Its mean loss was 0.2 dB."""
 RIPPLE = 3e-3
 """The Fourier projector's error beside an object is this share of the sinogram's peak, over √size."""
 VARIANCE_FLOOR, USUAL_PRECISION, USUAL_VIEWS = 0.05, 10, 1 / 4

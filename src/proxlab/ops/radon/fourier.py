@@ -21,6 +21,8 @@ MARGIN = 8
 """Grid cells, more than the interpolation's kernel reaches on each side."""
 MOST_THREADS = 8
 """Each spreads onto a slab of the grid. While no three slabs overlap, the sum is the same in every run."""
+POINTS_A_THREAD = 10_000
+"""Fewer are not worth waking a thread for."""
 
 
 def project(radon: Strips, u: Tensor) -> Tensor:
@@ -115,7 +117,7 @@ def _interpolation(shape: tuple[int, int], rows: Tensor, columns: Tensor, thread
         dtype=rows.new_empty(0, dtype=rows.dtype.to_complex()).numpy().dtype,
         spreadinterponly=1,
         upsampfac=OVERSAMPLING,
-        nthreads=min(threads, MOST_THREADS),
+        nthreads=max(1, min(threads, MOST_THREADS, len(rows) // POINTS_A_THREAD)),
         spread_max_sp_size=len(rows),  # one slab a thread
         showwarn=0,
     )
