@@ -7,6 +7,7 @@ import numpy as np
 from proxlab.apps.reconstruct.air import air_of
 from proxlab.apps.reconstruct.defects import ON_AXIS, WIDE, blocked_views, dead_columns, sampled, zingers
 from proxlab.apps.reconstruct.rings import without_rings
+from proxlab.apps.reconstruct.sketch import is_limited
 from proxlab.io.gaps import interpolated
 
 ZINGER_PASSES = 3
@@ -111,7 +112,8 @@ def holds_about(piece: Cleaned, degrees: np.ndarray, axis: float) -> bool:
 def freed_of_rings(piece: Cleaned, degrees: np.ndarray, axis: float) -> Cleaned:
     """`axis` is NaN if it is not known yet."""
     views = _in_order(piece.usable, degrees)
-    x, sizes = without_rings(piece.x[views], axis)
+    # Over a limited arc any edge may stand still, not only one that is centred on the axis.
+    x, sizes = without_rings(piece.x[views], np.nan if is_limited(degrees[views]) else axis)
     if not any(sizes.values()):
         return piece
     result = np.zeros_like(piece.x)

@@ -26,7 +26,10 @@ LARGEST_GAIN = 0.5
 
 
 def without_rings(x: np.ndarray, axis: float) -> tuple[np.ndarray, dict[str, float]]:
-    """For views in the order of their angles. Also gives the root mean squares of the offsets and gains."""
+    """For views in the order of their angles. Also gives the root mean squares of the offsets and gains.
+
+    With an `axis` of NaN the two sides of the axis are not compared, and every steady edge is kept.
+    """
     offsets = gains = np.zeros(x.shape[1])
     if len(x) >= FEWEST_VIEWS and x.shape[1] >= FEWEST_BINS:
         groups = in_groups(x, GROUPS)
@@ -65,7 +68,8 @@ def _narrow(steady: Steady) -> np.ndarray:
 
 def _has_bands(x: np.ndarray, narrow: Steady) -> bool:
     """Whether merged bins of x still show stripes, though the `narrow` ones have been taken out."""
-    if not _is_striped(narrow, EVERYWHERE):
+    # In merged bins only the other side of the axis tells an edge from a stripe.
+    if np.isnan(narrow.axis) or not _is_striped(narrow, EVERYWHERE):
         return False
     axis, size = narrow.axis, np.median(narrow.size())
     while x.shape[1] >= 4 * FEWEST_BINS:

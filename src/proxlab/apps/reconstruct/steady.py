@@ -38,7 +38,7 @@ class Steady(NamedTuple):
     deviations: np.ndarray
     """(arcs, bins): each arc's departure from it, scaled so that its mean square is the squared error."""
     axis: float
-    """The bin of the rotation axis, or NaN if it is not known."""
+    """The bin of the rotation axis, or NaN if its two sides are not to be compared."""
 
     @classmethod
     def of(cls, x: np.ndarray, axis: float, factor: np.ndarray | None = None) -> "Steady":
@@ -97,8 +97,8 @@ class Steady(NamedTuple):
         # Two strong stripes may face each other by chance. Unlike an edge, they are spikes with no tail.
         spikes = self._spikes(usual, error) if sharp else np.zeros(len(usual))
         rest, opposite = self._unexplained(spikes, NEARBY)
-        one_sided = running_mean(np.maximum(rest - LOPSIDED * opposite, 0), NEARBY)
-        offsets = self._fitted(usual + spikes**2 + one_sided, error + np.minimum(rest, opposite))
+        strong = spikes**2 + running_mean(np.maximum(rest - LOPSIDED * opposite, 0), NEARBY)
+        offsets = self._fitted(usual + sharp * strong, error + np.minimum(rest, opposite))
         for _ in range(STEPS):
             rest, opposite = self._unexplained(offsets, 1)
             edges = np.sqrt(rest * opposite) + ONE_SIDED * rest
@@ -108,8 +108,8 @@ class Steady(NamedTuple):
     def _spikes(self, usual: np.ndarray, error: np.ndarray) -> np.ndarray:
         offsets = self._fitted(usual, error)
         spikes = offsets - running_median(offsets, NEARBY)
-        is_wire = (np.abs(np.arange(len(spikes)) - self.axis) <= ON_AXIS) & (spikes**2 > WIRE**2 * usual)
-        return np.where(is_wire, 0, spikes)
+        off_axis = np.abs(np.arange(len(spikes)) - self.axis) > ON_AXIS
+        return np.where(off_axis | (spikes**2 <= WIRE**2 * usual), spikes, 0)
 
     def _unexplained(self, offsets: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
         """The squared curvature that these offsets leave around each bin, and around its mirror image."""
