@@ -11,8 +11,8 @@ import numpy as np
 from torch import Tensor
 
 from proxlab.apps.reconstruct.defects import stripe_size
-from proxlab.apps.reconstruct.mirror import EXACTLY, best_mirror, opposite_errors
-from proxlab.apps.reconstruct.sketch import CLEARLY, Sketch, is_cut_off, is_limited, spread
+from proxlab.apps.reconstruct.mirror import EXACTLY, best_mirror, is_match, opposite_errors
+from proxlab.apps.reconstruct.sketch import Sketch, is_cut_off, is_limited, spread
 from proxlab.apps.reconstruct.turn import as_parallel
 from proxlab.ops.arrays import evenly
 from proxlab.solvers.tuning import walk_downhill
@@ -23,14 +23,14 @@ SNAP = 0.2
 """An axis found within this many bins of the detector's middle is taken to be there."""
 FINE_CELLS, RESOLVED = 128, 0.2
 """Axes are compared on a sketch of this many bins, which tells them apart from this share of one."""
-DETAILS = 0.9
-"""In place of CLEARLY for a sketch of details, much of whose error comes from outside it, for any axis."""
+LIMITED_STEP = 3
+"""In cells. On a limited arc the misfit changes so slowly with the axis that a search needs long steps."""
 MOST_VIEWS = 360
 """Centres of mass are taken from no more views than this."""
 REBINNINGS = 3
 """A fan's rays are made parallel about the last estimate of the axis, this many times at most."""
 CURVE_POINTS = 61
-UNTOLD = "the detector's middle: this arc cannot tell"
+UNTOLD = "the detector's middle: the views cannot tell"
 
 
 class Search(NamedTuple):
@@ -56,22 +56,25 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
     found = estimates(x, degrees, source) or [_by_search(x, degrees, source)]
     axis, other = found[0], found[-1]
     if abs(other.center - axis.center) > RESOLVED * max(1, bins / FINE_CELLS):
-        sketch = Sketch(x, degrees, FINE_CELLS, source=source)
+        sketch = sketch_for_axes(x, degrees, source)
         if sketch.beats(sketch.error(degrees, other.center), sketch.error(degrees, axis.center)):
             axis = other
     middle = axis._replace(center=(bins - 1) / 2)
-    if limited := is_limited(degrees):
-        middle = middle._replace(source=UNTOLD if axis.doubt > 1 else axis.source)
+    if axis.doubt >= bins or (is_limited(degrees) and axis.doubt > 1):
+        middle = middle._replace(source=UNTOLD)
     distance = abs(axis.center - middle.center)
     if distance <= min(max(SNAP, axis.doubt), 0.5):
         return middle
     if distance > axis.doubt:
         return axis
-    sketch = Sketch(x, degrees, source=source)
+    sketch = sketch_for_axes(x, degrees, source)
     errors = sketch.error(degrees, axis.center), sketch.error(degrees, middle.center)
-    if limited:
-        return axis if sketch.beats(*errors, DETAILS if sketch.is_details else CLEARLY) else middle
-    return axis if sketch.is_below(*errors) else middle
+    return axis if (sketch.beats if is_limited(degrees) else sketch.is_below)(*errors) else middle
+
+
+def sketch_for_axes(x: Tensor, degrees: np.ndarray, source: float | None) -> Sketch:
+    """A limited arc gets a coarser one: it takes many more steps, and tells little more on a fine one."""
+    return Sketch(x, degrees, FINE_CELLS // 2 if is_limited(degrees) else FINE_CELLS, source=source)
 
 
 def estimates(x: Tensor, degrees: np.ndarray, source: float | None = None) -> list[Axis]:
@@ -98,9 +101,9 @@ def _parallel_estimates(x: np.ndarray, degrees: np.ndarray, whole: bool) -> list
         # Where the moments of a limited arc are in doubt, a search has nothing more to go by.
         if is_limited(degrees) or (0 <= axis.center <= bins - 1 and axis.doubt < max(2, bins / 50)):
             found.append(axis._replace(center=float(np.clip(axis.center, 0, bins - 1))))
-    errors, miss = opposite_errors(x, degrees)
-    if miss <= OPPOSITE:
-        center, tried = best_mirror(errors), np.flatnonzero(np.isfinite(errors))
+    errors, miss, pairs = opposite_errors(x, degrees)
+    center, tried = best_mirror(errors), np.flatnonzero(np.isfinite(errors))
+    if miss <= OPPOSITE and is_match(errors, pairs):
         near = evenly(tried[np.abs(tried / 2 - center) <= bins / 20 + 2], CURVE_POINTS)
         mirror = Axis(center, "from opposite views", SNAP, Search("mirror error", near / 2, errors[near]))
         # An uneven background pulls the centres of mass, but hardly moves a match of opposite views. So the
@@ -164,13 +167,13 @@ def _by_search(x: Tensor, degrees: np.ndarray, source: float | None) -> Axis:
     misfits: dict[float, float] = {}
     for sketch in coarse, *finer:
         misfits.clear()
+        step = sketch.factor * (LIMITED_STEP if is_limited(degrees) else 0.5)
 
-        def error(steps: int, sketch: Sketch = sketch, start: float = center) -> float:
-            trial = start + steps * sketch.factor / 2
+        def error(steps: int, sketch: Sketch = sketch, start: float = center, step: float = step) -> float:
+            trial = start + steps * step
             misfits[trial] = sketch.misfit(degrees, trial, negative=sketch.is_details)
             return misfits[trial] ** 2
 
-        center += walk_downhill(error, reach=12 if sketch is coarse else 2) * sketch.factor / 2
+        center += walk_downhill(error, reach=12 if sketch is coarse else 2) * step
     search = Search("misfit", *np.array(sorted(misfits.items())).T)
-    doubt = bins if is_limited(degrees) else bins / 16
-    return Axis(float(np.clip(center, 0, bins - 1)), "from the smallest misfit", doubt, search)
+    return Axis(float(np.clip(center, 0, bins - 1)), "from the smallest misfit", bins, search)

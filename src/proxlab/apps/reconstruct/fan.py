@@ -12,9 +12,9 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from proxlab.apps.reconstruct.axis import FINE_CELLS, estimates
+from proxlab.apps.reconstruct.axis import estimates, sketch_for_axes
 from proxlab.apps.reconstruct.mirror import best_mirror, opposite_errors
-from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, in_cells, is_limited, spread
+from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, in_cells, spread
 from proxlab.apps.reconstruct.turn import Turn, ray_angles
 from proxlab.ops.radon.filters import is_full_turn
 
@@ -65,7 +65,7 @@ def turns_backwards(x: Tensor, degrees: np.ndarray, source: float) -> bool:
             return twins.ratio(backwards, forwards) < ALL_ROUND
         if min(ratios := (twins.ratio(backwards, forwards), twins.ratio(forwards, backwards))) < CLEARLY**2:
             return ratios[0] < ratios[1]
-    sketch = Sketch(x, degrees, FINE_CELLS // 2 if is_limited(degrees) else FINE_CELLS, source=source)
+    sketch = sketch_for_axes(x, degrees, source)
     theirs = sketch.error(-degrees, negated)
     # The gain must come from the sense, not from its axis.
     return all(sketch.beats(theirs, sketch.error(degrees, center)) for center in {given, negated})

@@ -7,12 +7,14 @@ import numpy as np
 EXACTLY = 0.05
 """Views within this many degrees of opposite count as exactly so."""
 MOST_PAIRS = 64
+SIGMAS = 4
+"""A match counts if the views' correlation is this many times its standard error."""
 LEAST_OVERLAP = 0.08
 """Mirror images are compared on at least this share of the detector."""
 
 
-def opposite_errors(x: np.ndarray, degrees: np.ndarray) -> tuple[np.ndarray, float]:
-    """The `mirror_errors` of the most nearly opposite views, and how far those miss 180°."""
+def opposite_errors(x: np.ndarray, degrees: np.ndarray) -> tuple[np.ndarray, float, int]:
+    """The `mirror_errors` of the most nearly opposite views, how far those miss 180°, and their pairs."""
     turn = degrees % 360
     order = turn.argsort()
     after = np.searchsorted(turn[order], (turn + 180) % 360)
@@ -20,7 +22,16 @@ def opposite_errors(x: np.ndarray, degrees: np.ndarray) -> tuple[np.ndarray, flo
     miss = np.abs((turn[partner] - turn) % 360 - 180)
     side, views = np.nonzero(miss <= miss.min() + EXACTLY)
     pairs = slice(None, None, math.ceil(len(views) / MOST_PAIRS))
-    return mirror_errors(x[views[pairs]], x[partner[side, views][pairs]]), float(miss.min())
+    first, second = views[pairs], partner[side, views][pairs]
+    # Each pair is found from both of its views.
+    return mirror_errors(x[first], x[second]), float(miss.min()), max(1, len(first) // 2)
+
+
+def is_match(errors: np.ndarray, pairs: int) -> bool:
+    """Whether the best mirror image is beyond chance. It is not if the axis misses the detector."""
+    k = int(errors.argmin())
+    overlap = min(k, len(errors) - 1 - k) + 1
+    return bool((1 - errors[k]) * math.sqrt(overlap * pairs) > SIGMAS)
 
 
 def best_mirror(errors: np.ndarray) -> float:

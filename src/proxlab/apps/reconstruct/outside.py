@@ -67,6 +67,9 @@ class Outside:
         """Sinograms for `radon`, from measured ones at these of its angles."""
         views = spread(angles.numpy(), MOST_VIEWS)
         whole = self._continued(x, self.reach, self.added) - self._shadow_of_outside(x, angles, views)
+        if all(self.open_ends) and self.radon.source_distance is None:
+            # A slab may outrun the longest tails, and a beam may flicker. Either leaves a view's mass off.
+            whole -= whole.mean(2, keepdim=True) - whole.mean((1, 2), keepdim=True)
         # Solvers read the noise from a view's roughness, so the added bins get that of the measured ones.
         noise = noise_variance(x[:, views])[..., [0, -1]].mean(1, keepdim=True).sqrt()
         generator = torch.Generator().manual_seed(0)

@@ -75,9 +75,9 @@ def reconstruct(
 ) -> Reconstruction:
     """Reconstruct a parallel-beam or fan-beam scan, given as an array or a file.
 
-    The keys are `proxlab-reconstruct`'s.
-    With `out` the image is streamed to disk and saved with its summary, a preview and a page. Bad input, and a
-    geometry that the views contradict, raise `InputError` before any slice is solved, and leave no file.
+    The keys are `proxlab-reconstruct`'s. With `out` the image is streamed to disk and saved with its summary,
+    a preview and a page. Bad input, and a geometry that the views contradict, raise `InputError` before any
+    slice is solved, and leave no file.
     """
     files = None if out is None else destination(out, [sinogram, angles, flat, dark, model], overwrite)
     lengths = {

@@ -100,10 +100,10 @@ class Sketch:
         """Whether the error `theirs` is below `ours` by more than chance."""
         return ours**2 - theirs**2 > BEYOND_CHANCE * self._noise_in(theirs) + self.leak
 
-    def beats(self, theirs: float, ours: float, share: float = CLEARLY) -> bool:
+    def beats(self, theirs: float, ours: float) -> bool:
         """Whether it is also clearly below, given that noise is a part of both."""
         noise = self._noise_in(theirs)
-        return self.is_below(theirs, ours) and theirs**2 - noise < share**2 * (ours**2 - noise)
+        return self.is_below(theirs, ours) and theirs**2 - noise < CLEARLY**2 * (ours**2 - noise)
 
     def _noise_in(self, error: float) -> float:
         """Squared. Sharp edges inflate the estimate of the noise, but it cannot exceed a whole error."""
@@ -119,8 +119,9 @@ class Sketch:
 
     def problem(self, degrees: np.ndarray, center: float, beyond: float = BEYOND) -> Tomography:
         bins, center = self.x.shape[-1], (center + 0.5) / self.factor - 0.5
-        # Where no image is wide enough, a rival axis must not win by getting a wider one.
-        width = bins if self.is_details else 2 * max(center + 0.5, bins - 0.5 - center)
+        width = 2 * max(center + 0.5, bins - 0.5 - center)
+        if self.is_cut_off and is_limited(degrees):  # a rival axis must not win by getting a wider image
+            width = bins
         size = math.ceil((beyond if self.is_cut_off else 1) * width)
         angles = torch.from_numpy(np.radians(degrees[self.views]))
         source = self.source and self.source / self.factor

@@ -12,7 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from proxlab.apps.reconstruct import rivals
-from proxlab.apps.reconstruct.axis import FINE_CELLS, RESOLVED, Axis, estimates, find_axis
+from proxlab.apps.reconstruct.axis import FINE_CELLS, RESOLVED, Axis, estimates, find_axis, sketch_for_axes
 from proxlab.apps.reconstruct.beam import FAN_KEYS, NO_CONE, Beam
 from proxlab.apps.reconstruct.fan import fan_angle, other_fan
 from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, is_limited, relative_misfit
@@ -112,7 +112,7 @@ def _require_axis(x: Tensor, degrees: np.ndarray, center: float, beam: Beam) -> 
     if all(map(is_apart, estimates(x, degrees, beam.source))) and is_apart(
         found := find_axis(x, degrees, beam.source)
     ):
-        sketch = Sketch(x, degrees, FINE_CELLS, source=beam.source)
+        sketch = sketch_for_axes(x, degrees, beam.source)
         theirs, error = (sketch.error(degrees, candidate) for candidate in (found.center, center))
         require(
             not sketch.beats(theirs, error),
@@ -132,9 +132,9 @@ def _rivals(x: np.ndarray, degrees: np.ndarray, sketch: Sketch, assumed: bool) -
     for span in spans:
         angles = rivals.stretched(degrees, span)
         # One limited arc cannot be told from another: it would show the same object, but stretched.
-        if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN and not (
-            is_limited(degrees) and is_limited(angles)
-        ):
+        if is_limited(degrees) and is_limited(angles):
+            continue
+        if abs(span / np.ptp(degrees) - 1) > rivals.SAME_SPAN:
             claim = f"the views seem to span {span:.0f}° or so, not {np.ptp(degrees):.0f}°"
             yield Rival(f"{claim}: give their angles={_example(angles, assumed)}", angles)
 
