@@ -3,6 +3,7 @@ depth: ${depth}
 default_depth: 100
 tol: 5e-4 # an image stops at this relative step; 0 never stops
 anderson: 0 # steps remembered; 0 is the plain iteration
+mirror: true # each step is the mean over the image and its mirror image
 widths: [48, 96, 128, 128, 96] # channels at 1/2 to 1/32 of the resolution, which is 256²
 training:
   _target_: proxlab.training.disc_pool.DiscPoolTraining

@@ -6,11 +6,11 @@ The missing wedge then always points the same way, so a network need not learn e
 import math
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, avg_pool1d, grid_sample
 
 from proxlab.ops.radon import Radon
+from proxlab.ops.radon.redundancy import TURN, view_gaps
 from proxlab.problems.discs import BINS, SIZE, DiscScan, helsinki_scanner, pixel_size
 
 COARSER = 2
@@ -24,16 +24,16 @@ def framed_scanner(degrees: Tensor) -> Radon:
 
 def binned(scan: DiscScan, frame: Radon) -> DiscScan:
     """The scan of the same views on the frame's bins, and in its pixels."""
-    return DiscScan(frame, avg_pool1d(scan.x, COARSER) * (pixel_size(scan.operator) / pixel_size(frame)))
+    x = avg_pool1d(scan.x, scan.operator.bins // frame.bins)
+    return DiscScan(frame, x * (pixel_size(scan.operator) / pixel_size(frame)))
 
 
 def framed(scan: DiscScan) -> tuple[DiscScan, float]:
     """The scan in the frame, and the angle of the arc's middle."""
     angles = scan.operator.angles.cpu()
-    ordered = (angles % (2 * math.pi)).sort().values
-    gaps = ordered.diff(prepend=ordered[-1:] - 2 * math.pi)
-    middle = float(ordered[gaps.argmax()] + math.pi - gaps.max() / 2)
-    about_middle, order = ((angles - middle + math.pi) % (2 * math.pi) - math.pi).sort()
+    gaps, order = view_gaps(angles, TURN)
+    middle = float(angles[order[gaps.argmax()]] + gaps.max() / 2 + math.pi)  # opposite the widest gap
+    about_middle, order = ((angles - middle + math.pi) % TURN - math.pi).sort()
     frame = framed_scanner(about_middle.rad2deg()).to(scan.x.device)
     return binned(replace(scan, x=scan.x[:, order[:: _stride(len(order))]]), frame), middle
 

@@ -43,6 +43,13 @@ def linearised(radon: Radon, readings: Tensor) -> DiscScan:
     return DiscScan(radon, 2 * above_air / (ATTENUATION + root) / pixel_size(radon))
 
 
+def as_disc_scan(problem: Tomography) -> DiscScan:
+    """Any other `Tomography` must hold the readings over a pixel's width in mm, as `reconstruct` poses it."""
+    if isinstance(problem, DiscScan):
+        return problem
+    return linearised(problem.operator, problem.x * pixel_size(problem.operator))
+
+
 def helsinki_scanner(degrees: Tensor, size: int = SIZE, bins: int = BINS) -> Radon:
     """Fewer pixels or bins cover the same field and detector."""
     pixel = PIXEL * SIZE / size

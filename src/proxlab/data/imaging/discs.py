@@ -124,7 +124,7 @@ def _place(
     grown: float,
     wall: float,
 ) -> None:
-    """Cuts the polygon, grown by `grown`, at the first of `places` where it keeps clear. Points are complex."""
+    """Cuts the polygon, grown by `grown`, at the first place where it keeps clear. Points are complex."""
     for k, place in enumerate(places):
         polygon = place + corners * SHRINKING**k
         if _is_clear(holes, polygon, grown + wall) and _is_clear(inside_rim, polygon, grown):

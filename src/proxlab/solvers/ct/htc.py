@@ -1,24 +1,25 @@
 """F-FPN for the discs of the Helsinki challenge: the network of the shipped model `htc`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from proxlab.errors import require
 from proxlab.ops.radon.filters import filtered_back_projection
 from proxlab.problems.disc_frame import framed, resampled
-from proxlab.problems.discs import ATTENUATION, PIXEL, SIZE, DiscScan, linearised, pixel_size
+from proxlab.problems.discs import ATTENUATION, PIXEL, SIZE, DiscScan, as_disc_scan, pixel_size
 from proxlab.problems.imaging import Rows
-from proxlab.problems.tomography import Tomography
+from proxlab.solvers.ct.disc_checks import require_disc_scan
 from proxlab.solvers.ct.disc_fit import depth_in_disc
 from proxlab.solvers.imaging.ffpn import Anchor
 from proxlab.solvers.imaging.fixed_point import FixedPoint
 from proxlab.solvers.imaging.multiscale import Multiscale
 
-GUIDES = 8
+GUIDES, X_GUIDE = 8, 4
 """The image and the second data step's move; the disc and its rim; x and y; the arc, and a constant."""
 ANCHOR = Anchor(step=30, strength=0.2)
 MARGIN = 2.0
@@ -35,30 +36,41 @@ class DiscFFPN(FixedPoint):
     `first` and `step_for` take a scan in the frame of `disc_frame`, as training gives it.
     """
 
-    serves = (Tomography,)
+    serves = (DiscScan,)
+    free_options = (*FixedPoint.free_options, "mirror")
 
-    def __init__(self, *, depth: int, tol: float = 5e-4, anderson: int = 0, widths: Sequence[int]) -> None:
+    def __init__(
+        self, *, depth: int, tol: float = 5e-4, anderson: int = 0, mirror: bool = True, widths: Sequence[int]
+    ) -> None:
         super().__init__(depth=depth, tol=tol, anderson=anderson)
-        self.regulariser = Multiscale(widths, GUIDES)
+        require(isinstance(mirror, bool), f"solver.mirror={mirror} must be true or false")
+        self.regulariser, self.mirror = Multiscale(widths, GUIDES), mirror
         self.register_state_dict_post_hook(_in_half_precision)
 
     def require_trained_for(self, problem: Any, trained_on: Any) -> None:
-        pass
+        require_disc_scan(problem)
 
     def first(self, problem: Any) -> Tensor:
         return (depth_in_disc(problem) + 0.5).clamp(0, 1)
 
     def step_for(self, problem: Any, autocast: bool = False) -> "_Iteration":
-        return _Iteration(self.regulariser, problem, autocast)
+        regulariser = self._symmetric if self.mirror and not self.training else self.regulariser
+        return _Iteration(regulariser, problem, autocast)
 
     def iterates(self, problem: Any) -> Iterator[Tensor]:
-        """Any other `Tomography` holds the scanner's readings, and its images are attenuations a pixel."""
-        radon, pixel, unit = problem.operator, pixel_size(problem.operator), 1.0
-        if not isinstance(problem, DiscScan):
-            problem, unit = linearised(radon, problem.x), ATTENUATION * pixel
-        scan, middle = framed(problem)
+        """It also takes a user's scan, as `as_disc_scan` does, and then gives attenuations per mm."""
+        radon, acrylic = problem.operator, 1.0 if isinstance(problem, DiscScan) else ATTENUATION
+        scan, middle = framed(as_disc_scan(problem))
+        field = radon.size * pixel_size(radon) / (SIZE * PIXEL)
         for images in super().iterates(scan):
-            yield unit * resampled(images, middle, radon.size, radon.size * pixel / (SIZE * PIXEL))
+            yield acrylic * resampled(images, middle, radon.size, field)
+
+    def _symmetric(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
+        """The regulariser's mean over an image and its mirror image, which the arc measures alike."""
+        mirrored = guides.flip(2)
+        mirrored[:, X_GUIDE] = guides[:, X_GUIDE]
+        other = self.regulariser(u.flip(2), move.flip(2), mirrored).flip(2)
+        return (self.regulariser(u, move, guides) + other) / 2
 
 
 def _in_half_precision(module: DiscFFPN, weights: dict[str, Tensor], prefix: str, metadata: Any) -> None:
@@ -69,7 +81,7 @@ def _in_half_precision(module: DiscFFPN, weights: dict[str, Tensor], prefix: str
 class _Iteration:
     period = 1
 
-    def __init__(self, regulariser: Multiscale, scan: DiscScan, autocast: bool) -> None:
+    def __init__(self, regulariser: Callable[..., Tensor], scan: DiscScan, autocast: bool) -> None:
         self.regulariser, self.scan, self.autocast = regulariser, scan, autocast
         depth = depth_in_disc(scan)
         self.support, self.held = (depth + MARGIN).clamp(0, 1), scan.blank()
