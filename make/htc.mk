@@ -1,7 +1,12 @@
 # The Helsinki Tomography Challenge. HTC is a folder with the challenge's teaching files.
 export HTC ?= datasets/htc2022
 
-.PHONY: weights-htc
+.PHONY: htc weights-htc
+
+# It needs a GPU, or many hours.
+htc: $(INSTALLED) | $(HTC)
+	$(BIN)/proxlab -m experiment=htc data.path="$(HTC)" $(PARALLEL) out=outputs/$@
+	$(BIN)/proxlab-report outputs/$@
 
 # It needs a GPU, and no files. TRAINING adds overrides.
 weights-htc: $(INSTALLED)
