@@ -5,8 +5,8 @@ export HTC ?= datasets/htc2022
 
 # It needs a GPU, or many hours.
 htc: $(INSTALLED) | $(HTC)
-	$(BIN)/proxlab -m experiment=htc data.path="$(HTC)" $(PARALLEL) out=outputs/$@
-	$(BIN)/proxlab-report outputs/$@
+	$(BIN)/proxlab -m experiment=htc data.path="$(HTC)" $(PARALLEL) out=outputs/$@ $(OVERRIDES)
+	$(BIN)/proxlab-report runs=outputs/$@ overwrite=true
 
 # It needs a GPU, and no files. TRAINING adds overrides.
 weights-htc: $(INSTALLED)
