@@ -50,6 +50,11 @@ def as_disc_scan(problem: Tomography) -> DiscScan:
     return linearised(problem.operator, problem.x * pixel_size(problem.operator))
 
 
+def without_hardening(problem: Tomography) -> Tomography:
+    """What such a problem would hold if acrylic attenuated all of a ray as it does the first millimetre."""
+    return Tomography(problem.operator, ATTENUATION * as_disc_scan(problem).x)
+
+
 def helsinki_scanner(degrees: Tensor, size: int = SIZE, bins: int = BINS) -> Radon:
     """Fewer pixels or bins cover the same field and detector."""
     pixel = PIXEL * SIZE / size

@@ -39,7 +39,7 @@ def random_depth(rng: Generator) -> np.ndarray:
     if rng.random() < CELLS_SHARE:
         holes = _cells(x, y, inside_rim, rng)
         if rng.random() < 0.2:
-            _scatter(holes, inside_rim, rng.integers(1, 5), rng)
+            _scatter(holes, inside_rim, int(rng.integers(1, 5)), rng)
     else:
         holes = np.full_like(disc, RADIUS)
         count = rng.choice(
@@ -85,7 +85,7 @@ def _between_lines(x: np.ndarray, y: np.ndarray, rng: Generator) -> tuple[np.nda
     angles = rng.uniform(0, 2 * math.pi) + rng.choice([0, 1, 1, 2 / 3, 0.77]) * math.pi / 2 * np.arange(count)
     angles += rng.choice([0, 0.15, 1]) * rng.normal(size=count)
     offsets = (rng.permutation(count) + rng.uniform(0.2, 0.8, count) - count / 2) * 1.6 * RADIUS / count
-    cos, sin, offsets = np.float32([np.cos(angles), np.sin(angles), offsets])[..., None, None]
+    cos, sin, offsets = np.array([np.cos(angles), np.sin(angles), offsets], np.float32)[..., None, None]
     beyond = x * cos + y * sin - offsets
     return np.tensordot(2 ** np.arange(count), beyond > 0, 1), np.abs(beyond)
 

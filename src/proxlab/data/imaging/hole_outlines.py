@@ -26,7 +26,7 @@ def pebble(rng: Generator) -> np.ndarray:
 
 
 def blob(rng: Generator) -> np.ndarray:
-    return _wavy(rng, rng.integers(3, 9), rng.uniform(0.3, 0.7))
+    return _wavy(rng, int(rng.integers(3, 9)), rng.uniform(0.3, 0.7))
 
 
 def polygon(rng: Generator) -> np.ndarray:
