@@ -1,12 +1,9 @@
 """`report.html`: one page, with its pictures inside it."""
 
-import base64
 import io
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Template
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
@@ -14,6 +11,7 @@ from proxlab.apps.deconvolve import pictures
 from proxlab.apps.deconvolve.layouts import Layout
 from proxlab.apps.deconvolve.tally import in_words
 from proxlab.apps.deconvolve.voxels import Voxels
+from proxlab.apps.pages import rendered
 
 STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
 
@@ -25,12 +23,11 @@ def page_of(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> str:
             drawn["carpets"] = _png(pictures.carpets(voxels, summary))
             drawn["maps"] = _png(pictures.maps(layout, voxels))
             drawn["samples"] = _png(pictures.samples(layout, voxels, summary))
-    text = (files("proxlab.apps.deconvolve") / "page.html").read_text(encoding="utf-8")
     name, words = Path(summary["bold"]).name, in_words(summary)
-    return Template(text, autoescape=True).render(name=name, pictures=drawn, words=words, **summary)
+    return rendered("deconvolve/page.html", name=name, pictures=drawn, words=words, **summary)
 
 
-def _png(figure: Figure) -> str:
+def _png(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-    return base64.b64encode(file.getvalue()).decode()
+    return file.getvalue()
