@@ -30,14 +30,19 @@ def test_unrolled_matches_the_published_psnr(shared, reference):
     assert psnr(solver(problem), truth).mean() == pytest.approx(30.17, abs=0.01)
 
 
-@pytest.mark.parametrize(("name", "fbp", "tv"), [("ellipses", 24.0, 29.94), ("chest", 25.4, 29.82)])
-def test_baselines_reach_the_reference(reference, name, fbp, tv):
-    problem, truth, _ = reference[name]
+@pytest.fixture(scope="module")
+def tuned_tv():
     val, solver = Ellipses(n_val=4, n_test=1).splits.val, TV(depth=300)
     solver.tune(val.problem, val.truth)
+    return solver
+
+
+@pytest.mark.parametrize(("name", "fbp", "tv"), [("ellipses", 24.0, 29.94), ("chest", 25.4, 29.82)])
+def test_baselines_reach_the_reference(reference, tuned_tv, name, fbp, tv):
+    problem, truth, _ = reference[name]
     assert psnr(FBP()(problem), truth).mean() == pytest.approx(fbp, abs=0.1)
-    assert psnr(solver(problem), truth).mean() > tv
-    assert solver.converged.all()
+    assert psnr(tuned_tv(problem), truth).mean() > tv
+    assert tuned_tv.converged.all()
 
 
 def test_generated_ellipses_resemble_the_benchmarks(reference):
