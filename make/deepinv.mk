@@ -8,10 +8,10 @@ deepinv: $(DEEPINV)/.deepinv
 $(DEEPINV)/.deepinv: pyproject.toml constraints.txt
 	test -x $(DEEPINV)/bin/pip || $(PYTHON) -m venv $(DEEPINV)
 	grep -v '^torch==' constraints.txt > $(DEEPINV)/constraints.txt
-	$(DEEPINV)/bin/pip install --quiet --constraint $(DEEPINV)/constraints.txt --editable '.[deepinv]' pytest hypothesis
+	$(DEEPINV)/bin/pip install --quiet --constraint $(DEEPINV)/constraints.txt --editable '.[dev,deepinv]'
 	touch $@
 
-# Only the files that have such tests are imported: the others need the dev extra, and time.
+# Only the files that have such tests are named, since importing all the others takes long.
 test-deepinv: export CUDA_VISIBLE_DEVICES :=
 test-deepinv: deepinv
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEPINV)/bin/pytest -m 'deepinv and not gpu' \

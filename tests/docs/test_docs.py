@@ -25,7 +25,7 @@ TUTORIAL = ROOT / "docs/tutorial.md"
 BASELINES = ROOT / "docs/baselines.md"
 PROGRAMS = entry_points(group="console_scripts")
 SPARING = {"test": ["--dry-run"], "demo": ["OVERRIDES=solver.training.evaluations=10"]}
-"""The tests are running already. The demo trains every rung briefly; the README's next sweep trains in full."""
+"""The tests are running already. The demo trains briefly, and the README's next sweep in full."""
 
 
 def blocks(page, language):
