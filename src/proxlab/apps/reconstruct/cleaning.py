@@ -114,7 +114,7 @@ def freed_of_rings(piece: Cleaned, degrees: np.ndarray, axis: float) -> Cleaned:
     views = _in_order(piece.usable, degrees)
     # Over a limited arc any edge may stand still, not only one that is centred on the axis.
     x, sizes = without_rings(piece.x[views], np.nan if is_limited(degrees[views]) else axis)
-    if not any(sizes.values()):
+    if not sizes:
         return piece
     result = np.zeros_like(piece.x)
     result[views] = x

@@ -24,7 +24,7 @@ def described(summary: dict[str, Any]) -> dict[str, str]:
     size, count = geometry["size"], f"{len(records)} slices of " * (len(records) > 1)
     wider = "; the object is wider, so a smooth background may be off" * geometry["wider_than_image"]
     return {
-        **{role: text for role, text in summary["files"].items()},
+        **summary["files"],
         "input": _input(summary),
         "beam": _beam(geometry),
         "views": _angles(geometry),

@@ -10,6 +10,8 @@ from torch.nn.functional import interpolate
 
 from proxlab.apps.reconstruct.defects import FEWEST_VIEWS, running_median
 from proxlab.apps.reconstruct.steady import NEARBY, Steady, in_groups, running_mean, second_difference
+from proxlab.apps.reconstruct.stripes import stripes_of
+from proxlab.apps.reconstruct.tubes import without_tubes
 
 GROUPS = 48
 """Neighbouring views are averaged into this many, which lowers both the noise and the work."""
@@ -26,40 +28,54 @@ LARGEST_GAIN = 0.5
 
 
 def without_rings(x: np.ndarray, axis: float) -> tuple[np.ndarray, dict[str, float]]:
-    """For views in the order of their angles. Also gives the root mean squares of the offsets and gains.
+    """For views in the order of their angles. Also gives the sizes of what was removed, if anything was.
 
     With an `axis` of NaN the two sides of the axis are not compared, and every steady edge is kept.
     """
-    offsets = gains = np.zeros(x.shape[1])
-    if len(x) >= FEWEST_VIEWS and x.shape[1] >= FEWEST_BINS:
-        groups = in_groups(x, GROUPS)
-        mean = groups.mean(0)
-        gains = _narrow(Steady.of(groups, axis, running_median(groups - mean, NEARBY)))
-        gains = gains.clip(-LARGEST_GAIN, LARGEST_GAIN)
-        groups = mean + (groups - mean) / (1 + gains)
-        steady = Steady.of(groups, axis)
-        offsets = _narrow(steady)
-        if _has_bands(groups - offsets, steady):
-            offsets = _bands(groups, axis)
-            offsets += Steady.of(groups - offsets, axis).stripes()
-        if gains.any() or offsets.any():
-            x = x / (1 + gains).astype(x.dtype) - (offsets - mean * gains / (1 + gains)).astype(x.dtype)
-    sizes = {"ring_offset": offsets, "ring_gain": gains}
-    return x, {name: float(np.sqrt(np.mean(values**2))) for name, values in sizes.items()}
+    if len(x) < FEWEST_VIEWS or x.shape[1] < FEWEST_BINS:
+        return x, {}
+    groups = in_groups(x, GROUPS)
+    mean = groups.mean(0)
+    gains = _gains(groups, axis)
+    # A gain turns about the bin's mean value, so that what it does to the mean is left to the offset.
+    scales = 1 / (1 + gains)
+    offsets = _offsets(mean + (groups - mean) * scales, axis)
+    if not (gains.any() or offsets.any()):
+        return x, {}
+    sizes = {
+        "ring_offset": float(np.sqrt(np.mean(offsets**2))),
+        "ring_gain": float(np.sqrt(np.mean(gains**2))),
+    }
+    return x * scales.astype(x.dtype) + (mean * (1 - scales) - offsets).astype(x.dtype), sizes
+
+
+def _gains(x: np.ndarray, axis: float) -> np.ndarray:
+    steady = Steady.of(x, axis, running_median(x - x.mean(0), NEARBY))
+    gains = stripes_of(steady) if _is_striped(steady, EVERYWHERE) else _lone(steady)
+    return gains.clip(-LARGEST_GAIN, LARGEST_GAIN)
+
+
+def _offsets(x: np.ndarray, axis: float) -> np.ndarray:
+    steady = Steady.of(x, axis)
+    if not _is_striped(steady, EVERYWHERE):
+        return _lone(steady)
+    narrow = stripes_of(without_tubes(steady))
+    if not _has_bands(x - narrow, steady):
+        return narrow
+    bands = _bands(x, axis)
+    return bands + stripes_of(without_tubes(Steady.of(x - bands, axis)))
 
 
 def _is_striped(steady: Steady, least: float) -> bool:
     return bool(np.quantile(steady.evidence(), 0.75) > least)
 
 
-def _narrow(steady: Steady) -> np.ndarray:
-    """Every bin's stripe or, on a detector that is mostly sound, only those beyond doubt."""
-    if _is_striped(steady, EVERYWHERE):
-        return steady.stripes()
+def _lone(steady: Steady) -> np.ndarray:
+    """On a detector that is mostly sound, only the stripes that are beyond doubt."""
     suspect = running_mean(steady.evidence() > ALONE, NEARBY) > 0
     if not suspect.any():
         return np.zeros(len(suspect))
-    offsets = suspect * steady.stripes()
+    offsets = suspect * stripes_of(steady)
     before, after = (
         running_mean((steady.curvature - s) ** 2, 2 * NEARBY) for s in (0, second_difference(offsets))
     )
@@ -69,7 +85,7 @@ def _narrow(steady: Steady) -> np.ndarray:
 def _has_bands(x: np.ndarray, narrow: Steady) -> bool:
     """Whether merged bins of x still show stripes, though the `narrow` ones have been taken out."""
     # In merged bins only the other side of the axis tells an edge from a stripe.
-    if np.isnan(narrow.axis) or not _is_striped(narrow, EVERYWHERE):
+    if np.isnan(narrow.axis):
         return False
     axis, size = narrow.axis, np.median(narrow.size())
     while x.shape[1] >= 4 * FEWEST_BINS:
@@ -87,7 +103,7 @@ def _bands(x: np.ndarray, axis: float) -> np.ndarray:
         return np.zeros(bins)
     x, axis = _merged(x, axis)
     offsets = _bands(x, axis)
-    offsets += Steady.of(x - offsets, axis).stripes(sharp=False)
+    offsets += stripes_of(Steady.of(x - offsets, axis), sharp=False)
     smooth = interpolate(torch.from_numpy(offsets)[None, None, None], (1, 2 * len(offsets)), mode="bicubic")
     return np.pad(smooth.numpy().ravel(), (0, bins % 2), "edge")
 
