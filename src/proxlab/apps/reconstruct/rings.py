@@ -22,7 +22,7 @@ EVERYWHERE, ALONE = 2.0, 8.0
 Elsewhere a stripe needs the second."""
 UNEXPLAINED = 0.1
 """A lone stripe leaves less than this share of the squared curvature around it."""
-BANDS, GROWTH = 2.5, 2.0
+BANDS, GROWTH = 2.0, 1.5
 """Bands need this much evidence, and this many times the size that narrow stripes would have when merged."""
 LARGEST_GAIN = 0.5
 

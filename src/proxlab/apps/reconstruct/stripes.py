@@ -22,6 +22,8 @@ UNSEEN = 0.3
 """Where the other side of the axis is not seen, it is taken to show this share."""
 LOPSIDED = 4.0
 """What exceeds this multiple of the other side's is taken for a stripe at first."""
+BROADER = 3.0
+"""Bands are smooth, so their variance is about this many times what their jaggedness shows."""
 WIRE = 15.0
 """On the axis, a spike of over this many times the stripes' size is a wire."""
 
@@ -66,6 +68,7 @@ def learned_variances(steady: Steady, sharp: bool = True) -> Variances:
 
     # Two strong stripes may face each other by chance. Unlike an edge, they are spikes with no tail.
     usual = usual_variances(steady)
+    usual = usual if sharp else usual._replace(stripe=BROADER * usual.stripe)
     spikes = sharp * _spikes(steady, usual)
     rest, opposite = unexplained(spikes, NEARBY)
     strong = spikes**2 + running_mean(np.maximum(rest - LOPSIDED * opposite, 0), NEARBY)

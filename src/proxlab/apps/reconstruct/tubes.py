@@ -12,14 +12,16 @@ from proxlab.apps.reconstruct.defects import running_median
 from proxlab.apps.reconstruct.steady import TINY, Steady, running_mean, second_difference
 from proxlab.apps.reconstruct.stripes import Variances, learned_variances, usual_variances
 
-WALLS = (3, 5, 8)
-"""The thicknesses that are tried, in bins."""
+WALLS = (3, 5, 8, np.inf)
+"""The thicknesses that are tried, in bins. The last makes a solid cylinder."""
+APART = 8
+"""No tube is sought within this many bins of another, or of a strong edge."""
 STEP, TAIL = 0.5, 24
 """In bins: the spacing of the radii that are tried, and how much of the tail the search looks at."""
 MOST_TUBES = 3
 SIGMAS = 4.5
 """A tube counts if its contrast is this many times its error. Chance gives about 3 among all the radii."""
-STRONG_STRIPE, STRONG_EDGE = 4.0, 5.5
+STRONG_STRIPE, STRONG_EDGE = 4.0, 8.0
 """In sizes of the usual stripes. Anything stronger needs no search to be recognised."""
 PEERS = 128
 """A radius is ranked against this many on either side, since the stripes' size varies over the detector."""
@@ -30,7 +32,7 @@ def without_tubes(steady: Steady) -> Steady:
         return steady
     usual, learned = usual_variances(steady), learned_variances(steady)
     is_stripe = learned.offsets(steady.curvature) ** 2 > STRONG_STRIPE**2 * usual.stripe
-    is_edge = running_mean(learned.object - usual.object > STRONG_EDGE**2 * usual.stripe, max(WALLS)) > 0
+    is_edge = running_mean(learned.object - usual.object > STRONG_EDGE**2 * usual.stripe, APART) > 0
     variances = Variances(*np.where([is_stripe, is_edge], learned, usual))
 
     def likeness(curvature: np.ndarray) -> np.ndarray:
@@ -45,7 +47,7 @@ def without_tubes(steady: Steady) -> Steady:
             break
         measured = likeness(steady.curvature)
         guess = radii[np.argmax(is_free * _ranks(_folded(measured, steady.axis, radii)))]
-        is_free &= np.abs(radii - guess) > max(WALLS)
+        is_free &= np.abs(radii - guess) > APART
         tried = product((guess - STEP, guess, guess + STEP), WALLS)
         shadows = np.stack([_disc(bins, steady.axis, r) - _disc(bins, steady.axis, r - w) for r, w in tried])
         curvatures = second_difference(shadows)
@@ -73,5 +75,6 @@ def _ranks(folded: np.ndarray) -> np.ndarray:
 
 def _disc(bins: int, axis: float, radius: float) -> np.ndarray:
     """The shadow of a disc of value 1 on the axis, averaged over each bin."""
-    sines = np.clip((np.arange(bins + 1) - 0.5 - axis) / max(radius, TINY), -1, 1)
-    return max(radius, 0) ** 2 * np.diff(sines * np.sqrt(1 - sines**2) + np.arcsin(sines))
+    radius = max(radius, TINY)
+    sines = np.clip((np.arange(bins + 1) - 0.5 - axis) / radius, -1, 1)
+    return radius**2 * np.diff(sines * np.sqrt(1 - sines**2) + np.arcsin(sines))
