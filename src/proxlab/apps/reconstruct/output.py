@@ -9,10 +9,13 @@ from PIL import Image
 
 from proxlab.apps.reconstruct.destination import Destination
 from proxlab.apps.reconstruct.pictures import grey, usual_range
+from proxlab.apps.reconstruct.store import clear_unfinished, one_by_one
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.files import atomic, to_json
 
 PREVIEW_SIDE = 512
+LARGEST_PLAIN_TIFF = 2**32 - 2**25
+"""Bytes. A TIFF ends at 4 GB, its tags included; beyond that it must be a BigTIFF."""
 
 
 def write(files: Destination, image: np.ndarray, summary: dict[str, Any], volume: Volume) -> None:
@@ -25,22 +28,34 @@ def write(files: Destination, image: np.ndarray, summary: dict[str, Any], volume
         _preview(volume.image[volume.slices.shown]).save(drafts.preview)
         page = page_of(files.image.name, volume, summary)
         drafts.page.write_text(page, encoding="utf-8", errors="replace")  # a file's name may be any bytes
+    clear_unfinished(files.image)
 
 
 def _write_image(path: Path, image: np.ndarray, pixel_size: float) -> None:
-    ending = path.suffix.lower()
+    """A slice at a time, since a stack may be larger than the memory."""
+    ending, slices = path.suffix.lower(), one_by_one(image) if image.ndim == 3 else iter([image])
     if ending == ".npy":
         with path.open("wb") as stream:
-            np.save(stream, image)
+            header = {"descr": image.dtype.str, "fortran_order": False, "shape": image.shape}
+            np.lib.format.write_array_header_1_0(stream, header)
+            stream.writelines(each.tobytes() for each in slices)
     elif ending in (".tif", ".tiff"):
         import tifffile
 
-        tifffile.imwrite(path, image, photometric="minisblack")
+        big = image.nbytes > LARGEST_PLAIN_TIFF
+        tifffile.imwrite(
+            path, slices, shape=image.shape, dtype=image.dtype, bigtiff=big, photometric="minisblack"
+        )
     else:
         import nibabel
 
         volume = np.moveaxis(image, 0, 2) if image.ndim == 3 else image
-        nibabel.Nifti1Image(volume, np.diag([pixel_size] * 3 + [1])).to_filename(path)
+        nifti = nibabel.Nifti1Image(volume, np.diag([pixel_size] * 3 + [1]))
+        nifti.header.set_slope_inter(1, 0)
+        with nibabel.openers.ImageOpener(path, "wb") as stream:
+            nifti.header.write_to(stream)
+            for each in slices:
+                stream.write(each.tobytes("F"))
 
 
 def _preview(image: np.ndarray) -> Image.Image:

@@ -114,12 +114,13 @@ def reconstruct(
         slices.set_axis(geometry.axis.center)
         x, usable = slices.probes()
         field = Field(x, usable, geometry, size, detector, pixel_size, iterative=choice.is_bounded)
-        volume = Volume(slices, field, folder)
+        volume = Volume(slices, field, files and files.image)
         if negative is None and field.lacks_level and choice.is_bounded:
             negative = model is None  # details may lie below a level that is only a guess
         if negative is None and choice.is_bounded:
-            slices.keep_on_disk(folder, stack)
-            negative = has_negative_values(slices, geometry.degrees, geometry.axis.center)
+            negative = has_negative_values(
+                slices.sample(), geometry.degrees, geometry.axis.center, geometry.beam.source
+            )
         chosen = choice.for_scan(field.problem(x, usable), negative)
         tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(root_mean_square(x).max())
         records = volume.solve(chosen, tolerance, progress)

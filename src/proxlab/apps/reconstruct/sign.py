@@ -30,12 +30,14 @@ def require_not_inverted(x: Tensor) -> None:
     )
 
 
-def has_negative_values(slices: Iterable[Cleaned], degrees: np.ndarray, center: float) -> bool:
+def has_negative_values(
+    slices: Iterable[Cleaned], degrees: np.ndarray, center: float, source: float | None
+) -> bool:
     """The slice that dips lowest decides for the stack: does it predict held-out views better unbounded?"""
     lowest, brightest, suspect, radon = math.inf, 0.0, None, None
     for piece in slices:
         x, angles = torch.from_numpy(piece.x[piece.usable])[None], degrees[piece.usable]
-        sketch = Sketch(x, angles, CELLS, STEPS)
+        sketch = Sketch(x, angles, CELLS, STEPS, source=source)
         problem = sketch.problem(angles, center)
         if radon is None or not radon.equals(problem.operator):  # a projector keeps its matrix
             radon = problem.operator

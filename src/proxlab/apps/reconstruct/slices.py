@@ -1,13 +1,8 @@
 """A scan's sinograms after their corrections, and the few that stand for all of them."""
 
 import math
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +14,8 @@ from proxlab.errors import require
 from proxlab.solvers.imaging.fixed_point import CHUNK_PIXELS
 
 MOST_PROBES = 4
+SAMPLED_VALUES = 2**25
+"""In a sample of the slices: 9 sinograms of a beamline, or 700 of 512 bins and 90 views."""
 
 
 class Slices:
@@ -33,18 +30,10 @@ class Slices:
         self.shown_as_read = scan[self.shown]
         self.with_rings: dict[int, Cleaned] = {}
         self.finished: dict[int, Cleaned] = {}
-        self.notes: list[tuple[np.ndarray, dict[str, Any]]] = []
-        """The usable views and the corrections of each slice that is kept on disk."""
-
-    def __iter__(self) -> Iterator[Cleaned]:
-        if self.notes:
-            self.file.seek(0)
-            return (Cleaned(np.load(self.file), *note) for note in self.notes)
-        return self.starting_at(0)
 
     def starting_at(self, first: int) -> Iterator[Cleaned]:
-        if len(self.probed) == self.scan.slices:
-            return map(self.__getitem__, self.probed[first:])
+        if len(self.finished) == self.scan.slices:
+            return (self.finished[index] for index in range(first, self.scan.slices))
         later = islice(enumerate(self.scan), first, None)
         return (self.finished.get(index) or self._finish(self._clean(x)) for index, x in later)
 
@@ -68,23 +57,13 @@ class Slices:
                 if holds_about(piece, self.scan.angles, center)
             }
 
-    def keep_on_disk(self, folder: Path | None, stack: ExitStack) -> None:
-        """Clean the slices once for several passes, into a nameless file that lasts as long as `stack`.
-
-        The file may take half of the free space in `folder`, or in the system's temporary one: the images
-        need the other half. Where it cannot be written, each pass cleans the slices again.
-        """
-        if len(self.probed) == self.scan.slices:
-            return
-        size = 4 * self.scan.slices * self.scan.views * self.scan.bins  # float32
-        with suppress(OSError), ExitStack() as writing:
-            if 2 * size < shutil.disk_usage(folder or tempfile.gettempdir()).free:
-                self.file, notes = writing.enter_context(tempfile.TemporaryFile(buffering=0, dir=folder)), []
-                for x, usable, corrections in self:
-                    np.save(self.file, x)
-                    notes.append((usable, corrections))
-                self.notes = notes
-                stack.push(writing.pop_all())  # only a whole file stays open
+    def sample(self) -> list[Cleaned]:
+        """All slices of a small stack, or the probes and some more. They are remembered for the solve."""
+        slices = self.scan.slices
+        count = min(slices, SAMPLED_VALUES // (self.scan.views * self.scan.bins))
+        chosen = sorted({*self.probed, *_middles(slices, count).tolist()})
+        self.finished |= {index: self[index] for index in chosen}
+        return [self.finished[index] for index in chosen]
 
     def probes(self) -> tuple[Tensor, np.ndarray]:
         """Sinograms spread over the slices that hold the object, and the mask of the views that they keep."""
@@ -110,4 +89,8 @@ class Slices:
 def _spread_over_object(scan: Scan) -> list[int]:
     full = np.flatnonzero(scan.contrast >= scan.contrast.max() / 2)
     count = min(len(full), MOST_PROBES, max(1, CHUNK_PIXELS // scan.bins**2))
-    return full[(2 * np.arange(count) + 1) * len(full) // (2 * count)].tolist()
+    return full[_middles(len(full), count)].tolist()
+
+
+def _middles(length: int, parts: int) -> np.ndarray:
+    return (2 * np.arange(parts) + 1) * length // (2 * parts)
