@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from proxlab.apps.reconstruct.cleaning import Cleaned
-from proxlab.apps.reconstruct.sketch import FEWEST_VIEWS, Sketch
+from proxlab.apps.reconstruct.sketch import FEWEST_VIEWS, Sketch, is_limited
 from proxlab.errors import require
 from proxlab.ops.radon.filters import streak_free_image
 
@@ -34,6 +34,8 @@ def has_negative_values(
     slices: Iterable[Cleaned], degrees: np.ndarray, center: float, source: float | None
 ) -> bool:
     """The slice that dips lowest decides for the stack: does it predict held-out views better unbounded?"""
+    if is_limited(degrees):  # held-out views say nothing of the missing wedge, where the bound helps most
+        return False
     lowest, brightest, suspect, radon = math.inf, 0.0, None, None
     for piece in slices:
         x, angles = torch.from_numpy(piece.x[piece.usable])[None], degrees[piece.usable]

@@ -1,5 +1,6 @@
 """Solving a stack a few slices at a time, so that memory does not grow with it."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from importlib import metadata
@@ -19,9 +20,11 @@ from proxlab.apps.reconstruct.sketch import spread
 from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.store import InMemory, OnDisk
 from proxlab.ops.record import fingerprint
+from proxlab.problems.discs import without_hardening
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.fbp import FBP
+from proxlab.solvers.ct.htc import DiscFFPN
 from proxlab.solvers.imaging.fixed_point import CHUNK_PIXELS
 from proxlab.solvers.imaging.stopping import Stopping
 
@@ -71,6 +74,8 @@ class Volume:
         for step, u in enumerate(solver.iterates(problem), 1):  # noqa: B007 (the last u is used below)
             progress.stepped(step, len(batch))
         claimed = within_reach(problem, u) if isinstance(solver, FBP) else u
+        if isinstance(solver, DiscFFPN):  # it undoes the beam's hardening, so it explains the corrected views
+            problem = without_hardening(problem)
         verdicts = judged(problem, claimed, tolerance, self.field.pixel_size)
         note: dict[str, Any] = {
             "records": [
@@ -89,7 +94,10 @@ class Volume:
     def _job(self, solver: Solver, tolerance: float) -> str:
         """A hash of all that decides the images and their records."""
         slices, field = self.slices, self.field
-        scan = slices.scan.digest.hexdigest(), slices.corrections, slices.rings, slices.center
+        digest = hashlib.sha256()
+        for x in slices.scan:
+            digest.update(np.ascontiguousarray(x))
+        scan = digest.hexdigest(), slices.corrections, slices.rings, slices.center
         geometry = field.problem(*slices.probes()).operator, field.size, field.pixel_size
         method = type(solver).__name__, solver.options, solver.depth, *solver.state_dict().values()
         return fingerprint(metadata.version("proxlab"), *scan, *geometry, *method, f"{tolerance:.4g}")

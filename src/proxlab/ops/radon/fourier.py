@@ -94,7 +94,10 @@ class _Lines:
     def _quadrants(self) -> list[tuple[tuple[slice, slice], tuple[slice, slice]]]:
         """Where each lies in the image and in the grid, which has the image's centre in its first corner."""
         middle = self.size // 2
-        halves = (slice(middle), slice(-middle, None)), (slice(middle, None), slice(self.size - middle))
+        halves = (
+            (slice(middle), slice(self.side - middle, None)),
+            (slice(middle, None), slice(self.size - middle)),
+        )
         return [((i, j), (k, m)) for i, k in halves for j, m in halves]
 
     def _mirrored(self, columns: Tensor) -> Tensor:

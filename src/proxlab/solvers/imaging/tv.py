@@ -34,6 +34,8 @@ PREFERENCE = 0.01
 On a very clean scan the small ones go on to fit the pixels' own error, after the search's few steps."""
 HELD_OUT_BIAS = 1.4
 """On simulated CT scans, the best image had a weight this many times the one that predicted best."""
+DENSE = 2
+"""From this density on, the pixels' own error cost up to 4 dB when it was allowed to lower the weight."""
 
 
 class TV(Stopping):
@@ -114,8 +116,8 @@ def _prox(v: Tensor, slopes: Tensor, lowest: float) -> Tensor:
 def weight_for(problem: Imaging, negative: bool = False) -> float:
     """The one weight with which these samples best predict measurements that were held out of them.
 
-    Where the problem expects a weight, they can only raise it. They must where noise is correlated, and so
-    seems weaker than it is. But when they favour a lower one, it is mostly to fit the pixels' own error.
+    Where the problem expects a weight, they may raise it freely: noise that is correlated seems weaker than
+    it is. They may hardly lower it, since what they gain by that is mostly to fit the pixels' own error.
     """
     typical = float(problem.scale().max())
     folds = problem.held_out_folds() if typical else []
@@ -140,6 +142,7 @@ def weight_for(problem: Imaging, negative: bool = False) -> float:
     for_all, for_known = problem.expected_weight(variance), folds[0][0].expected_weight(variance)
     if for_all is None or for_known is None:
         return best(lambda weight: error(weight) - PREFERENCE * math.log(weight), USUAL_WEIGHT / typical)
+    least = 1 if problem.density >= DENSE else 1 / SEARCH_FACTOR
     tried = for_known / typical / HELD_OUT_BIAS
-    factor = best(lambda factor: error(factor * tried) if factor >= 1 else math.inf, 1)
+    factor = best(lambda factor: error(factor * tried) if factor >= least else math.inf, 1)
     return factor * for_all / typical
