@@ -9,7 +9,8 @@ from torch.optim import Optimizer
 
 from proxlab.data.base import Split
 from proxlab.errors import require_choice
-from proxlab.problems.imaging import as_channels, mean_of_mass
+from proxlab.ops.sampling import as_channels
+from proxlab.problems.imaging import mean_of_mass
 from proxlab.solvers.base import Solver
 from proxlab.solvers.deepinv.pnp import FIRST_SIGMA, PlugAndPlay
 from proxlab.solvers.imaging.own_regulariser import TYPICAL

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -107,7 +108,7 @@ def _between(rng: Generator, low: float, high: float) -> float:
 
 
 def _draw(
-    image: np.ndarray, centres: np.ndarray, axes: np.ndarray, turns: object, is_round: object, values: object
+    image: np.ndarray, centres: np.ndarray, axes: np.ndarray, turns: Any, is_round: Any, values: Any
 ) -> None:
     """Plain ellipses or rectangles. The last three arguments may hold one value for all."""
     leaves, colours = np.zeros((len(centres), 9)), np.empty((len(centres), 1))

@@ -72,7 +72,7 @@ class Mixed(ManyScanners):
                 path=path, exclude=exclude, size=size, views=1, val_share=0.1, test_share=0.03, seed=seed
             )
 
-    private = property(lambda self: self.anatomy is not None)  # type: ignore[assignment]
+    private = property(lambda self: self.anatomy is not None)
 
     def load(self) -> Splits:
         scored = []

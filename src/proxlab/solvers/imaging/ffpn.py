@@ -11,7 +11,8 @@ from torch.nn.functional import avg_pool2d, pad
 
 from proxlab.errors import require_choice
 from proxlab.ops.radon.block import BANDS
-from proxlab.problems.imaging import Imaging, Rows, as_channels
+from proxlab.ops.sampling import as_channels
+from proxlab.problems.imaging import Imaging, Rows
 from proxlab.solvers.imaging.fixed_point import FixedPoint
 from proxlab.solvers.imaging.lipschitz import Lipschitz
 from proxlab.solvers.imaging.own_regulariser import OwnRegulariser

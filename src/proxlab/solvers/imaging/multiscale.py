@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise, product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,10 +41,10 @@ class Multiscale(nn.Module):
         for (rows, seen_rows, kept_rows), (columns, seen_columns, kept_columns) in product(
             *map(self._tiles, u.shape[-2:])
         ):
-            halves = (slice(seen.start // 2, seen.stop // 2) for seen in (seen_rows, seen_columns))
             seen = ..., seen_rows, seen_columns
+            halved = ..., _halved(seen_rows), _halved(seen_columns)
             # In training, a tile's features are computed again for its gradient, so that none is kept.
-            tile = checkpoint(self._whole, u[seen], move[seen], guides[..., *halves], use_reentrant=False)
+            tile = checkpoint(self._whole, u[seen], move[seen], guides[halved], use_reentrant=False)
             result[..., rows, columns] = tile[..., kept_rows, kept_columns]
         return result
 
@@ -64,7 +65,7 @@ class Multiscale(nn.Module):
     def _from(self, level: int, features: Tensor) -> Tensor:
         features = self.before[level](features)
         if level < len(self.steps):
-            step = self.steps[level]
+            step: Any = self.steps[level]
             features = step.up(self._from(level + 1, step.down(features))).add_(features)
         return self.after[level](features)
 
@@ -82,6 +83,10 @@ class _Level(nn.Module):
 
     def up(self, features: Tensor) -> Tensor:
         return conv_transpose2d(features, _kernel(self.upward), stride=2)
+
+
+def _halved(part: slice) -> slice:
+    return slice(part.start // 2, part.stop // 2)
 
 
 def _kernel(matrix: Tensor) -> Tensor:

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from proxlab import targets
-from proxlab.errors import InputError, require
+from proxlab.errors import require
+from proxlab.solvers.trial import require_keeps_shape
 
 KEY = "solver.regulariser"
 TYPICAL = 0.5
@@ -28,13 +29,5 @@ class OwnRegulariser(nn.Module):
         with attention, torch.autocast(u.device.type, enabled=False):  # 16 bits are too few for a whole image
             return self.network(TYPICAL * u) / TYPICAL
 
-    @torch.no_grad()
     def require_serves(self, images: Tensor) -> None:
-        was_training = self.training
-        try:
-            shape = getattr(self.eval()(images), "shape", None)
-        except Exception as error:  # the user's code may raise anything
-            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-            raise InputError(f"{KEY} fails on images of shape {tuple(images.shape)}: {cause}") from error
-        self.train(was_training)
-        require(shape == images.shape, f"{KEY} must keep the shape {tuple(images.shape)}, not give {shape}")
+        require_keeps_shape(KEY, self, lambda: self(images), tuple(images.shape))

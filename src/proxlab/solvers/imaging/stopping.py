@@ -1,7 +1,7 @@
 """The loop in which each image of a batch stops on its own."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ class Move(NamedTuple):
 class Stopping(Solver):
     """A solver whose images each stop once their relative change is at most `tol`."""
 
-    serves = (Imaging,)
+    serves: ClassVar[tuple[type[Imaging], ...]] = (Imaging,)
 
     converged: Tensor
     """For each image of the last problem, whether it stopped by its tolerance."""
