@@ -56,11 +56,13 @@ class Rods:
         ).mean(-1)
         return (x + noise * np.random.default_rng(seed).standard_normal(x.shape)).astype(np.float32)
 
-    def error(self, image):
-        size = len(image)
+    def image(self, size):
         axis = (np.arange(4 * size) - 1.5) / 4 - (size - 1) / 2
         fine = sum(value * (np.hypot(axis[:, None] - a, axis - b) < r) for a, b, r, value in self.rods)
-        truth = fine.reshape(size, 4, size, 4).mean((1, 3))
+        return fine.reshape(size, 4, size, 4).mean((1, 3))
+
+    def error(self, image):
+        truth = self.image(len(image))
         return np.linalg.norm(image - truth) / np.linalg.norm(truth)
 
 

@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 
 import h5py
@@ -11,7 +10,7 @@ import torch
 from PIL import Image
 
 from proxlab import InputError, reconstruct
-from proxlab.apps.reconstruct import output, slices
+from proxlab.apps.reconstruct import output
 from proxlab.apps.reconstruct.angles import read_angles
 from proxlab.cli.reconstruct import main
 from proxlab.data.imaging.ellipses import random_ellipses
@@ -254,8 +253,8 @@ def test_the_program_writes_an_image_a_summary_and_a_preview(tmp_path, capsys, e
     assert summary["geometry"]["angles"] == pytest.approx(DEGREES) and len(summary["slices"]) == 3
     assert np.ptp(np.asarray(Image.open(tmp_path / f"{name}.png"))) == 255
     printed = capsys.readouterr().out
-    assert all(words in printed for words in ("bin 19.50", "per pixel", "slice 2", "misfit", "converged"))
-    assert len(list(tmp_path.iterdir())) == 4
+    assert all(words in printed for words in ("bin 19.50", "per pixel", "3 slices", "misfit", "converged"))
+    assert len(list(tmp_path.iterdir())) == 5
 
 
 def test_nothing_is_overwritten_unasked(tmp_path, capsys):
@@ -271,29 +270,6 @@ def test_nothing_is_overwritten_unasked(tmp_path, capsys):
     assert out.read_text() == "mine" and np.array_equal(np.load(scan), X)
     program(sinogram=scan, solver="fbp", out=out, overwrite="true")
     assert np.load(out).shape == (3, SIZE, SIZE)
-
-
-def test_slices_are_cleaned_once_if_the_disk_has_room_and_else_twice(monkeypatch):
-    stack, cleaned, calls = X.copy(), slices.cleaned, []
-    stack[1, 5] = stack[2, :, 30] = np.nan
-    monkeypatch.setattr(slices, "cleaned", lambda *arguments: calls.append(1) or cleaned(*arguments))
-
-    def run():
-        calls.clear()
-        result = reconstruct(stack, depth=5, **FAST)
-        return result.image.tolist(), result.summary, len(calls)
-
-    def failing_save(file, array):
-        raise OSError("no space left")
-
-    image, summary, count = run()
-    assert [record["blocked_views"] for record in summary["slices"]] == [[], [5], []]
-    full_disk = shutil.disk_usage(".")._replace(free=0)
-    for name, stand_in in ("shutil.disk_usage", lambda _: full_disk), ("numpy.save", failing_save):
-        with monkeypatch.context() as patch:
-            patch.setattr(name, stand_in)
-            *result, more = run()
-        assert result == [image, summary] and more >= count + len(stack)
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.apps.reconstruct.mirror import EXACTLY, best_mirror, is_match, opposite_errors
-from proxlab.apps.reconstruct.sketch import Sketch, is_cut_off, is_limited, spread
+from proxlab.apps.reconstruct.sketch import SHORT, Sketch, is_cut_off, is_limited, spread
 from proxlab.apps.reconstruct.turn import as_parallel
 from proxlab.ops.arrays import evenly
 from proxlab.solvers.tuning import walk_downhill
@@ -53,7 +53,10 @@ class Axis(NamedTuple):
 def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Axis:
     """The axis that sinograms (slices, views, bins) share. Held-out views decide where estimates differ."""
     bins = x.shape[-1]
-    found = estimates(x, degrees, source) or [_by_search(x, degrees, source)]
+    found, is_short = estimates(x, degrees, source), is_limited(degrees, SHORT)
+    if is_short and not found:
+        return Axis((bins - 1) / 2, UNTOLD, bins)
+    found = found or [_by_search(x, degrees, source)]
     axis, other = found[0], found[-1]
     if abs(other.center - axis.center) > RESOLVED * max(1, bins / FINE_CELLS):
         sketch = sketch_for_axes(x, degrees, source)
@@ -67,6 +70,8 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
         return middle
     if distance > axis.doubt:
         return axis
+    if is_short:
+        return middle
     sketch = sketch_for_axes(x, degrees, source)
     errors = sketch.error(degrees, axis.center), sketch.error(degrees, middle.center)
     return axis if (sketch.beats if is_limited(degrees) else sketch.is_below)(*errors) else middle
@@ -74,7 +79,9 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
 
 def sketch_for_axes(x: Tensor, degrees: np.ndarray, source: float | None) -> Sketch:
     """A limited arc gets a coarser one: it takes many more steps, and tells little more on a fine one."""
-    return Sketch(x, degrees, FINE_CELLS // 2 if is_limited(degrees) else FINE_CELLS, source=source)
+    return Sketch(
+        x, degrees, FINE_CELLS // 2 if is_limited(degrees) else FINE_CELLS, source=source, details=True
+    )
 
 
 def estimates(x: Tensor, degrees: np.ndarray, source: float | None = None) -> list[Axis]:
@@ -157,13 +164,13 @@ def _by_search(x: Tensor, degrees: np.ndarray, source: float | None) -> Axis:
     The search follows the misfit of a non-negative image, which moves less from trial to trial than the
     error on a few held-out views does.
     """
-    bins, coarse = x.shape[-1], Sketch(x, degrees, source=source)
+    bins, coarse = x.shape[-1], Sketch(x, degrees, source=source, details=True)
     # The arc's two ends may be far from opposite, so their mirror axis is only a guess.
     mirror = best_mirror(opposite_errors(x.mean(0).numpy(), degrees)[0])
     guess = float(np.clip(mirror, bins / 4, 3 * bins / 4))
     center = min([coarse.middle, guess], key=partial(coarse.error, degrees))
     is_finer = bins > FINE_CELLS and not is_limited(degrees)
-    finer = [Sketch(x, degrees, FINE_CELLS, source=source)] if is_finer else []
+    finer = [sketch_for_axes(x, degrees, source)] if is_finer else []
     misfits: dict[float, float] = {}
     for sketch in coarse, *finer:
         misfits.clear()

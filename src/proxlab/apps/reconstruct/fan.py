@@ -14,7 +14,7 @@ from torch import Tensor
 
 from proxlab.apps.reconstruct.axis import estimates, sketch_for_axes
 from proxlab.apps.reconstruct.mirror import best_mirror, opposite_errors
-from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, in_cells, spread
+from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, SHORT, in_cells, is_limited, spread
 from proxlab.apps.reconstruct.turn import Turn, ray_angles
 from proxlab.ops.radon.filters import is_full_turn
 
@@ -55,7 +55,7 @@ def fan_angle(bins: int, source: float | None) -> float:
 
 def turns_backwards(x: Tensor, degrees: np.ndarray, source: float) -> bool:
     """Whether a fan's sinograms (slices, views, bins) clearly fit the negated angles better."""
-    if len(degrees) < FEWEST_VIEWS:
+    if len(degrees) < FEWEST_VIEWS or is_limited(degrees, SHORT):
         return False
     given, negated = (_axis_for(x, angles, source) for angles in (degrees, -degrees))
     if np.ptp(degrees) > 180:

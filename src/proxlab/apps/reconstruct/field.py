@@ -11,7 +11,7 @@ from torch.nn.functional import avg_pool1d
 from proxlab.apps.reconstruct.axis import shadow_of
 from proxlab.apps.reconstruct.geometry import Geometry
 from proxlab.apps.reconstruct.outside import Outside, open_ends
-from proxlab.apps.reconstruct.sketch import is_cut_off, lacks_level
+from proxlab.apps.reconstruct.sketch import covers_detector, is_cut_off, is_limited
 from proxlab.errors import require, require_choice
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.filters import is_full_turn
@@ -80,7 +80,8 @@ class Field:
         )
         x = self._merge(x)
         is_cropped = self.size * self.bins_a_pixel < width - 1
-        self.lacks_level = lacks_level(x.mean(0), degrees[usable])
+        self.lacks_level = is_limited(degrees[usable]) and covers_detector(x.mean(0))
+        """Such a scan, like a tilt series, shows details but not where the object's bulk lies."""
         is_wider = self.lacks_level or _is_wider(x.mean(0), self.radon, usable, is_cropped, iterative)
         self.outside = Outside(self.radon, x, usable) if is_wider else None
         self._solved = self.outside.radon if self.outside else self.radon

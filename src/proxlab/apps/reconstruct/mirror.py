@@ -6,7 +6,7 @@ import numpy as np
 
 EXACTLY = 0.05
 """Views within this many degrees of opposite count as exactly so."""
-MOST_PAIRS = 64
+FEW_PAIRS, MOST_PAIRS = 8, 64
 SIGMAS = 4
 """A match counts if the views' correlation is this many times its standard error."""
 LEAST_OVERLAP = 0.08
@@ -49,16 +49,21 @@ def mirror_errors(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
     The error is relative to the variance of the bins that overlap, or air against air would always win.
     """
-    bins = a.shape[1]
+    a, b, bins = a.astype(float), b.astype(float), a.shape[1]
+    k = np.arange(2 * bins - 1)
+    first, end = np.maximum(k - bins + 1, 0), np.minimum(k + 1, bins)  # of the overlap, in both views
 
-    def convolved(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Entry k sums one[i]·other[k − i] over i and over the views."""
-        spectra = np.fft.rfft(one.astype(float), 2 * bins) * np.fft.rfft(other.astype(float), 2 * bins)
-        return np.fft.irfft(spectra.sum(0))[:-1]
+    def sums(views: np.ndarray) -> np.ndarray:
+        running = np.cumsum(np.pad(views, [(0, 0), (1, 0)]), 1)
+        return running[:, end] - running[:, first]
 
-    ones = np.ones_like(a)
-    count, squares = convolved(ones, ones), convolved(a * a + b * b, ones)
-    variance = squares - convolved(a + b, ones) ** 2 / (2 * count)
-    tiny = 1e-4 * variance.max() + 1e-300
-    errors = (squares - 2 * convolved(a, b) + tiny) / (variance + tiny)
-    return np.where(count > len(a) * max(LEAST_OVERLAP * bins, 3.5), errors, np.inf)
+    count, of_a, of_b = end - first, sums(a), sums(b)
+    # The beam may have drifted between two views, so their levels are left out. But over many pairs the
+    # levels follow the object, and on a narrow overlap they tell more than its shape does.
+    if len(a) > FEW_PAIRS:
+        of_a = of_b = np.broadcast_to((of_a + of_b).mean(0) / 2, of_a.shape)
+    variance = (sums(a * a + b * b) - (of_a**2 + of_b**2) / count).sum(0)
+    products = np.fft.irfft((np.fft.rfft(a, 2 * bins) * np.fft.rfft(b, 2 * bins)).sum(0))[:-1]
+    covariance = products - (of_a * of_b).sum(0) / count
+    errors = 1 - 2 * covariance / (variance + 1e-4 * max(variance.max(), 0) + 1e-300)
+    return np.where(count > max(LEAST_OVERLAP * bins, 3.5), errors, np.inf)

@@ -17,6 +17,8 @@ from proxlab.problems.tomography import Tomography
 
 USUAL_MAX_MISFIT = 0.03
 """Of the signal. Measured scans that reconstruct well stay under it, rings and beam hardening included."""
+WIDER = 3
+"""An object that is wider than the image is allowed this many times that: its outside is only estimated."""
 NOISE_MULTIPLE = 2
 MOST_VIEWS = 180
 """An image is judged on no more views than this."""

@@ -79,6 +79,13 @@ def other_orders(x: np.ndarray, degrees: np.ndarray) -> Iterator[tuple[str, np.n
         yield "the views seem to be in another order than their angles", chained
 
 
+def is_erratic(x: np.ndarray, degrees: np.ndarray) -> bool:
+    """Whether neighbouring views differ in shape nearly as much as any two. Flicker does not count."""
+    shapes = in_cells(x, LIKENESS_CELLS)
+    shapes -= shapes.mean(1, keepdims=True)
+    return bool(_path(shapes, degrees) > np.sum((shapes - shapes.mean(0)) ** 2))
+
+
 def _steps(x: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return np.linalg.norm(np.diff(x[np.argsort(degrees, kind="stable")], axis=0), axis=1)
 

@@ -32,8 +32,9 @@ STRIPE_LEAK = 0.05
 """Stripes bend the image, so they can move even an error that ignores them, by this share of their square."""
 OWN_ERROR = 0.001
 """The share of the signal that a sketch misses however right it is. It counts as noise."""
-WEDGE = math.radians(45)
-"""An arc that misses more of the half circle is limited: moving its axis mostly just moves the image."""
+LIMITED, SHORT = 135, 100
+"""Arcs in degrees. Under the first, moving the axis mostly just moves the image. Under the second, a wrong
+axis or sense of rotation changes a sketch's error less than beam hardening does."""
 COVERED = 0.1
 """An end of the detector is covered if it usually holds this share of a view's peak."""
 BACKGROUND = 4
@@ -47,6 +48,9 @@ class Sketch:
 
     `ignore_stripes` leaves what all views share out of every error. That says nothing about their angles,
     but it is how a wrong axis or sign shows on a round object. `source` is a fan's distance, in bins.
+
+    `details` takes the smooth background out of the views if the object covers the detector. No sketch is
+    wide enough for such an object's bulk, and failing at it would drown what the geometry changes.
     """
 
     def __init__(
@@ -57,16 +61,16 @@ class Sketch:
         steps: int = STEPS,
         ignore_stripes: bool = False,
         source: float | None = None,
+        details: bool = False,
     ) -> None:
         self.steps, self.ignore_stripes, self.source = steps, ignore_stripes, source
         self.factor = math.ceil(x.shape[-1] / cells)
         self.views = spread(degrees, MOST_VIEWS)
         self.middle, self.is_cut_off = (x.shape[-1] - 1) / 2, is_cut_off(x.mean(0))
+        self.is_details = details and covers_detector(x.mean(0))
         # Coarse pixels cannot draw a sharp edge, and their error would hide the geometry's.
         x = x[:, self.views]
         self.x = _smoothed(avg_pool1d(x, self.factor))
-        self.is_details = lacks_level(x.mean(0), degrees)
-        """No sketch is wide enough for the bulk of such an object, and failing at it would drown the rest."""
         if self.is_details:
             self.x -= avg_pool1d(pad(self.x, (BACKGROUND, BACKGROUND), "replicate"), 2 * BACKGROUND + 1, 1)
         self.variance = noise_variance(x).mean((1, 2), keepdim=True) / self.factor
@@ -76,12 +80,6 @@ class Sketch:
         self.leak = STRIPE_LEAK * stripes**2 / self.factor if ignore_stripes else 0.0
         self.variety = _size(_changes(self.x))
         """The error of predicting every view by their mean, which needs no angles."""
-
-    @property
-    def is_erratic(self) -> bool:
-        """Whether neighbouring views differ in shape nearly as much as any two. Flicker does not count."""
-        shapes = _changes(self.x - self.x.mean(2, keepdim=True))
-        return _size(shapes.diff(dim=1)) > _size(shapes) > 2 * self.noise
 
     def error(self, degrees: np.ndarray, center: float, negative: bool = True) -> float:
         """The root mean square error on held-out views, for these angles of all the scan's views."""
@@ -155,17 +153,15 @@ def is_cut_off(
     return bool(ends_of(x[views])[:, list(ends)].abs().max() > 0.05 * x.abs().max() + 4 * noise)
 
 
-def is_limited(degrees: np.ndarray) -> bool:
-    return bool(view_gaps(torch.from_numpy(np.radians(degrees)))[0].max() > WEDGE)
+def is_limited(degrees: np.ndarray, arc: float = LIMITED) -> bool:
+    """Whether all the views' directions lie within this arc."""
+    return 180 - math.degrees(view_gaps(torch.from_numpy(np.radians(degrees)))[0].max()) < arc
 
 
-def lacks_level(x: Tensor, degrees: np.ndarray) -> bool:
-    """Whether the arc is limited and the object covers both ends of the detector, as in a tilt series.
-
-    Such a sinogram shows the object's details, but not where its bulk lies, and so not its level.
-    """
-    ends, peak = ends_of(x).abs().median(0).values, x.abs().amax(1).median()
-    return is_limited(degrees) and is_cut_off(x) and bool(ends.min() > COVERED * peak)
+def covers_detector(x: Tensor) -> bool:
+    """Whether the object reaches past both ends of the detector in most views."""
+    ends, peak = ends_of(x).abs().median(0).values, x[:: len(x) // MOST_VIEWS + 1].abs().amax(1).median()
+    return bool(ends.min() > COVERED * peak) and is_cut_off(x)
 
 
 def ends_of(x: Tensor) -> Tensor:

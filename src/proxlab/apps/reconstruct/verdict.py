@@ -15,11 +15,14 @@ from proxlab.apps.reconstruct import rivals
 from proxlab.apps.reconstruct.axis import FINE_CELLS, RESOLVED, Axis, estimates, find_axis, sketch_for_axes
 from proxlab.apps.reconstruct.beam import FAN_KEYS, NO_CONE, Beam
 from proxlab.apps.reconstruct.fan import fan_angle, other_fan
-from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, Sketch, is_limited, relative_misfit
+from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, SHORT, Sketch, is_limited, relative_misfit
 from proxlab.errors import InputError, require
 
 ROUND = 0.005
 """Views that differ by less than this share of the signal differ only by how pixels draw a circle."""
+SHORTER = 0.6
+"""A shorter arc constrains an image less, so it also excuses drift. Against stated angles its whole error,
+noise included, must be under this share of theirs."""
 INSIST = "max_misfit=1 insists"
 
 
@@ -48,7 +51,7 @@ def require_geometry(
         _require_axis(x, degrees, axis.center, beam)
 
     # A round object on the axis looks the same from every angle, so its angles cannot be wrong.
-    sketch = Sketch(x, degrees, ignore_stripes=True, source=beam.source)
+    sketch = Sketch(x, degrees, ignore_stripes=True, source=beam.source, details=True)
     if sketch.variety > max(3 * sketch.noise, ROUND * sketch.signal):
         _require_angles(x, degrees, axis.center, beam, sketch, assumed)
     if beam.source is not None:
@@ -71,6 +74,7 @@ def _require_angles(
         theirs, axis = min((sketch.error(rival.degrees, each), each) for each in centers)
         if (
             sketch.beats(theirs, error(center))
+            and (assumed or np.ptp(rival.degrees) >= np.ptp(degrees) or theirs < SHORTER * error(center))
             and sketch.beats(sketch.misfit(rival.degrees, axis), misfit(center))
             # The gain must come from the rival's angles, not from its axis.
             and sketch.beats(theirs, error(axis))
@@ -82,12 +86,11 @@ def _require_angles(
             _require_beam(mean, winner.degrees, axis, beam)
         raise InputError(f"{winner.claim} ({_evidence(lowest, error(center))}; {INSIST})")
     # The last rival is the mean view, which stands for angles in no order at all.
-    require(
-        not sketch.is_erratic
-        or error(center) < CLEARLY * sketch.variety
-        or misfit(center) < sketch.variety / 2,
-        f"the views do not follow from their angles: check angles= and layout= ({INSIST})",
-    )
+    if not sketch.is_cut_off and rivals.is_erratic(mean, degrees):
+        require(
+            error(center) < CLEARLY * sketch.variety or misfit(center) < sketch.variety / 2,
+            f"the views do not follow from their angles: check angles= and layout= ({INSIST})",
+        )
 
 
 def _require_beam(x: np.ndarray, degrees: np.ndarray, center: float, beam: Beam) -> None:
@@ -106,8 +109,12 @@ def _require_beam(x: np.ndarray, degrees: np.ndarray, center: float, beam: Beam)
 
 
 def _require_axis(x: Tensor, degrees: np.ndarray, center: float, beam: Beam) -> None:
+    unsure = is_limited(degrees, SHORT)  # a sketch cannot settle what the estimate leaves in doubt
+
     def is_apart(other: Axis) -> bool:
-        return abs(other.center - center) > max(0.5, RESOLVED * x.shape[-1] / FINE_CELLS)
+        return abs(other.center - center) > max(
+            0.5, RESOLVED * x.shape[-1] / FINE_CELLS, unsure * other.doubt
+        )
 
     if all(map(is_apart, estimates(x, degrees, beam.source))) and is_apart(
         found := find_axis(x, degrees, beam.source)
