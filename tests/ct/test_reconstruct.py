@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from proxlab import InputError, reconstruct
-from proxlab.apps.reconstruct import output
+from proxlab.apps.reconstruct import output, slices
 from proxlab.apps.reconstruct.angles import read_angles
 from proxlab.cli.reconstruct import main
 from proxlab.data.imaging.ellipses import random_ellipses
@@ -270,6 +270,14 @@ def test_nothing_is_overwritten_unasked(tmp_path, capsys):
     assert out.read_text() == "mine" and np.array_equal(np.load(scan), X)
     program(sinogram=scan, solver="fbp", out=out, overwrite="true")
     assert np.load(out).shape == (3, SIZE, SIZE)
+
+
+def test_a_small_stack_is_cleaned_once(monkeypatch):
+    stack, cleaned, calls = X.copy(), slices.cleaned, []
+    stack[1, 5] = stack[2, :, 30] = np.nan
+    monkeypatch.setattr(slices, "cleaned", lambda *arguments: calls.append(1) or cleaned(*arguments))
+    records = reconstruct(stack, depth=5, **FAST).summary["slices"]
+    assert [record["blocked_views"] for record in records] == [[], [5], []] and len(calls) == len(stack)
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):

@@ -79,9 +79,9 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
 
 def sketch_for_axes(x: Tensor, degrees: np.ndarray, source: float | None) -> Sketch:
     """A limited arc gets a coarser one: it takes many more steps, and tells little more on a fine one."""
-    return Sketch(
-        x, degrees, FINE_CELLS // 2 if is_limited(degrees) else FINE_CELLS, source=source, details=True
-    )
+    if is_limited(degrees):
+        return Sketch(x, degrees, source=source, details=True)
+    return Sketch(x, degrees, FINE_CELLS, source=source)
 
 
 def estimates(x: Tensor, degrees: np.ndarray, source: float | None = None) -> list[Axis]:
@@ -164,7 +164,7 @@ def _by_search(x: Tensor, degrees: np.ndarray, source: float | None) -> Axis:
     The search follows the misfit of a non-negative image, which moves less from trial to trial than the
     error on a few held-out views does.
     """
-    bins, coarse = x.shape[-1], Sketch(x, degrees, source=source, details=True)
+    bins, coarse = x.shape[-1], Sketch(x, degrees, source=source, details=is_limited(degrees))
     # The arc's two ends may be far from opposite, so their mirror axis is only a guess.
     mirror = best_mirror(opposite_errors(x.mean(0).numpy(), degrees)[0])
     guess = float(np.clip(mirror, bins / 4, 3 * bins / 4))

@@ -16,7 +16,7 @@ from proxlab.apps.reconstruct.destination import destination
 from proxlab.apps.reconstruct.field import Field, require_options
 from proxlab.apps.reconstruct.geometry import geometry_of, given_axis, require_no_cone
 from proxlab.apps.reconstruct.method import choose
-from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, root_mean_square
+from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, WIDER, root_mean_square
 from proxlab.apps.reconstruct.scan import Scan
 from proxlab.apps.reconstruct.sign import has_negative_values, require_not_inverted
 from proxlab.apps.reconstruct.slices import Slices
@@ -122,7 +122,8 @@ def reconstruct(
                 slices.sample(), geometry.degrees, geometry.axis.center, geometry.beam.source
             )
         chosen = choice.for_scan(field.problem(x, usable), negative)
-        tolerance = (max_misfit or USUAL_MAX_MISFIT) * float(root_mean_square(x).max())
+        usual_misfit = USUAL_MAX_MISFIT * (WIDER if field.outside else 1)
+        tolerance = (max_misfit or usual_misfit) * float(root_mean_square(x).max())
         records = volume.solve(chosen, tolerance, progress)
 
     summary = {
