@@ -108,8 +108,13 @@ def test_lanczos_needs_fewer_steps_than_the_power_iteration():
 
 @pytest.mark.parametrize(
     "geometry",
-    [{}, {"angles": even_angles(48) / 3}, {"angles": even_angles(96) * 2, "center": 15.0}]
-    + [{"bins": 260, "bin_width": 0.55, "center": 129.5}, {"bins": 68, "bin_width": 2.0, "center": 33.5}],
+    [
+        {},
+        {"angles": even_angles(48) / 3},
+        {"angles": even_angles(96) * 2, "center": 15.0},
+        {"bins": 260, "bin_width": 0.55, "center": 129.5},
+        {"bins": 68, "bin_width": 2.0, "center": 33.5},
+    ],
     ids=["half turn", "limited arc", "offset", "fine bins", "coarse bins"],
 )
 def test_steps_are_short_enough_to_converge(geometry):

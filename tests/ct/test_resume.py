@@ -80,8 +80,17 @@ reconstruct("scan.npy", "resumed/image.npy", **{KEYS | {"angles": DEGREES.tolist
 
 @pytest.mark.parametrize(
     "change",
-    [{}, {"weight": 301.0}, {"depth": 5}, {"center": 31.4}, {"rings": False}, {"pixel_size": 2.0}]
-    + [{"negative": True}, {"angles": DEGREES + 1}, {"max_misfit": 0.5}],
+    [
+        {},
+        {"weight": 301.0},
+        {"depth": 5},
+        {"center": 31.4},
+        {"rings": False},
+        {"pixel_size": 2.0},
+        {"negative": True},
+        {"angles": DEGREES + 1},
+        {"max_misfit": 0.5},
+    ],
     ids=lambda change: next(iter(change), "one value"),
 )
 def test_another_job_starts_afresh_and_leaves_nothing_behind(stack, solved, tmp_path, change):

@@ -34,6 +34,8 @@ PREFERENCE = 0.01
 On a very clean scan the small ones go on to fit the pixels' own error, after the search's few steps."""
 HELD_OUT_BIAS = 1.4
 """On simulated CT scans, the best image had a weight this many times the one that predicted best."""
+TRUST = 2 / 3
+"""The weight goes this share of the way there. In strong noise, weights that blur predict about as well."""
 DENSE = 2
 """From this density on, the pixels' own error cost up to 4 dB when it was allowed to lower the weight."""
 
@@ -145,4 +147,4 @@ def weight_for(problem: Imaging, negative: bool = False) -> float:
     least = 1 if problem.density >= DENSE else 1 / SEARCH_FACTOR
     tried = for_known / typical / HELD_OUT_BIAS
     factor = best(lambda factor: error(factor * tried) if factor >= least else math.inf, 1)
-    return factor * for_all / typical
+    return factor**TRUST * for_all / typical
