@@ -13,17 +13,25 @@ from skimage.data import shepp_logan_phantom
 from timing import best_seconds, show
 from torch.nn.functional import avg_pool1d, avg_pool2d, interpolate
 
-from proxlab import reconstruct
 from proxlab.apps.reconstruct.air import contrast_of
+from proxlab.apps.reconstruct.axis import Axis
+from proxlab.apps.reconstruct.beam import Beam
 from proxlab.apps.reconstruct.cleaning import cleaned, freed_of_rings
+from proxlab.apps.reconstruct.field import Field
+from proxlab.apps.reconstruct.geometry import Geometry
 from proxlab.io.dicom import hounsfield
 from proxlab.ops.radon import Radon
+from proxlab.solvers.base import last
+from proxlab.solvers.ct.fbp import FBP
+from proxlab.solvers.imaging.tv import TV, weight_for
 
 DEEPEST = 2.5
 """The largest line integral of every scan."""
 FINER = 2
 """Scans are simulated on pixels and bins this much finer than the image's."""
-WEAK, STRONG, SHARE = 0.01, 0.1, 1 / 25
+TV_STEPS = 100
+DRAWS = 8
+"""Of the stripes over each tube."""
 
 
 def all_stripes(x: np.ndarray, size: int = 21) -> np.ndarray:
@@ -63,6 +71,13 @@ def foam() -> np.ndarray:
     return image
 
 
+def gains(bins: int, seed: int) -> np.ndarray:
+    """Off by 1%, and one bin in 25 by 10%."""
+    random = np.random.default_rng(seed)
+    strong = random.choice([-0.1, 0.1], bins) * (random.permutation(bins) < bins / 25)
+    return np.float32(1 + 0.01 * random.standard_normal(bins) + strong)
+
+
 class Scene:
     def __init__(
         self,
@@ -87,27 +102,32 @@ class Scene:
         self.truth = scale * avg_pool2d(fine, FINER)[0].numpy()[kept, kept]
         random = np.random.default_rng(views)
         self.x = np.float32(-np.log(random.poisson(photons * np.exp(-scale * exact)) / photons))
-        strong = STRONG * random.choice([-1, 1], bins) * (random.permutation(bins) < SHARE * bins)
-        self.gains = np.float32(1 + WEAK * random.standard_normal(bins) + strong)
-        self.keys = {"angles": degrees, "center": (bins - 1) / 2, "max_misfit": 1}
-        if source:
-            self.keys |= {"source_distance": source, "detector_distance": source, "bin_size": 1}
+        self.gains = gains(bins, seed=views + 1)
+        self.degrees, self.axis, self.usable = degrees, (bins - 1) / 2, np.ones(views, bool)
+        beam = Beam(source, source, 1.0) if source else Beam()
+        self.geometry = Geometry(beam, degrees, Axis(self.axis, "given"), is_reversed=False)
 
-    def image(self, x: np.ndarray, solver: str, **keys: object) -> np.ndarray:
-        return reconstruct(x, solver=solver, **self.keys, **keys).image
+    def corrected(self, x: np.ndarray, rings: bool = True) -> np.ndarray:
+        piece = cleaned(x, self.degrees, self.axis, contrast_of(x))
+        return (freed_of_rings(piece, self.degrees, self.axis) if rings else piece).x
 
-    def psnr(self, image: np.ndarray) -> float:
-        error = (image - self.truth)[radii(len(image)) < 1]
-        return float(20 * np.log10(self.truth.max() / np.sqrt(np.mean(error**2))))
+    def images(self, sinograms: list[np.ndarray], solver: str = "fbp") -> np.ndarray:
+        """As `reconstruct` solves them, without its checks. `tv` takes the first one's weight for all."""
+        x = torch.from_numpy(np.float32(sinograms))
+        field = Field(x[:1], self.usable, self.geometry, None, "width", None, iterative=solver == "tv")
+        problem = field.problem(x, self.usable)
+        chosen = TV(depth=TV_STEPS, weight=weight_for(problem[:1])) if solver == "tv" else FBP()
+        return field.cropped(last(chosen.iterates(problem))).numpy()
+
+    def psnr(self, images: np.ndarray) -> np.ndarray:
+        errors = (images - self.truth)[:, radii(len(self.truth)) < 1]
+        return 20 * np.log10(self.truth.max() / np.sqrt(np.mean(errors**2, 1)))
 
     def best_algotom(self, x: np.ndarray) -> np.ndarray:
-        """The removal that comes closest to the scan without stripes, as no user could choose it."""
-
-        def distance(result: np.ndarray) -> float:
-            return float(np.std(self.image(result, "fbp", corrections=False) - clean))
-
-        clean = self.image(self.x, "fbp", corrections=False)
-        return min((remove(x.copy()) for remove in ALGOTOM), key=distance)
+        """The removal whose image is closest to that without stripes, which no user could know."""
+        results = [remove(x.copy()) for remove in ALGOTOM]
+        clean, *images = self.images([self.x, *results])
+        return results[np.argmin([np.std(image - clean) for image in images])]
 
 
 def scenes() -> Iterator[tuple[str, Scene]]:
@@ -122,19 +142,16 @@ def scenes() -> Iterator[tuple[str, Scene]]:
     yield "foam 256², 180 views, 2e4", Scene(foam(), 256, 180, 2e4)
 
 
-def costs(name: str, scene: Scene, striped: np.ndarray, solvers: tuple[str, ...] = ("fbp", "tv")) -> None:
-    peer = scene.best_algotom(striped)
-    for solver in solvers:
-        clean = scene.psnr(scene.image(scene.x, solver, rings=False))
-        left, theirs = (clean - scene.psnr(scene.image(x, solver, rings=False)) for x in (striped, peer))
-        ours = clean - scene.psnr(scene.image(striped, solver))
-        peers = f"left in {left:.2f}, algotom {theirs:.2f}"
-        show(f"{name}, {solver}", f"{ours:.2f} of {clean:.1f} dB", peers, "under 1 dB", ours < 1)
-
-
-def harm(name: str, scene: Scene) -> None:
-    on, off = (scene.psnr(scene.image(scene.x, "fbp", rings=rings)) for rings in (True, False))
-    show(f"{name}, clean", f"{off - on:.2f} dB", "", "under 0.1 dB", off - on < 0.1)
+def costs(name: str, scene: Scene, striped: np.ndarray) -> None:
+    clean, left = (scene.corrected(x, rings=False) for x in (scene.x, striped))
+    changed = np.abs(scene.corrected(scene.x) - clean).max()
+    show(f"{name}, clean", f"changed by {changed:.2g}", "", "untouched", changed == 0)
+    sinograms = [clean, scene.corrected(striped), left, scene.best_algotom(left)]
+    for solver in "fbp", "tv":
+        scores = scene.psnr(scene.images(sinograms, solver))
+        ours, kept, theirs = scores[0] - scores[1:]
+        peers = f"left in {kept:.2f}, algotom {theirs:.2f}"
+        show(f"{name}, {solver}", f"{ours:.2f} of {scores[0]:.1f} dB", peers, "under 1 dB", ours < 1)
 
 
 def tube(radius: float, contrast: float, bins: int = 256, wall: float = 3) -> None:
@@ -146,34 +163,36 @@ def tube(radius: float, contrast: float, bins: int = 256, wall: float = 3) -> No
     image = (radii(4 * bins, 0.03, 0.02) < 0.9) + contrast * (past_wall(4 * bins) < 0)
     scene, past = Scene(image, bins, 180, 2e4), past_wall(bins)
 
-    def contrast_in(x: np.ndarray, rings: bool) -> float:
-        image = scene.image(x, "fbp", rings=rings)
-        return float(image[past < 0].mean() - image[(past > 2) & (past < 6)].mean())
+    def contrasts(sinograms: list[np.ndarray]) -> np.ndarray:
+        images = scene.images(sinograms)
+        return images[:, past < 0].mean(1) - images[:, (past > 2) & (past < 6)].mean(1)
 
-    whole = contrast_in(scene.x, False)
-    for name, x in {"clean": scene.x, "striped": scene.x - np.log(scene.gains)}.items():
-        ours, peer = contrast_in(x, True) / whole, contrast_in(all_stripes(x), False) / whole
-        case = f"tube of radius {radius}, contrast {contrast}, {name}"
-        show(case, f"{ours:.0%} kept", f"algotom's default {peer:.0%}", "90%", ours >= 0.9)
+    whole = contrasts([scene.x])[0]
+    striped = [scene.x - np.log(gains(bins, seed)) for seed in range(DRAWS)]
+    for name, scans in {"clean": [scene.x], "striped": striped}.items():
+        ours, peer = (
+            contrasts(list(map(remove, scans))) / whole for remove in (scene.corrected, all_stripes)
+        )
+        case, kept = f"tube of radius {radius}, contrast {contrast}, {name}", ours.mean()
+        peers = f"algotom's default {peer.mean():.0%}"
+        show(case, f"{kept:.0%}, least {ours.min():.0%}", peers, "90% kept", kept >= 0.9)
 
 
 def seconds() -> None:
     scene = Scene(shepp_logan_phantom(), 2048, 1800, 1e4)
-    x, degrees, axis = scene.x - np.log(scene.gains), scene.keys["angles"], scene.keys["center"]
-    ours, peer = best_seconds(
-        lambda: freed_of_rings(cleaned(x, degrees, axis, contrast_of(x)), degrees, axis),
-        lambda: all_stripes(x),
-        rounds=1,
+    x = scene.x - np.log(scene.gains)
+    ours, peer = best_seconds(partial(scene.corrected, x), partial(all_stripes, x), rounds=1)
+    show(
+        "every correction, 2048 bins, 1800 views", f"{ours:.2f} s", f"algotom {peer:.2f}", "0.5 s", ours < 0.5
     )
-    show("every correction, 2048 bins, 1800 views", f"{ours:.2f} s", f"algotom {peer:.2f}", "0.5 s", ours < 0.5)
 
 
 if __name__ == "__main__":
+    torch.set_grad_enabled(False)
     for name, scene in scenes():
-        harm(name, scene)
         costs(name, scene, scene.x - np.log(scene.gains))
     scene = Scene(chest(), 256, 180, 1e4)
     costs("chest, gains on line integrals", scene, scene.x * scene.gains)
-    for radius, contrast in (12.3, 1), (50.5, 0.3), (50.5, 1), (100.2, 5):
+    for radius, contrast in (12.3, 1), (50.5, 0.1), (50.5, 0.3), (50.5, 1), (100.2, 5):
         tube(radius, contrast)
     seconds()
