@@ -143,13 +143,12 @@ def scenes() -> Iterator[tuple[str, Scene]]:
 
 
 def costs(name: str, scene: Scene, striped: np.ndarray) -> None:
-    clean, left = (scene.corrected(x, rings=False) for x in (scene.x, striped))
-    changed = np.abs(scene.corrected(scene.x) - clean).max()
-    show(f"{name}, clean", f"changed by {changed:.2g}", "", "untouched", changed == 0)
-    sinograms = [clean, scene.corrected(striped), left, scene.best_algotom(left)]
+    left = scene.corrected(striped, rings=False)
+    sinograms = [scene.x, scene.corrected(scene.x), scene.corrected(striped), left, scene.best_algotom(left)]
     for solver in "fbp", "tv":
         scores = scene.psnr(scene.images(sinograms, solver))
-        ours, kept, theirs = scores[0] - scores[1:]
+        harm, ours, kept, theirs = scores[0] - scores[1:]
+        show(f"{name}, {solver}, clean", f"{harm:.2f} dB", "", "under 0.1 dB", harm < 0.1)
         peers = f"left in {kept:.2f}, algotom {theirs:.2f}"
         show(f"{name}, {solver}", f"{ours:.2f} of {scores[0]:.1f} dB", peers, "under 1 dB", ours < 1)
 

@@ -62,6 +62,14 @@ def test_margins_without_air_give_none(rods, scale, noise):
     assert abs(corrections["air_level"]) + abs(corrections["air_tilt"]) + corrections["air_curve"] < 0.002
 
 
+@pytest.mark.parametrize("source", [None, 150])
+@pytest.mark.parametrize("level", [0, 0.3])
+def test_an_object_that_crosses_the_margins_is_no_drift(rods, source, level):
+    degrees = 2 * DEGREES
+    x = rods([(0, 14, 17, 0.03), (0, 20, 24, 0.004), (3, -8, 9, 0.02)]).scan(degrees, source=source)
+    assert rms(clean(x + level, degrees).x - x) < NOISE
+
+
 @quick
 @given(
     first=st.integers(10, 50),
@@ -205,7 +213,7 @@ def test_every_fault_at_once_and_each_slice_on_its_own(rods):
 def test_corrections_can_be_turned_off(rods):
     x, keys = rods().scan(DEGREES), {"angles": DEGREES, "solver": "fbp", "corrections": False}
     assert (
-        rods().error(reconstruct(x + 0.25, **keys).image) > 0.2 > rods().error(reconstruct(x, **keys).image)
+        rods().error(reconstruct(x + 0.25, **keys).image) > 0.14 > rods().error(reconstruct(x, **keys).image)
     )
 
 

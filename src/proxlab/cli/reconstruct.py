@@ -25,7 +25,8 @@ examples:
 files:
   sinogram=FILE     .npy (views, bins) or (slices, views, bins), TIFF or PNG (or a folder or 'pattern' of
                     them), HDF5 (NXtomo, Data Exchange or any other), MRC or .mat
-  out=FILE          .npy, .tif or .nii[.gz], in float32; FILE.json, FILE.png and FILE.html go beside it
+  out=FILE          .npy, .tif or .nii[.gz], in float32; FILE.json, FILE.png and FILE.html go beside it.
+                    A killed job carries on from its finished slices when it is run again
   overwrite=false   true replaces the four files
   dataset=NAME      the scan's array in an HDF5 or .mat file; default: the only one that fits
   flat=, dark=      files, FILE:NAME or numbers, that turn counts into line integrals; default: the file's,

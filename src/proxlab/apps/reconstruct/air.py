@@ -23,6 +23,8 @@ disc that is wider than the detector reaches the second."""
 UNSTEADY = 0.2
 """Between two margins of air every view holds the same mass. If it varies by this many contrasts, they
 are flat parts of an object that is wider than the detector."""
+CROSSED, OFTEN = 0.01, 0.08
+"""The object may cross a margin if that changes by this many contrasts, in this share of the views."""
 BOWL_MARGIN = 0.06
 """A curve is fitted only if both margins have this share of the detector."""
 SIGMAS = 3.0
@@ -105,7 +107,7 @@ def _lines(x: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray] | No
     level = np.sum([m.found * (m.value - tilt * m.position) for m in margins], 0) / np.maximum(count, 1)
     means = x.mean(1, dtype=float)
     masses = (means - level)[count > 0]
-    if len(margins) == 2 and np.median(np.abs(masses - np.median(masses))) > UNSTEADY * contrast:
+    if len(margins) == 2 and _scatter(masses) > UNSTEADY * contrast:
         return None
     trusted = (count > 0) & ~_takes_mass(means, level, count > 0)
 
@@ -114,10 +116,54 @@ def _lines(x: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray] | No
     bias = max(0.0, *(rise.mean() - 2 * m.stripe_error for rise, m in zip(rises, margins, strict=True)))
     stripe_error = max(margin.stripe_error for margin in margins)
     noise = float(np.mean([rise.std() for rise in rises]))
+    # Where the object comes and goes at the detector's ends, its flat parts pass for a drifting beam.
+    if _unsettles_mass(means, level, trusted, contrast) or _is_crossed([left, right], level, tilt, contrast):
+        level = _floor([left, right], means, contrast)
+        return (level, np.zeros(len(x))) if level.any() else None
     return (
         _significant(interpolated(level, ~trusted), noise, bias, stripe_error),
         _significant(interpolated(tilt, ~(trusted & both)), 2 * noise, 2 * bias, 1.5 * stripe_error),
     )
+
+
+def _unsettles_mass(means: np.ndarray, level: np.ndarray, known: np.ndarray, contrast: float) -> bool:
+    """A true level adds to a view's mass, so without it the views agree better."""
+    before, after = (_wandering(values[known]) for values in (means, means - level))
+    return after > before + CROSSED * contrast
+
+
+def _is_crossed(margins: list[Margin], level: np.ndarray, tilt: np.ndarray, contrast: float) -> bool:
+    """Whether the air seems to wander over the views, while a margin is often too steep to be air."""
+    if max(_wandering(level), _wandering(tilt)) <= CROSSED * contrast:
+        return False
+    for margin in margins:
+        rise = margin.step - tilt * margin.stride
+        noise = _scatter(np.diff(rise)) + margin.stripe_error
+        if np.mean(np.abs(rise - np.median(rise)) > CROSSED * contrast + SIGMAS * noise) > OFTEN:
+            return True
+    return False
+
+
+def _wandering(values: np.ndarray) -> float:
+    """The spread of values over the scan, less twice what their flicker from view to view would give."""
+    flicker = np.mean(np.diff(values, append=values[-1]) ** 2) / 2
+    return float(np.sqrt(max(values.var() - 2 * flicker, 0)))
+
+
+def _floor(margins: list[Margin], means: np.ndarray, contrast: float) -> np.ndarray:
+    """Each view's level, read from its lower margin alone."""
+    lower = np.minimum(*(margin.value for margin in margins))
+    masses = means - lower
+    if _scatter(masses) < min(_scatter(means) / 2, SHADOW * contrast):  # the beam drifts
+        return interpolated(lower, masses < np.median(masses) - SIGMAS * _scatter(masses))
+    # The lowest margins share one value if they are air, and not if they are the object's.
+    lowest, level, highest = np.quantile(lower, [0.02, 0.1, 0.25])
+    doubt = SHADOW * contrast + SIGMAS * max(margin.stripe_error for margin in margins)
+    return np.full(len(lower), level if highest - lowest < doubt < abs(level) else 0.0)
+
+
+def _scatter(values: np.ndarray) -> float:
+    return float(np.median(np.abs(values - np.median(values))))
 
 
 def _curve(x: np.ndarray) -> float:

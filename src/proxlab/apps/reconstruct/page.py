@@ -9,6 +9,7 @@ from proxlab.apps.reconstruct.cleaning import untouched
 from proxlab.apps.reconstruct.description import described
 from proxlab.apps.reconstruct.pictures import Curve, Picture, symmetric_range
 from proxlab.apps.reconstruct.slices import Slices
+from proxlab.apps.reconstruct.store import one_by_one
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.ops.arrays import evenly
 
@@ -40,7 +41,7 @@ def _other_slices(stack: np.ndarray, shown: int, limits: tuple[float, float]) ->
     others = np.delete(np.arange(len(stack)), shown)
     planes = {f"Slice {index}": stack[index] for index in evenly(others, OTHER_SLICES)}
     if len(others) > OTHER_SLICES:
-        planes["Along the axis"] = stack[:, stack.shape[1] // 2]
+        planes["Along the axis"] = np.stack([image[len(image) // 2].copy() for image in one_by_one(stack)])
     return {caption: Picture.of(plane, SMALL, limits) for caption, plane in planes.items()}
 
 

@@ -73,6 +73,8 @@ def _is_striped(steady: Steady, least: float) -> bool:
 def _lone(steady: Steady) -> np.ndarray:
     """On a detector that is mostly sound, only the stripes that are beyond doubt."""
     suspect = running_mean(steady.evidence() > ALONE, NEARBY) > 0
+    # With no bins beyond it, an edge at the detector's end fits stripes as well.
+    suspect[: 2 * NEARBY] = suspect[-2 * NEARBY :] = False
     if not suspect.any():
         return np.zeros(len(suspect))
     offsets = suspect * stripes_of(steady)
