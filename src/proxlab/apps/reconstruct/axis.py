@@ -12,7 +12,7 @@ from torch import Tensor
 
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.apps.reconstruct.mirror import EXACTLY, best_mirror, is_match, opposite_errors
-from proxlab.apps.reconstruct.sketch import SHORT, Sketch, is_cut_off, is_limited, spread
+from proxlab.apps.reconstruct.sketch import SHORT, STEPS, Sketch, is_cut_off, is_limited, spread
 from proxlab.apps.reconstruct.turn import as_parallel
 from proxlab.ops.arrays import evenly
 from proxlab.solvers.tuning import walk_downhill
@@ -23,6 +23,8 @@ SNAP = 0.2
 """An axis found within this many bins of the detector's middle is taken to be there."""
 FINE_CELLS, RESOLVED = 128, 0.2
 """Axes are compared on a sketch of this many bins, which tells them apart from this share of one."""
+SEARCH_STEPS = 60
+"""TV steps for each trial of a search. After fewer, the misfit is too ragged to place its lowest point."""
 LIMITED_STEP = 3
 """In cells. On a limited arc the misfit changes so slowly with the axis that a search needs long steps."""
 MOST_VIEWS = 360
@@ -164,17 +166,18 @@ def _by_search(x: Tensor, degrees: np.ndarray, source: float | None) -> Axis:
     The search follows the misfit of a non-negative image, which moves less from trial to trial than the
     error on a few held-out views does.
     """
-    bins, coarse = x.shape[-1], Sketch(x, degrees, source=source, details=is_limited(degrees))
+    bins, limited = x.shape[-1], is_limited(degrees)
+    sketch_of = partial(Sketch, x, degrees, steps=STEPS if limited else SEARCH_STEPS, source=source)
+    coarse = sketch_of(details=limited)
     # The arc's two ends may be far from opposite, so their mirror axis is only a guess.
     mirror = best_mirror(opposite_errors(x.mean(0).numpy(), degrees)[0])
     guess = float(np.clip(mirror, bins / 4, 3 * bins / 4))
     center = min([coarse.middle, guess], key=partial(coarse.error, degrees))
-    is_finer = bins > FINE_CELLS and not is_limited(degrees)
-    finer = [sketch_for_axes(x, degrees, source)] if is_finer else []
+    finer = [sketch_of(FINE_CELLS)] if bins > FINE_CELLS and not limited else []
     misfits: dict[float, float] = {}
     for sketch in coarse, *finer:
         misfits.clear()
-        step = sketch.factor * (LIMITED_STEP if is_limited(degrees) else 0.5)
+        step = sketch.factor * (LIMITED_STEP if limited else 0.5)
 
         def error(steps: int, sketch: Sketch = sketch, start: float = center, step: float = step) -> float:
             trial = start + steps * step
