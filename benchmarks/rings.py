@@ -1,8 +1,13 @@
-"""What stripes cost in the image, with proxlab's ring removal and with algotom's."""
+"""What stripes cost in the image, with proxlab's ring removal and with algotom's.
 
+Given a path, it also draws the picture of docs/corrections.md there.
+"""
+
+import sys
 import tarfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -13,12 +18,14 @@ from skimage.data import shepp_logan_phantom
 from timing import best_seconds, show
 from torch.nn.functional import avg_pool1d, avg_pool2d, interpolate
 
+from proxlab import reconstruct
 from proxlab.apps.reconstruct.air import contrast_of
 from proxlab.apps.reconstruct.axis import Axis
 from proxlab.apps.reconstruct.beam import Beam
 from proxlab.apps.reconstruct.cleaning import cleaned, freed_of_rings
 from proxlab.apps.reconstruct.field import Field
 from proxlab.apps.reconstruct.geometry import Geometry
+from proxlab.apps.reconstruct.pictures import grey, usual_range
 from proxlab.io.dicom import hounsfield
 from proxlab.ops.radon import Radon
 from proxlab.solvers.base import last
@@ -177,6 +184,14 @@ def tube(radius: float, contrast: float, bins: int = 256, wall: float = 3) -> No
         show(case, f"{kept:.0%}, least {ours.min():.0%}", peers, "90% kept", kept >= 0.9)
 
 
+def picture(path: Path) -> None:
+    """The middle of the dendrite without and with ring removal, on one grey scale."""
+    scan = ROOT / "data/ct/dendrite/RealDataDend.mat"
+    images = [reconstruct(scan, solver="fbp", rings=rings).image[270:990, 270:990] for rings in (False, True)]
+    halved = avg_pool2d(torch.from_numpy(np.hstack(images))[None], 2)[0].numpy()
+    grey(halved, usual_range(halved)).quantize(32).save(path)
+
+
 def seconds() -> None:
     scene = Scene(shepp_logan_phantom(), 2048, 1800, 1e4)
     x = scene.x - np.log(scene.gains)
@@ -195,3 +210,5 @@ if __name__ == "__main__":
     for radius, contrast in (12.3, 1), (50.5, 0.1), (50.5, 0.3), (50.5, 1), (100.2, 5):
         tube(radius, contrast)
     seconds()
+    if len(sys.argv) > 1:
+        picture(Path(sys.argv[1]))

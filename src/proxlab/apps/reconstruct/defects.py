@@ -32,7 +32,7 @@ PARTS = 6
 FOURTH_DIFFERENCE = 0.6745 * 70**0.5
 """The median size of a fourth difference of white noise, over the noise's spread."""
 IN_CACHE = 32
-"""This many views are filtered at a time, which is three times as fast as all at once."""
+"""This many views are filtered at a time, so that they stay in the processor's cache."""
 BLOCKED = 0.5
 """A blocked view's mass is off by over this share of the usual mass."""
 
