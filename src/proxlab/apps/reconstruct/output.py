@@ -52,7 +52,7 @@ def _write_image(path: Path, image: np.ndarray, pixel_size: float) -> None:
         volume = np.moveaxis(image, 0, 2) if image.ndim == 3 else image
         nifti = nibabel.Nifti1Image(volume, np.diag([pixel_size] * 3 + [1]))
         nifti.header.set_slope_inter(1, 0)
-        with nibabel.openers.ImageOpener(path, "wb") as stream:
+        with nibabel.openers.ImageOpener(str(path), "wb") as stream:
             nifti.header.write_to(stream)
             for each in slices:
                 stream.write(each.tobytes("F"))
