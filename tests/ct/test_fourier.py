@@ -75,7 +75,14 @@ def test_gradients_are_the_adjoint_to_any_order():
 
 @pytest.mark.parametrize(
     ("size", "views", "fourier"),
-    [(128, 30, False), (128, 1000, False), (362, 30, False), (256, 60, True), (512, 30, True)],
+    [
+        (128, 30, False),
+        (128, 360, False),
+        (34, 3000, True),
+        (362, 30, False),
+        (256, 60, True),
+        (512, 30, True),
+    ],
 )
 def test_small_problems_and_the_published_weights_keep_the_strips(size, views, fourier):
     radon = Radon.standard(size, views)

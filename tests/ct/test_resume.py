@@ -1,9 +1,12 @@
 import itertools
+import mmap
 import re
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -14,7 +17,7 @@ from hypothesis import strategies as st
 
 from proxlab import InputError, reconstruct
 from proxlab.apps.reconstruct import progress, volume
-from proxlab.apps.reconstruct.store import OnDisk
+from proxlab.apps.reconstruct.store import OnDisk, one_by_one
 
 DEGREES = np.arange(10) * 18.0  # too few views for the geometry to be questioned, which saves time
 KEYS = {"angles": DEGREES, "center": 31.5, "weight": 300.0, "depth": 4, "negative": False}
@@ -158,3 +161,14 @@ def test_a_log_shows_the_time_left_before_the_first_slice_is_done(monkeypatch, c
     assert lines[0] == "Solving: 0/100 slices, 49:59 left" and len(lines) < 100
     done, minutes = map(int, re.findall(r"\d+", lines[-20])[::2])
     assert minutes == pytest.approx((100 - done) * 40 / 60, abs=2)
+
+
+def test_a_stack_on_disk_does_not_pile_up_in_memory(tmp_path):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    with closing(OnDisk((32, 512, 512), tmp_path / "image.npy", "0" * 24)) as store:
+        store.add(np.ones(store.shape, np.float32), {})
+        stack = store.images()
+    before = resident()
+    assert max(resident() for image in one_by_one(stack) if image.all()) - before < stack.nbytes / 2

@@ -8,9 +8,9 @@ from tqdm import tqdm
 USUAL_STEPS = 30
 """Until the first batch is done, it is taken to need this many steps, or a quarter more than it has had."""
 WORTH_LOGGING = 2
-"""Seconds. A log gets no line about a shorter job, and at first one this often."""
-LONGEST_SILENCE = 60
-"""Seconds. The lines grow rarer as the job goes on, up to this."""
+"""Seconds. A log gets no line about a shorter job."""
+SHORTEST_SILENCE, LONGEST_SILENCE = 5, 60
+"""Seconds between a log's lines, which grow rarer as the job goes on."""
 
 
 class Progress:
@@ -59,5 +59,5 @@ class Progress:
             self.bar.n, self.next_line = self.done, now + self.bar.mininterval
             self.bar.set_description_str(text)
         elif left >= WORTH_LOGGING:
-            self.next_line = now + min(max((now - self.started) / 4, WORTH_LOGGING), LONGEST_SILENCE)
+            self.next_line = now + min(max((now - self.started) / 2, SHORTEST_SILENCE), LONGEST_SILENCE)
             print(text, file=sys.stderr, flush=True)

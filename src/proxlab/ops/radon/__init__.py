@@ -17,8 +17,8 @@ from proxlab.ops.radon.strips import Strips
 
 STORED_ENTRIES = 8_000_000
 """Up to this many entries the matrix is kept; beyond, they are recomputed on each use."""
-SMALL_SIZE, SPARSE_SIZE, SPARSE_VIEWS = 128, 362, 30
-"""Small images keep the strip projector, and so do these with so few views, as the published weights need."""
+SMALL = (128, 360), (362, 30)
+"""Up to either size and number of views, the strip projector is used. Published weights need the second."""
 POWER_STEPS, LANCZOS_STEPS = 12, 5
 
 
@@ -66,7 +66,7 @@ class Radon(Strips):
 
     @property
     def is_small(self) -> bool:
-        return self.size <= (SPARSE_SIZE if self.views <= SPARSE_VIEWS else SMALL_SIZE)
+        return any(self.size <= size and self.views <= views for size, views in SMALL)
 
     @property
     def uses_fourier(self) -> bool:
