@@ -144,3 +144,19 @@ def test_the_banded_solve_is_the_dense_one(seed):
     weighted = second.T / error[1:-1]
     dense = np.linalg.solve(weighted @ second + np.diag(1 / stripe), weighted @ curvature[1:-1])
     np.testing.assert_allclose(Variances(stripe, error).offsets(curvature), dense)
+
+
+@settings(quick, max_examples=60)
+@given(
+    shape=st.tuples(st.sampled_from([2, 6, 50]), st.sampled_from([8, 32, 33, 131])),
+    sizes=st.tuples(*[st.sampled_from([0, 1e-9, 1, 1e9])] * 3),
+    share=st.sampled_from([0.02, 0.5, 1]),
+    place=st.sampled_from([0, 0.3, 0.5, 1, np.nan]),
+)
+@pytest.mark.filterwarnings("error")
+def test_degenerate_scans_stay_finite_and_bounded(shape, sizes, share, place):
+    random, (views, bins), (level, stripe, noise) = np.random.default_rng(0), shape, sizes
+    x = level + stripe * random.standard_normal(bins) * (random.random(bins) < share)
+    x = x + noise * random.standard_normal(shape)
+    result = freed(x, np.arange(views) * 180 / views, place * (bins - 1))
+    assert np.abs(result).max() <= 3 * np.abs(x).max()
