@@ -34,7 +34,7 @@ def documented_keys(name: str) -> list[str]:
     return re.findall(rf"^proxlab-reconstruct (.*) out={name}\.tif$", page, re.M)[0].split()
 
 
-figure = Figure((9, 6.6), layout="constrained")
+figure = Figure((9, 7.2), layout="constrained")
 with tempfile.TemporaryDirectory() as folder:
     for axes, (name, (shown, credit)) in zip(figure.subplots(2, 3).flat, SCANS.items(), strict=True):
         out, start = Path(folder, f"{name}.tif"), time.perf_counter()

@@ -112,6 +112,12 @@ def test_what_reaches_only_into_the_corners_is_solved_there(rods):
     assert not result.summary["geometry"]["wider_than_image"] and corners.error(result.image) < 0.12
 
 
+def test_one_wide_slice_among_whole_ones_is_flagged(rods):
+    whole, wide = rods().scan(HALF), rods(scale=1.8).scan(HALF)
+    records = reconstruct(np.stack([wide, *[whole] * 8]), angles=HALF, **FBP).summary["slices"]
+    assert [record["fits"] for record in records] == [False] + [True] * 8
+
+
 def test_a_tilt_series_of_a_slab_keeps_its_holes_and_the_middle(rods):
     grains = rods([(-12, 3, 3, 0.02), (2, -4, 4, -0.015), (15, 0, 3, 0.02)])
     x = grains.scan(TILTS) + 0.4 / np.cos(np.radians(TILTS))[:, None]

@@ -65,9 +65,9 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
         if sketch.beats(sketch.error(degrees, other.center), sketch.error(degrees, axis.center)):
             axis = other
     middle = axis._replace(center=(bins - 1) / 2)
-    if axis.doubt >= bins or (is_limited(degrees) and axis.doubt > 1):
+    distance, limited = abs(axis.center - middle.center), is_limited(degrees)
+    if (axis.doubt if limited else distance) > 1:
         middle = middle._replace(source=UNTOLD)
-    distance = abs(axis.center - middle.center)
     if distance <= min(max(SNAP, axis.doubt), 0.5):
         return middle
     if distance > axis.doubt:
@@ -76,7 +76,7 @@ def find_axis(x: Tensor, degrees: np.ndarray, source: float | None = None) -> Ax
         return middle
     sketch = sketch_for_axes(x, degrees, source)
     errors = sketch.error(degrees, axis.center), sketch.error(degrees, middle.center)
-    return axis if (sketch.beats if is_limited(degrees) else sketch.is_below)(*errors) else middle
+    return axis if (sketch.beats if limited else sketch.is_below)(*errors) else middle
 
 
 def sketch_for_axes(x: Tensor, degrees: np.ndarray, source: float | None) -> Sketch:

@@ -34,10 +34,15 @@ class Beam:
 
     def in_file(self, center: float) -> float:
         """A place on the scan's detector, in the file's bins."""
-        return (center + 0.5) * self.bin - 0.5 if self.bin > 1 else center
+        return merged_place(center, 1 / self.bin)
 
     def in_scan(self, center: float) -> float:
-        return (center + 0.5) / self.bin - 0.5 if self.bin > 1 else center
+        return merged_place(center, self.bin)
+
+
+def merged_place(place: float, factor: float) -> float:
+    """A place on the detector, counted in bins that are `factor` times as wide."""
+    return place if factor == 1 else (place + 0.5) / factor - 0.5
 
 
 def require_beam_options(kind: str | None, typed: dict[str, float | None]) -> None:

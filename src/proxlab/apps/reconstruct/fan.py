@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from proxlab.apps.reconstruct.axis import estimates, sketch_for_axes
+from proxlab.apps.reconstruct.beam import merged_place
 from proxlab.apps.reconstruct.mirror import best_mirror, opposite_errors
 from proxlab.apps.reconstruct.sketch import CLEARLY, FEWEST_VIEWS, SHORT, in_cells, is_limited, spread
 from proxlab.apps.reconstruct.turn import Turn, ray_angles
@@ -85,7 +86,7 @@ class Twins:
         self.width = math.ceil(x.shape[1] / CELLS)
         order = np.argsort(degrees, kind="stable")
         x, degrees = in_cells(x, CELLS)[order], degrees[order]
-        self.mirror = (best_mirror(opposite_errors(x, degrees)[0]) + 0.5) * self.width - 0.5
+        self.mirror = merged_place(best_mirror(opposite_errors(x, degrees)[0]), 1 / self.width)
         # Noise would hide a faint object's disagreement, so neighbouring views and cells are averaged.
         window = max(1, int(AVERAGED * len(degrees) / np.ptp(degrees)))
         x, degrees = (sliding_window_view(each, window, 0).mean(-1) for each in (x, degrees))
@@ -97,7 +98,7 @@ class Twins:
 
     def squares(self, center: float, source: float | None) -> np.ndarray:
         """Each ray's squared difference from its twin, or NaN if it has none."""
-        center, cells = (center + 0.5) / self.width - 0.5, np.arange(self.x.shape[1])
+        center, cells = merged_place(center, self.width), np.arange(self.x.shape[1])
         later = 180 - 2 * ray_angles((cells - center) * self.width, source)
         places = 2 * center - cells
         differences = self.x - self.turn.at(self.degrees[:, None] + later, places)

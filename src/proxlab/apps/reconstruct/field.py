@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
 from proxlab.apps.reconstruct.axis import shadow_of
+from proxlab.apps.reconstruct.beam import merged_place
 from proxlab.apps.reconstruct.geometry import Geometry
 from proxlab.apps.reconstruct.outside import Outside, open_ends
 from proxlab.apps.reconstruct.sketch import covers_detector, is_cut_off, is_limited
@@ -61,10 +62,8 @@ class Field:
             f"the image would be {self.size} pixels wide, and must be 8 to {LARGEST_SIZE}: "
             "set size= or bin=, or check the unit of pixel_size=",
         )
-        self.has_unit = bool(pixel_size or beam.bin_at_axis)
-        self.pixel_size = float(
-            pixel_size or (beam.bin_at_axis * self.bins_a_pixel if beam.bin_at_axis else 1)
-        )
+        length = pixel_size or (beam.bin_at_axis and beam.bin_at_axis * self.bins_a_pixel)
+        self.has_unit, self.pixel_size = length is not None, float(length or 1)
 
         source = beam.source and beam.source / self.bins_a_pixel
         require(
@@ -74,7 +73,7 @@ class Field:
         )
         # Bins are merged to nearly a pixel's width.
         self._merged = max(1, int(self.bins_a_pixel + 1e-9))
-        center = (center + 0.5) / self._merged - 0.5 if self._merged > 1 else center
+        center = merged_place(center, self._merged)
         self.radon = Radon(
             self.size, angles, bins // self._merged, self._merged / self.bins_a_pixel, center, source
         )

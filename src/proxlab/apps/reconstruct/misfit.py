@@ -20,6 +20,8 @@ USUAL_MAX_MISFIT = 0.03
 WIDER = 3
 """An object that is wider than the image is allowed this many times that: its outside is only estimated."""
 NOISE_MULTIPLE = 2
+CUT_OFF = 0.25
+"""An object is cut off if most views still have this share of their peak at the detector's far end."""
 MOST_VIEWS = 180
 """An image is judged on no more views than this."""
 CELLS = 32
@@ -29,7 +31,8 @@ CELLS = 32
 def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> list[dict[str, Any]]:
     """Each slice's misfit and noise, as root mean squares times `length`, and whether it fits.
 
-    It fits if its misfit, averaged in cells, is within twice the noise or within `tolerance`.
+    It fits if its misfit, averaged in cells, is within twice the noise or within `tolerance`. A slice that is
+    cut off and was not continued, as the few that stood for its stack were not cut off, never fits.
     """
     views, radon = _judged_views(problem.operator)
     x = problem.x[:, views]
@@ -38,7 +41,9 @@ def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> l
     noise = noise_variance(x).mean((1, 2)).sqrt() * length
     cell = math.ceil(radon.bins / min(CELLS, radon.views / 2))
     broad = root_mean_square(avg_pool1d(residual, cell)) * length
-    fits = broad <= (NOISE_MULTIPLE * noise).clamp(min=tolerance)
+    allowed = (NOISE_MULTIPLE * noise).clamp(min=tolerance)
+    far_end = x[..., 0 if radon.center > (radon.bins - 1) / 2 else -1].median(1).values
+    fits = (broad <= allowed) & (far_end <= CUT_OFF * x.amax((1, 2)) + allowed / length)
     return [
         {"misfit": float(misfit[i]), "noise": float(noise[i]), "fits": bool(fits[i])} for i in range(len(u))
     ]

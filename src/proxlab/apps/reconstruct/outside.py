@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
+from proxlab.apps.reconstruct.beam import merged_place
 from proxlab.apps.reconstruct.sketch import MOST_VIEWS, Sketch, ends_of, spread
 from proxlab.ops.radon import BandLimited, Radon
 from proxlab.ops.radon.filters import filtered_back_projection, is_full_turn
@@ -27,7 +28,8 @@ REACHES = np.geomspace(0.02, 1.5, 25)
 CELLS, MOST_CELLS = 64, 128
 """A sketch has about this many cells across the detector, and at most this many across the whole object."""
 FADE, MARGIN = 1.5, 4
-"""In cells from the image's edge: where the outside begins, and where its blurred shadow has taken over."""
+"""In cells past the image's edge. The outside is taken out from the first on, so that its blur spares the
+image. By the second nothing of it is left, and the solver's image ends there."""
 BLUR = 0.7
 """In cells. This Gaussian interpolates between them without ripples, which a ramp filter would amplify."""
 ONE_SIDED = 0.02
@@ -104,7 +106,7 @@ class Outside:
     def _flattest_reach(self, x: Tensor, angles: Tensor) -> float:
         views, factor = spread(angles.numpy(), MOST_VIEWS), math.ceil(x.shape[-1] / CELLS)
         x = avg_pool1d(x[:, views], factor)
-        bins, center = x.shape[-1], (self.measured.center + 0.5) / factor - 0.5
+        bins, center = x.shape[-1], merged_place(self.measured.center, factor)
         added = self._at_ends(*[REACHES[-1] * bins] * 2)
         sides = center + 0.5, bins - 0.5 - center
         radius = min(side for side, is_open in zip(sides, self.open_ends, strict=True) if is_open)

@@ -174,5 +174,6 @@ def _warn(records: list[dict[str, Any]], depth: int) -> None:
     if unfit := sum(not record["fits"] for record in records):
         log.warning(
             f"{unfit} of {len(records)} slices fit their views badly: "
-            "the values may be faulty, or the solver or its weight= unsuited, as fbp is to a limited arc"
+            "the values may be faulty, the solver or its weight= unsuited (as fbp is to a limited arc), "
+            "or these slices alone wider than the detector (then take them apart, with rows=)"
         )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d, pad
 
+from proxlab.apps.reconstruct.beam import merged_place
 from proxlab.apps.reconstruct.defects import stripe_size
 from proxlab.ops.arrays import evenly
 from proxlab.ops.radon import BandLimited
@@ -116,7 +117,7 @@ class Sketch:
         return last(solver.weighted(problem, weight, self.variance))
 
     def problem(self, degrees: np.ndarray, center: float, beyond: float = BEYOND) -> Tomography:
-        bins, center = self.x.shape[-1], (center + 0.5) / self.factor - 0.5
+        bins, center = self.x.shape[-1], merged_place(center, self.factor)
         width = 2 * max(center + 0.5, bins - 0.5 - center)
         if self.is_cut_off and is_limited(degrees):  # a rival axis must not win by getting a wider image
             width = bins
