@@ -99,7 +99,7 @@ class Volume:
         slices, field = self.slices, self.field
         digest = hashlib.sha256()
         for x in progress_bar(slices.scan, slices.scan.slices, "Hashing", progress):
-            digest.update(np.ascontiguousarray(x))
+            digest.update(np.ascontiguousarray(x).data)
         scan = digest.hexdigest(), slices.corrections, slices.rings, slices.center
         geometry = field.problem(*slices.probes()).operator, field.size, field.pixel_size
         method = type(solver).__name__, solver.options, solver.depth, *solver.state_dict().values()

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import DivergedError, is_number, require
-from proxlab.problems.base import Problem
 from proxlab.problems.imaging import Imaging
 from proxlab.solvers.base import Solver
 

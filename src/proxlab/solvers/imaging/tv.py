@@ -35,9 +35,10 @@ On a very clean scan the small ones go on to fit the pixels' own error, after th
 HELD_OUT_BIAS = 1.4
 """On simulated CT scans, the best image had a weight this many times the one that predicted best."""
 TRUST = 2 / 3
-"""The weight goes this share of the way there. In strong noise, weights that blur predict about as well."""
+"""A weight goes this share of the way from the expected one to that which held-out views suggest. In strong
+noise, one that blurs thin cracks away predicts them about as well."""
 DENSE = 2
-"""From this density on, the pixels' own error cost up to 4 dB when it was allowed to lower the weight."""
+"""From this `density` on, held-out views may not lower a weight. On clean scans that cost up to 4 dB."""
 
 
 class TV(Stopping):
