@@ -20,9 +20,9 @@ from proxlab.errors import InputError, require
 
 ROUND = 0.005
 """Views that differ by less than this share of the signal differ only by how pixels draw a circle."""
-SHORTER = 0.6
-"""A shorter arc constrains an image less, so it also excuses drift. Against stated angles its whole error,
-noise included, must be under this share of theirs."""
+HANDICAP = 0.5
+"""A rival that is shorter than the stated arc also excuses drift, and a sketch of a limited arc is rough. In
+both cases the rival's whole error, noise included, must be under this share of the stated angles'."""
 INSIST = "max_misfit=1 insists"
 
 
@@ -72,9 +72,10 @@ def _require_angles(
         found = estimates(x, rival.degrees, beam.source)
         centers = [found[0].center] if found else {center, sketch.middle}
         theirs, axis = min((sketch.error(rival.degrees, each), each) for each in centers)
+        is_fair = np.ptp(rival.degrees) >= np.ptp(degrees) and not is_limited(degrees)
         if (
             sketch.beats(theirs, error(center))
-            and (assumed or np.ptp(rival.degrees) >= np.ptp(degrees) or theirs < SHORTER * error(center))
+            and (assumed or is_fair or theirs < HANDICAP * error(center))
             and sketch.beats(sketch.misfit(rival.degrees, axis), misfit(center))
             # The gain must come from the rival's angles, not from its axis.
             and sketch.beats(theirs, error(axis))
@@ -109,16 +110,16 @@ def _require_beam(x: np.ndarray, degrees: np.ndarray, center: float, beam: Beam)
 
 
 def _require_axis(x: Tensor, degrees: np.ndarray, center: float, beam: Beam) -> None:
-    unsure = is_limited(degrees, SHORT)  # a sketch cannot settle what the estimate leaves in doubt
+    resolved, is_short = max(0.5, RESOLVED * x.shape[-1] / FINE_CELLS), is_limited(degrees, SHORT)
 
-    def is_apart(other: Axis) -> bool:
-        return abs(other.center - center) > max(
-            0.5, RESOLVED * x.shape[-1] / FINE_CELLS, unsure * other.doubt
-        )
+    def agrees(other: Axis) -> bool:
+        """On a short arc, a sketch cannot settle what an estimate leaves in doubt."""
+        return abs(other.center - center) <= max(resolved, other.doubt if is_short else 0)
 
-    if all(map(is_apart, estimates(x, degrees, beam.source))) and is_apart(
-        found := find_axis(x, degrees, beam.source)
-    ):
+    if any(map(agrees, estimates(x, degrees, beam.source))):
+        return
+    found = find_axis(x, degrees, beam.source)
+    if not agrees(found):
         sketch = sketch_for_axes(x, degrees, beam.source)
         theirs, error = (sketch.error(degrees, candidate) for candidate in (found.center, center))
         require(
