@@ -18,7 +18,7 @@ from proxlab.data.imaging.scan_faults import with_faults
 from proxlab.data.imaging.scanners import FINER, SCANNERS, ManyScanners, line_integrals
 from proxlab.data.imaging.tomography import simulate
 from proxlab.errors import require
-from proxlab.ops.radon import Radon, even_angles
+from proxlab.ops.radon import BandLimited, Radon, even_angles
 from proxlab.ops.record import fingerprint
 from proxlab.problems.tomography import Tomography
 
@@ -29,6 +29,8 @@ SCANS = (
     (1, 250, 900), (1, 30, 120), (0.5, 45, 200), (1.5, 45, 120),
 )  # fmt: skip
 """For each turn: the image's side as a multiple of `data.size`, and the fewest and the most views."""
+USUAL_SIZE = 256
+"""Those views are for this `data.size`, and grow with its square root."""
 assert len(SCANS) == SCANNERS
 FAN_SHARE, ARC_SHARE, UNEVEN_SHARE, OTHER_BINS_SHARE, NARROW_SHARE = 0.2, 0.13, 0.13, 0.12, 0.07
 """Of the scanners."""
@@ -48,7 +50,7 @@ class Mixed(ManyScanners):
         path: str | None = None,
         exclude: list[str] | None = None,
         families: list[str] | None = None,
-        size: int = 256,
+        size: int = USUAL_SIZE,
         views: int = 60,
         noise: float = 0.015,
         n_val: int = 16,
@@ -90,7 +92,8 @@ class Mixed(ManyScanners):
     def scanner(self, turn: int, rng: Generator) -> Radon:
         factor, fewest, most = SCANS[turn]
         size = max(round(factor * self.operator.size), 8)
-        views = round(math.exp(rng.uniform(math.log(fewest), math.log(most))))
+        views = math.exp(rng.uniform(math.log(fewest), math.log(most)))
+        views = max(round(views * math.sqrt(self.operator.size / USUAL_SIZE)), 2)
         source = size * math.exp(rng.uniform(0, 1.6)) if rng.random() < FAN_SHARE else None
         arc = rng.choice([1.25, 2, 2]) if source else rng.choice([1, 2], p=[0.9, 0.1])
         if rng.random() < ARC_SHARE:
@@ -104,7 +107,8 @@ class Mixed(ManyScanners):
         span = rng.uniform(0.55, 0.85) if rng.random() < NARROW_SHARE else rng.choice([1, math.sqrt(2)])
         bins = math.ceil(size * span / width)
         center = (bins - 1) / 2 + rng.choice([0, rng.uniform(-0.5, 0.5), rng.normal(0, 0.015 * bins)])
-        return Radon(size, angles * arc + start, bins, float(width), float(center), source)
+        kind = Radon if source else BandLimited  # on a CPU that is quicker at any size, and builds no matrix
+        return kind(size, angles * arc + start, bins, float(width), float(center), source)
 
     def objects(self, scanner: Radon, n: int, rng: Generator) -> Tensor:
         """n is for `data.size`. Smaller images come in greater numbers."""
