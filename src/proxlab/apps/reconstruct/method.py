@@ -1,81 +1,115 @@
-"""The solver for a user's scan: a saved model, FBP, or TV with a weight from the data."""
+"""The solver for a user's scan: a saved model, FBP, TV with a weight from the data, or the better of two."""
 
-import math
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from proxlab.apps.reconstruct.adapt import adapt
+from proxlab.apps.reconstruct.auto import contest, ruled_out
+from proxlab.apps.reconstruct.general import General, lifted
 from proxlab.errors import InputError, require, require_choice, require_count
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
 from proxlab.shipped import NAMES, model_path
 from proxlab.solvers.base import Solver
+from proxlab.solvers.ct.any_scan import AnyScanFFPN
 from proxlab.solvers.ct.fbp import FBP
+from proxlab.solvers.ct.htc import DiscFFPN
 from proxlab.solvers.ct.tvm import TVMinimisation
 from proxlab.solvers.ct.tvs import TVSuperiorisation
 from proxlab.solvers.imaging.ffpn import FFPN
 from proxlab.solvers.imaging.ffpn_paper import FFPNPaper, Unrolled
 from proxlab.solvers.imaging.tv import TV, weight_for
-from proxlab.solvers.saved import load
+from proxlab.solvers.saved import Model, load
 
 SOLVERS: dict[type, str] = {
     TV: "tv",
     FBP: "fbp",
     FFPN: "ffpn",
+    AnyScanFFPN: "ffpn",
+    DiscFFPN: "ffpn_htc",
     FFPNPaper: "ffpn_paper",
     Unrolled: "unrolled",
     TVMinimisation: "tvm",
     TVSuperiorisation: "tvs",
 }
 TV_DEPTH, TV_TOL = 300, 2e-4
-SHIPPED_NOISE = 0.07
-"""Past this much noise, as a share of the signal, the shipped models fall behind TV."""
+FOR_ONE_SCANNER, SHIPPED_NOISE = ("ellipses", "chest", "ellipses_lipschitz"), 0.07
+"""Past this much noise, as a share of the signal, these shipped models fall behind TV."""
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
+    """What the user asked for; or, from `for_scan`, what solves the slices."""
+
     name: str
     solver: Solver
+    model: str | Path | None = None
     trained_on: Tomography | None = None
-    noisiest: float = math.inf
-    """The largest noise that the model serves, over the signal."""
+    adapt: bool = False
+    findings: dict[str, Any] = field(default_factory=dict)
+    """How it was chosen or adapted, for the summary."""
 
     @property
     def is_bounded(self) -> bool:
         """Whether it keeps values at or above 0, unless told otherwise."""
         return not isinstance(self.solver, FBP)
 
-    def for_scan(self, probe: Tomography, negative: bool | None) -> Solver:
-        """The solver for every slice, given the few in `probe`; or a refusal if it cannot serve them."""
-        self._require_served(probe)
-        solver = self.solver
+    @property
+    def allows_negative(self) -> bool:
+        return isinstance(self.solver, FBP | TV | AnyScanFFPN)
+
+    def for_scan(self, probe: Tomography, negative: bool | None, progress: bool) -> "Choice":
+        """For every slice, given the few in `probe`; or a refusal if it cannot serve them."""
+        self._require_served(probe, negative)
+        solver, negative, findings = self.solver, bool(negative), {}
         if isinstance(solver, TV):
-            negative = bool(negative)
             weight = float(f"{weight_for(probe, negative):.3g}" if solver.from_data else solver.weight)
-            return TV(depth=solver.depth, tol=solver.tol, weight=weight, negative=negative)
-        if self.is_bounded:
-            advice = "use solver=tv, or negative=false to insist"
-            require(not negative, f"the image has negative values, which {self.name} cannot give: {advice}")
-        else:
-            require(negative is not False, "solver=fbp cannot keep values above 0: leave negative= out")
-        return solver
+            solver = TV(depth=solver.depth, tol=solver.tol, weight=weight, negative=negative)
+            if self.name == "auto":
+                return _better_of(probe, solver)
+        if self.adapt and isinstance(solver, FFPN):
+            findings["adaptation"] = adapt(solver, lifted(probe, negative)[0], progress)._asdict()
+        if isinstance(solver, AnyScanFFPN):
+            solver = General(network=solver, negative=negative)
+        return replace(self, solver=solver, findings=findings)
 
-    def settings(self, solver: Solver) -> dict[str, Any]:
-        """Those of `for_scan`'s solver, for the summary. One that it lacks is None."""
-        settings: dict[str, Any] = dict.fromkeys(("weight", "window", "cutoff")) | {"negative": False}
+    def adapted(self) -> Model | None:
+        if not self.adapt or self.trained_on is None:
+            return None
+        return Model(
+            self.solver.network if isinstance(self.solver, General) else self.solver, self.trained_on
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """A setting that the solver lacks is None."""
+        solver, lacking = self.solver, dict.fromkeys(("weight", "window", "cutoff", "choice", "adaptation"))
+        settings: dict[str, Any] = {"negative": isinstance(solver, TV | General) and solver.negative}
         if isinstance(solver, TV):
-            settings |= {"weight": float(solver.weight), "negative": solver.negative}
+            settings["weight"] = float(solver.weight)
         if isinstance(solver, FBP):
-            settings |= {"window": solver.window, "cutoff": float(solver.cutoff), "negative": True}
-        return settings
+            settings = {"window": solver.window, "cutoff": float(solver.cutoff), "negative": True}
+        model = None if self.model is None else str(self.model)
+        return {"solver": self.name, "model": model} | lacking | settings | self.findings
 
-    def _require_served(self, probe: Tomography) -> None:
+    def _require_served(self, probe: Tomography, negative: bool | None) -> None:
         if self.trained_on is not None:
             self.solver.require_trained_for(probe, self.trained_on)
-        if math.isfinite(self.noisiest):
+        if self.model in FOR_ONE_SCANNER:
             noise = float((noise_variance(probe.x).sum() / probe.x.square().sum()).sqrt())
             require(
-                noise <= self.noisiest,
-                f"the noise is {noise:.0%} of the signal, past a limit of {self.noisiest:.0%}: use solver=tv",
+                noise <= SHIPPED_NOISE,
+                f"the noise is {noise:.0%} of the signal, past a limit of {SHIPPED_NOISE:.0%}: use solver=tv",
             )
+        require(
+            self.allows_negative or not negative,
+            f"the image has negative values, which {self.name} cannot give: "
+            "use solver=tv, or negative=false to insist",
+        )
+        require(
+            self.is_bounded or negative is not False,
+            "solver=fbp cannot keep values above 0: leave negative= out",
+        )
 
 
 def choose(
@@ -86,13 +120,16 @@ def choose(
     window: str | None,
     cutoff: float | None,
     depth: int | None,
+    adapt: bool,
 ) -> Choice:
     if solver is not None:
-        require_choice("solver", solver, SOLVERS.values())
-    require(
-        weight is None or (model is None and solver in (None, "tv")),
-        "weight= is for solver=tv without a model",
-    )
+        require_choice("solver", solver, dict.fromkeys(["auto", *SOLVERS.values()]))
+    require(isinstance(adapt, bool), f"adapt={adapt} must be true or false")
+    if solver in (None, "auto"):  # the other keys may settle it
+        solver = "tv" if weight is not None else None
+    if model is None and (solver == "ffpn" or (solver is None and adapt)):
+        model = "general"
+    require(weight is None or (model is None and solver == "tv"), "weight= is for solver=tv without a model")
     require(
         (window, cutoff) == (None, None) or (model is None and solver == "fbp"),
         "window= and cutoff= are for solver=fbp without a model",
@@ -106,16 +143,14 @@ def choose(
     elif solver == "fbp":
         choice = Choice("fbp", FBP(window=window or "hann", cutoff=1.0 if cutoff is None else cutoff))
     else:
-        require(
-            solver in (None, "tv"),
-            f"solver={solver} needs model=: a run's model.ckpt, or for ffpn {' or '.join(NAMES[:2])}",
-        )
-        choice = Choice("tv", TV(depth=TV_DEPTH, tol=TV_TOL, weight=weight))
+        require(solver in (None, "tv"), f"solver={solver} needs model=: the model.ckpt of a run")
+        choice = Choice(solver or "auto", TV(depth=TV_DEPTH, tol=TV_TOL, weight=weight))
+    require(not adapt or isinstance(choice.solver, FFPN), f"adapt=true is for solver=ffpn, not {choice.name}")
     if depth is not None:
         require(choice.name != "fbp", "depth= means nothing to solver=fbp")
         require_count("depth", depth)
         choice.solver.depth = depth
-    return choice
+    return replace(choice, adapt=adapt)
 
 
 def _saved(model: str | Path) -> Choice:
@@ -124,5 +159,16 @@ def _saved(model: str | Path) -> Choice:
     if not isinstance(saved.template, Tomography):
         raise InputError(f"model={model} is not a CT model")
     kind = type(saved.solver)
-    noisiest = SHIPPED_NOISE if model in NAMES else math.inf
-    return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, saved.template, noisiest)
+    return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, model, saved.template)
+
+
+def _better_of(probe: Tomography, tv: TV) -> Choice:
+    chosen = Choice("tv", tv)
+    if (verdict := ruled_out(probe)) is None:
+        learned = _saved("general")
+        network: Any = learned.solver
+        network.depth = min(network.depth, tv.depth)
+        verdict = contest(probe, General(network=network, negative=tv.negative), tv)
+        if verdict.general_wins:
+            chosen = replace(learned, solver=General(network=network, negative=tv.negative, fallback=tv))
+    return replace(chosen, findings={"choice": {"reason": verdict.reason, "lead_db": verdict.lead}})

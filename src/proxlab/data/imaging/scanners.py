@@ -16,6 +16,7 @@ from proxlab.data.base import Split
 from proxlab.data.imaging.base import ImagingData
 from proxlab.ops.device import send
 from proxlab.ops.radon import Radon
+from proxlab.ops.record import per_record
 from proxlab.problems.tomography import Tomography
 
 FINER = 2
@@ -76,8 +77,12 @@ class ManyScanners(ImagingData):
 
 def line_integrals(scanner: Radon, fine: Tensor) -> Tensor:
     """What the scanner measures of objects on the finer grid, in the lengths of its own pixels."""
+    return _finer(scanner).by_strips(fine) / FINER
+
+
+@per_record  # a projector keeps its matrix
+def _finer(scanner: Radon) -> Radon:
     source = scanner.source_distance and FINER * scanner.source_distance
-    finer = replace(
+    return replace(
         scanner, size=FINER * scanner.size, bin_width=FINER * scanner.bin_width, source_distance=source
     )
-    return finer.by_strips(fine) / FINER

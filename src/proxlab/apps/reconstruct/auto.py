@@ -1,0 +1,67 @@
+"""`solver=auto`: the model `general` or `tv`, whichever predicts held-out views better."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from proxlab.apps.reconstruct.general import General
+from proxlab.apps.reconstruct.held_out import image_error
+from proxlab.errors import DivergedError
+from proxlab.ops.radon.redundancy import view_gaps
+from proxlab.problems.imaging import held_out_residuals
+from proxlab.problems.tomography import Tomography
+from proxlab.solvers.imaging.tv import TV
+
+SMALLEST_SIZE, FEWEST_VIEWS = 64, 15
+"""What the model is for."""
+SHORTEST_ARC = 150
+"""In degrees. No held-out view looks into a missing wedge, so none can show what a model invents there."""
+
+
+class Verdict(NamedTuple):
+    general_wins: bool
+    reason: str
+    lead: float | None = None
+    """`tv`'s error on held-out views over the model's, in dB. Both include those views' own noise."""
+
+
+def ruled_out(probe: Tomography) -> Verdict | None:
+    """The verdict on a scan that leaves no choice."""
+    radon = probe.operator
+    arc = 180 - math.degrees(view_gaps(radon.angles)[0].max())
+    if radon.size < SMALLEST_SIZE or radon.views < FEWEST_VIEWS:
+        return Verdict(False, f"general needs {SMALLEST_SIZE} pixels a side and {FEWEST_VIEWS} views")
+    if round(arc, 3) < SHORTEST_ARC:
+        return Verdict(False, f"held-out views cannot judge a model on an arc of {arc:.0f}°")
+    return None
+
+
+def contest(probe: Tomography, general: General, tv: TV) -> Verdict:
+    folds, settled = probe.held_out_folds(), []
+
+    def by_general(known: Tomography) -> Tensor:
+        u = general(known)
+        settled.append(bool(general.converged.all()))
+        return u
+
+    def by_tv(known: Tomography) -> Tensor:
+        # Fewer views call for another weight, by the rule that gave this one.
+        factor = (known.expected_weight(1) or 1) / (probe.expected_weight(1) or 1)
+        return TV(**tv.options | {"weight": factor * tv.weight})(known)
+
+    def error(solve: Callable[[Tomography], Tensor]) -> float:
+        residuals = held_out_residuals(folds, solve) / probe.x.abs().max()
+        return float(image_error(residuals).sum()) + 1e-30
+
+    try:
+        of_general = error(by_general)
+    except DivergedError:
+        settled = [False]
+    if not all(settled):
+        return Verdict(False, "general did not converge on a trial")
+    lead = 10 * math.log10(error(by_tv) / of_general)
+    winner, loser = ("general", "tv") if lead > 0 else ("tv", "general")
+    reason = f"{winner} predicts held-out views {abs(lead):.2f} dB better than {loser}"
+    return Verdict(lead > 0, reason, round(lead, 3))
