@@ -30,7 +30,7 @@ DRAWN = 1024
 """The objects' side, in pixels."""
 PHOTONS, DARKEST = 2e4, 3.0
 """A ray's count in air, and the largest line integral."""
-STACK = {"fbp": 16, "tv": 2}
+STACK = {"fbp": 16, "tv": 2, "auto": 1}
 """The slices that the whole command is timed on."""
 SVMBIR_SETTINGS = (
     {"sharpness": 0},
@@ -114,15 +114,16 @@ def one_slice(x: np.ndarray, truth: np.ndarray) -> None:
     )
     show_ratio("filtering and back-projection, s", bare, f"algotom {quicker}", peers[quicker], 10)
     show_ratio("reconstruct, fbp, s", whole, f"algotom {quicker}", peers[quicker], 3)
-    seconds, result = timed(partial(reconstruct, x, solver="tv"))
-    ratio = seconds / peers["fbp"]
-    ours = f"{seconds:.1f}, {psnr(result.image, truth):.1f} dB"
-    met = ratio <= 5 and result.summary["slices"][0]["converged"]
-    show("reconstruct, tv, s", ours, f"algotom fbp {peers['fbp']:.3g}", f"{ratio:.1f} times, at most 5", met)
+    for solver, most in ("tv", 5), ("ffpn", 3):
+        seconds, result = timed(partial(reconstruct, x, solver=solver))
+        ratio = seconds / peers["fbp"]
+        ours, peer = f"{seconds:.1f}, {psnr(result.image, truth):.1f} dB", f"algotom fbp {peers['fbp']:.3g}"
+        met = ratio <= most and result.summary["slices"][0]["converged"]
+        show(f"reconstruct, {solver}, s", ours, peer, f"{ratio:.1f} times, at most {most}", met)
 
 
-def few_views(name: str, x: np.ndarray, truth: np.ndarray) -> None:
-    """svmbir gets the time of its quickest settings, and the score of those that suit the truth best."""
+def tuned_svmbir(x: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """It gets the time of its quickest settings, and the score of those that suit the truth best."""
     keys = {
         "weight_type": "transmission",
         "num_threads": CORES,
@@ -131,10 +132,14 @@ def few_views(name: str, x: np.ndarray, truth: np.ndarray) -> None:
     }
     peer = partial(svmbir.recon, x[:, None], even_angles(len(x)).numpy(), **keys)
     times, images = zip(*(timed(partial(peer, **settings)) for settings in SVMBIR_SETTINGS), strict=True)
-    best = max(psnr(np.rot90(image[0].T, -1), truth) for image in images)
+    return min(times), max(psnr(np.rot90(image[0].T, -1), truth) for image in images)
+
+
+def few_views(name: str, x: np.ndarray, truth: np.ndarray) -> None:
+    quickest, best = tuned_svmbir(x, truth)
     solve = partial(reconstruct, x, solver="tv")
     score = psnr(solve().image, truth)
-    show_ratio(f"{name}, tv, s", timed(solve)[0], "svmbir", min(times), 2)
+    show_ratio(f"{name}, tv, s", timed(solve)[0], "svmbir", quickest, 2)
     show(f"{name}, tv, dB", f"{score:.2f}", f"svmbir {best:.2f}", "no lower", score >= best)
 
 

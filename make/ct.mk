@@ -5,7 +5,8 @@ export CHEST ?= datasets/chest
 WEIGHTS := src/proxlab/weights
 
 .PHONY: lodopab weights-ellipses weights-chest weights-general weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
-bench: bench-radon bench-ffpn bench-reconstruct bench-imaging
+.PHONY: bench-beamline bench-rings bench-general
+bench: bench-radon bench-ffpn bench-reconstruct bench-imaging bench-beamline bench-rings bench-general
 
 # LODOPAB_FILES='*.zip' adds the sinograms, which only data.observed=true reads.
 lodopab: $(INSTALLED)
@@ -41,7 +42,7 @@ bench-radon: $(PEERS)
 bench-imaging: $(INSTALLED)
 	$(BIN)/python benchmarks/imaging.py
 
-# These three need the real data: set PROXLAB_TEST_DATA.
+# The rest need the real data: set PROXLAB_TEST_DATA.
 bench-ffpn: $(INSTALLED) | $(CHEST)
 	$(BIN)/python benchmarks/ffpn.py
 
@@ -50,3 +51,6 @@ bench-ct-training: $(INSTALLED) | $(CHEST)
 
 bench-reconstruct: $(INSTALLED)
 	$(BIN)/python benchmarks/reconstruct.py
+
+bench-beamline bench-rings bench-general: bench-%: $(PEERS)
+	$(BIN)/python benchmarks/$*.py

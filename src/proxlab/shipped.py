@@ -3,7 +3,9 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).with_name("weights")
-NAMES = ("ellipses", "chest", "ellipses_lipschitz")
+FOR_ONE_SCANNER = ("ellipses", "chest", "ellipses_lipschitz")
+"""These serve 128² images from evenly spread views."""
+NAMES = ("general", *FOR_ONE_SCANNER)
 
 
 def model_path(model: str | Path) -> Path:

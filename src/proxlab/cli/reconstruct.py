@@ -27,7 +27,7 @@ files:
                     them), HDF5 (NXtomo, Data Exchange or any other), MRC or .mat
   out=FILE          .npy, .tif or .nii[.gz], in float32; FILE.json, FILE.png and FILE.html go beside it.
                     A killed job carries on from its finished slices when it is run again
-  overwrite=false   true replaces the four files
+  overwrite=false   true replaces these files
   dataset=NAME      the scan's array in an HDF5 or .mat file; default: the only one that fits
   flat=, dark=      files, FILE:NAME or numbers, that turn counts into line integrals; default: the file's,
                     those beside the frames, or the air at the margins
@@ -56,8 +56,9 @@ corrections:
   rings=true        false leaves rings in, and keeps the other corrections
 
 solver:
-  solver=NAME       tv (the default without a model), fbp or ffpn
-  model=NAME        ellipses, chest, or a run's model.ckpt
+  solver=NAME       auto, tv, fbp or ffpn; default: auto, which takes general or tv by held-out views
+  model=NAME        general (which solver=ffpn means), ellipses, chest, or a model's file
+  adapt=false       true fine-tunes the model on this scan, and saves it as FILE.ckpt for the next ones
   negative=BOOL     whether values may be below 0; default: chosen on held-out views
   weight=NUMBER     tv's weight; default: chosen on held-out views
   window=hann       fbp's filter: ramp, shepp_logan, cosine or hann
@@ -73,7 +74,8 @@ def task(options: dict[str, Any]) -> None:
     for key in (*INPUTS, "out"):
         optional = key not in ("sinogram", "out") and options[key] is None
         require(optional or (options[key] and isinstance(options[key], str)), f"{key}= takes one path")
-    files = destination(options["out"], [options[key] for key in (*INPUTS, "angles")], options["overwrite"])
+    inputs, with_model = [options[key] for key in (*INPUTS, "angles")], options["adapt"] is True
+    files = destination(options["out"], inputs, options["overwrite"], with_model)
     for key in "flat", "dark":
         with suppress(TypeError, ValueError):
             options[key] = float(options[key])
@@ -83,7 +85,8 @@ def task(options: dict[str, Any]) -> None:
     lines = described(reconstruct(solver=options.pop("method"), **options, progress=True).summary)
     width = max(map(len, lines))
     print("\n".join(f"{label:<{width}}  {text}" for label, text in lines.items()))
-    print(f"Wrote {files.image}, {files.summary.name}, {files.preview.name} and {files.page.name}")
+    *others, last = (path.name for path in (files[1:] if with_model else files[1:-1]))
+    print(f"Wrote {files.image}, {', '.join(others)} and {last}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -26,8 +26,8 @@ SETTLING = 0.005
 class Adaptation(NamedTuple):
     steps: int
     """Those that led to the weights that were kept; 0 if none beat the given ones."""
-    gain: float
-    """In dB, on the views that training never saw."""
+    gain_db: float
+    """On the views that training never saw."""
 
 
 def adapt(solver: FFPN, scan: Tomography, progress: bool) -> Adaptation:

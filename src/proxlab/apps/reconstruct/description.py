@@ -70,7 +70,15 @@ def _solver(summary: dict[str, Any]) -> str:
     parts = [summary["solver"], *(f"{key} {summary[key]}" for key in SETTINGS if summary[key] is not None)]
     if summary["negative"] and summary["solver"] != "fbp":
         parts.append("negative values allowed")
-    return ", ".join(parts)
+    if adaptation := summary["adaptation"]:
+        helped = f"adapted, which gains {adaptation['gain_db']:.2f} dB on held-out views"
+        parts.append(helped if adaptation["steps"] else "unchanged, as adapting did not help")
+    text = ", ".join(parts)
+    if summary["choice"]:
+        text += f": {summary['choice']['reason']}"
+    if fell_back := [index for index, record in enumerate(summary["slices"]) if record.get("solver") == "tv"]:
+        text += f"; tv in slice {_named(fell_back)}, where the model did not converge"
+    return text
 
 
 def _corrections(records: Records) -> str:

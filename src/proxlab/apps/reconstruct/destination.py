@@ -15,11 +15,15 @@ class Destination(NamedTuple):
     summary: Path
     preview: Path
     page: Path
+    model: Path
+    """Written with `adapt=true` only."""
 
 
-def destination(out: str | Path, inputs: Iterable[Any], overwrite: bool) -> Destination:
+def destination(
+    out: str | Path, inputs: Iterable[Any], overwrite: bool, with_model: bool = False
+) -> Destination:
     image = Path(out).expanduser()
     require(image.name.lower().endswith(ENDINGS), f"out={out} must end in {', '.join(ENDINGS)}")
-    files = Destination(image, Path(f"{image}.json"), Path(f"{image}.png"), Path(f"{image}.html"))
-    check_destination(files, inputs, overwrite)
+    files = Destination(image, *(Path(f"{image}.{ending}") for ending in ("json", "png", "html", "ckpt")))
+    check_destination(files if with_model else files[:-1], inputs, overwrite)
     return files

@@ -43,8 +43,12 @@ class Field:
         pixel_size: float | None,
         *,
         iterative: bool,
+        may_widen: bool = True,
     ) -> None:
-        """For sinograms like x, which hold the `usable` views. FBP is the solver that is not `iterative`."""
+        """For sinograms like x, which hold the `usable` views. FBP is the solver that is not `iterative`.
+
+        A model that was trained for one size cannot have the wider image that a wide object needs.
+        """
         beam, degrees, center = geometry.beam, geometry.degrees, geometry.axis.center
         bins, angles = x.shape[-1], torch.from_numpy(np.radians(degrees))
         if detector == "diagonal":
@@ -82,7 +86,7 @@ class Field:
         self.lacks_level = is_limited(degrees[usable]) and covers_detector(x.mean(0))
         """Such a scan, like a tilt series, shows details but not where the object's bulk lies."""
         is_wider = self.lacks_level or _is_wider(x.mean(0), self.radon, usable, is_cropped, iterative)
-        self.outside = Outside(self.radon, x, usable) if is_wider else None
+        self.outside = Outside(self.radon, x, usable) if is_wider and may_widen else None
         self._solved = self.outside.radon if self.outside else self.radon
         self._usable, self._thinned = np.ones(len(degrees), bool), self._solved
 

@@ -10,7 +10,7 @@ from proxlab.apps.reconstruct.general import General, lifted
 from proxlab.errors import InputError, require, require_choice, require_count
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
-from proxlab.shipped import NAMES, model_path
+from proxlab.shipped import FOR_ONE_SCANNER, NAMES, model_path
 from proxlab.solvers.base import Solver
 from proxlab.solvers.ct.any_scan import AnyScanFFPN
 from proxlab.solvers.ct.fbp import FBP
@@ -34,8 +34,8 @@ SOLVERS: dict[type, str] = {
     TVSuperiorisation: "tvs",
 }
 TV_DEPTH, TV_TOL = 300, 2e-4
-FOR_ONE_SCANNER, SHIPPED_NOISE = ("ellipses", "chest", "ellipses_lipschitz"), 0.07
-"""Past this much noise, as a share of the signal, these shipped models fall behind TV."""
+SHIPPED_NOISE = 0.07
+"""Past this much noise, as a share of the signal, the shipped models for one scanner fall behind TV."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Choice:
         return not isinstance(self.solver, FBP)
 
     @property
-    def allows_negative(self) -> bool:
+    def serves_any_scan(self) -> bool:
+        """Whether it takes any size, and values below 0."""
         return isinstance(self.solver, FBP | TV | AnyScanFFPN)
 
     def for_scan(self, probe: Tomography, negative: bool | None, progress: bool) -> "Choice":
@@ -102,7 +103,7 @@ class Choice:
                 f"the noise is {noise:.0%} of the signal, past a limit of {SHIPPED_NOISE:.0%}: use solver=tv",
             )
         require(
-            self.allows_negative or not negative,
+            self.serves_any_scan or not negative,
             f"the image has negative values, which {self.name} cannot give: "
             "use solver=tv, or negative=false to insist",
         )

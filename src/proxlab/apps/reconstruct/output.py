@@ -12,22 +12,27 @@ from proxlab.apps.reconstruct.pictures import grey, usual_range
 from proxlab.apps.reconstruct.store import clear_unfinished, one_by_one
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.files import atomic, to_json
+from proxlab.solvers.saved import Model
 
 PREVIEW_SIDE = 512
 LARGEST_PLAIN_TIFF = 2**32 - 2**25
 """Bytes. A TIFF ends at 4 GB, its tags included; beyond that it must be a BigTIFF."""
 
 
-def write(files: Destination, image: np.ndarray, summary: dict[str, Any], volume: Volume) -> None:
+def write(
+    files: Destination, image: np.ndarray, summary: dict[str, Any], volume: Volume, model: Model | None
+) -> None:
     from proxlab.apps.reconstruct.page import page_of  # a call without `out` need not import jinja2
 
     with ExitStack() as stack:
-        drafts = Destination(*(stack.enter_context(atomic(path)) for path in files))
+        drafts = Destination._make([*(stack.enter_context(atomic(path)) for path in files[:-1]), files.model])
         _write_image(drafts.image, image, summary["geometry"]["pixel_size"] or 1.0)
         drafts.summary.write_text(to_json(summary), encoding="utf-8")
         _preview(volume.image[volume.slices.shown]).save(drafts.preview)
         page = page_of(files.image.name, volume, summary)
         drafts.page.write_text(page, encoding="utf-8", errors="replace")  # a file's name may be any bytes
+        if model:
+            model.save(files.model, overwrite=True)  # the caller has guarded it
     clear_unfinished(files.image)
 
 

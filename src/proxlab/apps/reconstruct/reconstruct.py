@@ -23,6 +23,7 @@ from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.errors import require
 from proxlab.files import nearest_existing
+from proxlab.solvers.saved import Model
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ class Reconstruction:
     """float32, (size, size) or (slices, size, size). `image[i, j]` lies at x = i, y = j."""
     summary: dict[str, Any]
     """The geometry, the units, the solver, and each slice's corrections, misfit and convergence."""
+    model: Model | None = None
+    """With `adapt`, the fine-tuned network. `model.save(path)` keeps it for the next scans."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.image, dtype, copy=copy)
@@ -69,6 +72,7 @@ def reconstruct(
     window: str | None = None,
     cutoff: float | None = None,
     depth: int | None = None,
+    adapt: bool = False,
     max_misfit: float | None = None,
     overwrite: bool = False,
     progress: bool = False,
@@ -79,7 +83,8 @@ def reconstruct(
     a preview and a page. Bad input, and a geometry that the views contradict, raise `InputError` before any
     slice is solved, and leave no file.
     """
-    files = None if out is None else destination(out, [sinogram, angles, flat, dark, model], overwrite)
+    guarded = partial(destination, overwrite=overwrite, with_model=adapt is True)
+    files = None if out is None else guarded(out, [sinogram, angles, flat, dark, model])
     lengths = {
         "source_distance": source_distance,
         "detector_distance": detector_distance,
@@ -91,7 +96,7 @@ def reconstruct(
         require(isinstance(value, bool), f"{key}={value} must be true or false")
     require(isinstance(negative, bool | None), f"negative={negative} must be true or false")
     require_options(size, detector)
-    choice = choose(solver, model, weight=weight, window=window, cutoff=cutoff, depth=depth)
+    choice = choose(solver, model, weight=weight, window=window, cutoff=cutoff, depth=depth, adapt=adapt)
 
     with ExitStack() as stack, torch.no_grad():
         folder = nearest_existing(files.image.parent) if files else None
@@ -100,7 +105,7 @@ def reconstruct(
         read = partial(Scan, stack, sinogram, **sources, **part, tilt_axis=tilt_axis, folder=folder)
         scan = read(layout=layout, progress=progress)
         if files:
-            destination(files.image, scan.paths, overwrite)  # with the inputs that were found, not given
+            guarded(files.image, scan.paths)  # with the inputs that were found, not given
         rays = beam_of(beam, lengths, scan.stated, scan.bins, scan.bin)
         if beam != "fan":
             require_no_cone(scan, rays)
@@ -113,18 +118,19 @@ def reconstruct(
 
         slices.set_axis(geometry.axis.center)
         x, usable = slices.probes()
-        field = Field(x, usable, geometry, size, detector, pixel_size, iterative=choice.is_bounded)
+        kind = {"iterative": choice.is_bounded, "may_widen": choice.serves_any_scan}
+        field = Field(x, usable, geometry, size, detector, pixel_size, **kind)
         volume = Volume(slices, field, files and files.image)
         if negative is None and field.lacks_level and choice.is_bounded:
-            negative = model is None  # details may lie below a level that is only a guess
+            negative = choice.serves_any_scan  # details may lie below a level that is only a guess
         if negative is None and choice.is_bounded:
             negative = has_negative_values(
                 slices.sample(), geometry.degrees, geometry.axis.center, geometry.beam.source
             )
-        chosen = choice.for_scan(field.problem(x, usable), negative)
+        chosen = choice.for_scan(field.problem(x, usable), negative, progress)
         usual_misfit = USUAL_MAX_MISFIT * (WIDER if field.outside else 1)
         tolerance = (max_misfit or usual_misfit) * float(root_mean_square(x).max())
-        records = volume.solve(chosen, tolerance, progress)
+        records = volume.solve(chosen.solver, tolerance, progress)
 
     summary = {
         "program": "proxlab-reconstruct",
@@ -148,16 +154,14 @@ def reconstruct(
             **geometry.summary(),
         },
         "units": _units(pixel_size, bin_size, rays.bin_size),
-        "solver": choice.name,
-        "model": None if model is None else str(model),
-        **choice.settings(chosen),
+        **chosen.summary(),
         "slices": records,
     }
-    _warn(records, chosen.depth)
-    result = Reconstruction(volume.image[0] if scan.single else volume.image, summary)
+    _warn(records, chosen.solver.depth)
+    result = Reconstruction(volume.image[0] if scan.single else volume.image, summary, chosen.adapted())
     if files:
-        files = destination(files.image, [], overwrite)  # another run may have written them meanwhile
-        output.write(files, result.image, summary, volume)
+        files = guarded(files.image, [])  # another run may have written them meanwhile
+        output.write(files, result.image, summary, volume, result.model)
     return result
 
 

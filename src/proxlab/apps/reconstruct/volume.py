@@ -14,6 +14,7 @@ from torch import Tensor
 
 from proxlab.apps.reconstruct.cleaning import Cleaned
 from proxlab.apps.reconstruct.field import Field
+from proxlab.apps.reconstruct.general import General
 from proxlab.apps.reconstruct.misfit import MOST_VIEWS, judged, within_reach
 from proxlab.apps.reconstruct.progress import Progress
 from proxlab.apps.reconstruct.sinograms import progress_bar
@@ -86,6 +87,9 @@ class Volume:
                 for verdict, converged, piece in zip(verdicts, _converged(solver, len(u)), batch, strict=True)
             ]
         }
+        if isinstance(solver, General) and solver.fallback:
+            for record, fell_back in zip(note["records"], solver.fell_back.tolist(), strict=True):
+                record["solver"] = "tv" if fell_back else "ffpn"
         if self.out and 0 <= (place := self.slices.shown - first) < len(u):
             note["residual"] = self._residual(problem[place : place + 1], claimed[place : place + 1])
         return self.field.cropped(u).numpy(), note
