@@ -47,9 +47,7 @@ def anatomy() -> None:
                 lead >= target,
             )
         show_ratio(f"{case}, general, s", seconds["general"], "svmbir", seconds["svmbir"], 2)
-        print(
-            f"general {score['general']:.2f} dB; auto takes {seconds['auto']:.2f} s, and tv {seconds['tv']:.2f}"
-        )
+        print(f"general: {score['general']:.2f} dB; auto: {seconds['auto']:.2f} s; tv: {seconds['tv']:.2f} s")
 
 
 def families() -> None:
