@@ -11,7 +11,7 @@ from proxlab.errors import InputError
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.ops.radon.filters import _FanBackProjector, filtered_back_projection
 from proxlab.ops.radon.kernels import back_project, project
-from proxlab.ops.radon.redundancy import ray_spans
+from proxlab.ops.radon.redundancy import ray_spans, view_spans
 from proxlab.ops.radon.rows import back_project_in_blocks, project_in_blocks
 from proxlab.ops.record import fingerprint
 
@@ -151,3 +151,9 @@ def test_every_exposure_of_a_view_counts_in_fbp(source):
     x = torch.rand(1, 3, 15, 80, generator=torch.Generator().manual_seed(0))
     thrice = filtered_back_projection(replace(once, angles=once.angles.repeat(3)), x.flatten(1, 2))
     torch.testing.assert_close(thrice, filtered_back_projection(once, x.mean(1)))
+
+
+@pytest.mark.parametrize("arc", [60, 120, 180])
+def test_a_centred_arc_weighs_its_views_as_an_offset_one_does(arc):
+    radon = Radon(32, torch.deg2rad(torch.arange(0, arc, 2.0, dtype=torch.float64)), 32, 1.0, 15.5)
+    torch.testing.assert_close(view_spans(radon.angles), ray_spans(radon)[:, 0])

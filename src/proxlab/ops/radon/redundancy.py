@@ -31,8 +31,11 @@ def view_gaps(angles: Tensor, period: float = math.pi) -> tuple[Tensor, Tensor]:
 def view_spans(angles: Tensor) -> Tensor:
     """The part of the half circle that each view stands for; opposite and repeated views share theirs."""
     gaps, order = view_gaps(angles)
-    # The views beside a missing wedge must not stand for all of it.
-    spans = _halves(gaps).clamp(max=4 * math.pi / len(angles))
+    most = 4 * math.pi / len(angles)
+    # The views beside a missing wedge stand for one step, as in `ray_spans`, or they would draw streaks.
+    wedges = gaps > 2 * most
+    gaps = torch.where(wedges, _usual_step(gaps, math.pi), gaps)
+    spans = _halves(gaps).clamp(max=most)
     return (spans * math.pi / spans.sum())[order.argsort()]
 
 
@@ -78,6 +81,12 @@ def _halves(gaps: Tensor) -> Tensor:
     return total((gaps + gaps.roll(1)) / 2) / total(torch.ones_like(gaps))
 
 
+def _usual_step(gaps: Tensor, period: float) -> Tensor:
+    """The mean gap, but for the widest and those between repeated views."""
+    covered = (period - gaps.max()).clamp(min=1e-6)
+    return covered / ((gaps > REPEAT * covered / len(gaps)).sum() - 1).clamp(min=1)
+
+
 def _from_axis(radon: Strips) -> Tensor:
     return torch.arange(radon.bins, dtype=radon.angles.dtype, device=radon.angles.device) - radon.center
 
@@ -96,8 +105,7 @@ def _detector_shares(radon: Strips) -> Tensor:
 def _arcs(angles: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """The angle that each view stands for, (views, 1), and a window: 1 well within an arc, 0 outside all."""
     gaps, order = view_gaps(angles, TURN)
-    covered = (TURN - gaps.max()).clamp(min=1e-6)
-    step = covered / ((gaps > REPEAT * covered / len(gaps)).sum() - 1).clamp(min=1)
+    step = _usual_step(gaps, TURN)
     holes = gaps > (HOLE_STEPS * step).clamp(min=SMALLEST_HOLE)
     spans = _halves(torch.where(holes, step, gaps))[order.argsort()]
     # Three turns, so that an arc may run through 0. Each view gets the two ends of its arc.
