@@ -107,6 +107,24 @@ def test_a_tube_on_the_axis_keeps_its_contrast(scan, radius, wall, value, center
     assert abs(np.mean(errors, 0) @ ramped(tube)) < 0.1 * tube @ ramped(tube)
 
 
+@pytest.mark.parametrize("wall", [3, 6, 12])
+@pytest.mark.parametrize(
+    ("arc", "center", "axis"), [(180, 126.2, 126.2), (180, 129, 130.4), (360, 40.3, 40), (90, 124.7, 124.7)]
+)
+def test_concentric_shells_are_no_stripes(scan, wall, arc, center, axis):
+    shells = [(0.3, 0, radius, 0.015 * (-1) ** k) for k, radius in enumerate(np.arange(105, 3, -wall))]
+    degrees = np.arange(36) * arc / 36
+    x = scan(shells, degrees, center)
+    np.testing.assert_array_equal(freed(x, degrees, axis), x)
+
+
+def test_no_tube_is_made_up_in_the_air_beside_a_centred_cylinder(scan):
+    x = scan([(0, 0, 108.8, 0.018), *BODY[1:]])
+    for seed in range(8):
+        error = (freed(x + stripes(seed)) - x).mean(0)
+        assert np.abs(error[np.r_[:14, -14:0]]).max() < 0.02
+
+
 @pytest.mark.parametrize("center", [25.5, 28.2, 31.5])
 @pytest.mark.parametrize("noise", [0, 0.004])
 def test_an_edge_at_the_detectors_end_is_no_stripe(rods, center, noise):

@@ -24,6 +24,8 @@ UNEXPLAINED = 0.1
 """A lone stripe leaves less than this share of the squared curvature around it."""
 BANDS, GROWTH = 2.0, 1.5
 """Bands need this much evidence, and this many times the size that narrow stripes would have when merged."""
+CONCENTRIC = 0.8
+"""From this symmetry on, what stands still is the object. Stripes reach 0.5 by chance, or 0.7 on 64 bins."""
 LARGEST_GAIN = 0.5
 
 
@@ -35,6 +37,8 @@ def without_rings(x: np.ndarray, axis: float) -> tuple[np.ndarray, dict[str, flo
     if len(x) < FEWEST_VIEWS or x.shape[1] < FEWEST_BINS:
         return x, {}
     groups = in_groups(x, GROUPS)
+    if Steady.of(groups, axis).symmetry() > CONCENTRIC:
+        return x, {}
     mean = groups.mean(0)
     gains = _gains(groups, axis)
     # A gain turns about the bin's mean value, so that what it does to the mean is left to the offset.

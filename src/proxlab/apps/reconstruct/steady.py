@@ -18,6 +18,8 @@ SMOOTHEST = 0.3
 """No view counts as smoother than this share of its bin's lower quartile, or a few would decide alone."""
 FAINT = 1e-4
 """Sizes are kept above this share of their peers, so that noiseless data divide by no zero."""
+AXIS_DOUBT, FINER = 4, 4
+"""Symmetry is sought within this many bins of the axis, in this many steps for each half of a bin."""
 ROUNDING, TINY = 1e-6, 1e-60
 
 
@@ -64,6 +66,23 @@ class Steady(NamedTuple):
         variance += (FAINT * np.abs(self.curvature).max()) ** 2 + TINY
         one_sided = (jagged - self.mirrored(jagged)) ** 2 / (variance + self.mirrored(variance))
         return np.sqrt(np.minimum(jagged**2 / variance, one_sided))
+
+    def symmetry(self) -> float:
+        """How well the bins mirror each other about the best axis near this one. A perfect match gives 1.
+
+        The finest detail is left out, since it depends on where an edge falls within its bin.
+        """
+        bins, detail = len(self.curvature), second_difference(self.curvature)
+        for _ in range(3):
+            detail = running_mean(detail, 1)
+        axis, doubt = ((bins - 1) / 2, bins / 4) if np.isnan(self.axis) else (self.axis, AXIS_DOUBT)
+        compared = np.abs(np.arange(bins) - axis) <= max(min(axis, bins - axis), REGION)
+        limit = np.quantile(np.abs(detail[compared]), 0.75)  # a few strong edges must not decide
+        detail = compared * detail.clip(-limit, limit)
+        # A convolution with itself matches each mirror image. The longer inverse tries axes between bins.
+        matches = FINER * np.fft.irfft(np.fft.rfft(detail, 2 * bins) ** 2, 2 * bins * FINER)
+        near = np.abs(np.arange(len(matches)) / (2 * FINER) - axis) <= doubt
+        return float(matches[near].max() / (detail @ detail + TINY))
 
     def size(self) -> np.ndarray:
         """The spread of the usual stripes around each bin. What both sides of the axis share is left out."""

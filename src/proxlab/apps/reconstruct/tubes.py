@@ -10,7 +10,13 @@ import numpy as np
 
 from proxlab.apps.reconstruct.defects import running_median
 from proxlab.apps.reconstruct.steady import TINY, Steady, running_mean, second_difference
-from proxlab.apps.reconstruct.stripes import Variances, learned_variances, usual_variances
+from proxlab.apps.reconstruct.stripes import (
+    FREEDOM,
+    Variances,
+    learned_variances,
+    stripes_of,
+    usual_variances,
+)
 
 WALLS = (3, 5, 8, np.inf)
 """The thicknesses that are tried, in bins. The last makes a solid cylinder."""
@@ -21,6 +27,8 @@ STEP, TAIL = 0.5, 24
 MOST_TUBES = 3
 SIGMAS = 4.5
 """A tube counts if its contrast is this many times its error. Chance gives about 3 among all the radii."""
+BY_CHANCE = 3.0
+"""Taking out a true tube may leave stripes that are this much less likely."""
 STRONG_STRIPE, STRONG_EDGE = 4.0, 8.0
 """In sizes of the usual stripes. Anything stronger needs no search to be recognised."""
 PEERS = 128
@@ -39,6 +47,10 @@ def without_tubes(steady: Steady) -> Steady:
         """Its product with a shadow is how alike the two are, in units of their errors."""
         return variances.offsets(curvature) / variances.stripe
 
+    def unlikelihood(steady: Steady) -> float:
+        """Of the stripes that are left to explain, by Student's t."""
+        return float(np.log1p(stripes_of(steady) ** 2 / (FREEDOM * usual.stripe)).sum())
+
     bins = len(steady.curvature)
     radii = np.arange(0, max(steady.axis, bins - steady.axis), STEP)
     is_free = (_folded(is_edge, steady.axis, radii) == 0) & (radii > min(WALLS))
@@ -54,8 +66,10 @@ def without_tubes(steady: Steady) -> Steady:
         precisions = np.sum(shadows * [likeness(each) for each in curvatures], 1).clip(min=TINY)
         contrasts = shadows @ measured / precisions
         best = np.argmax(squared_sigmas := contrasts**2 * precisions)
-        if squared_sigmas[best] > SIGMAS**2:
-            steady = steady._replace(curvature=steady.curvature - contrasts[best] * curvatures[best])
+        rest = steady._replace(curvature=steady.curvature - contrasts[best] * curvatures[best])
+        # The tail of a strong edge can pass for a tube too, but taking that out leaves more stripes.
+        if squared_sigmas[best] > SIGMAS**2 and unlikelihood(rest) < unlikelihood(steady) + BY_CHANCE:
+            steady = rest
     return steady
 
 
