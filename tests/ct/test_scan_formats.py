@@ -114,6 +114,16 @@ def test_a_file_that_was_not_copied_along_is_named(tmp_path, counts, storage):
     assert "raw/frames.h5" in refusal(path)
 
 
+def test_the_fields_of_a_scan_that_was_cut_short_do_not_pass_for_views(tmp_path, counts):
+    path = hdf5(tmp_path / "scan.nxs", {"detector/data": counts, "detector/image_key": np.zeros(VIEWS + 5)})
+    assert "image_key has shape (41,)" in refusal(path, dataset="detector/data")
+
+
+def test_angles_that_nearly_fit_are_not_ignored(tmp_path, x):
+    path = hdf5(tmp_path / "scan.h5", {"sinogram": x[0], "theta": np.append(DEGREES, 150)})
+    assert "37 angles" in refusal(path)
+
+
 def test_each_entry_has_its_own_angles_and_fields(tmp_path, counts, x):
     entry = {"images": counts, "flat_before": FLAT - 9, "flatAfter": FLAT + 9, "darks": DARK[None], "i0": 7.0}
     content = {f"{group}/{name}": data for group in "ab" for name, data in entry.items()}
@@ -233,6 +243,8 @@ def save_frames(folder, names, frames):
         ("scan_{}.tif", ["io000000.tif", "io000001.tif"], "di000000.tif", "scan_*"),
         ("raw/p{}.tif", ["Flats/a.tif", "Flats/b.tif"], "Darks/a.tif", ""),
         ("raw/p-{}.tif", ["refHST0000.tif", "refHST0036.tif"], "raw/darkField.tiff", "raw"),
+        ("scan2.{}.tif", ["flat.1.tif", "flat.2.tif"], "dark.tif", ""),
+        ("S1P{}.TIF", ["FLAT1.TIF", "FLAT2.TIF"], "DARK.TIF", ""),
     ],
 )
 def test_fields_and_angles_lie_beside_the_frames(tmp_path, counts, x, frame, flats, dark, scan):
@@ -241,6 +253,25 @@ def test_fields_and_angles_lie_beside_the_frames(tmp_path, counts, x, frame, fla
     )
     np.savetxt(tmp_path / "Angles.txt", np.pad(DEGREES, (3, 2), "edge"))
     assert assert_reads(tmp_path / scan, x).files["flat"].endswith(" and 1 more")
+
+
+def test_only_the_scans_own_open_beam_is_its_flat_field(tmp_path, counts, x):
+    fields = {"s1_flat_0": DARK, "s1_flat_1": FLAT, "s1_flat_2": 0 * FLAT, "s1_flat_3": FLAT, "s1_dark": DARK}
+    fields |= {"s2_flat": 2 * FLAT, "flat_dark": FLAT // 2}
+    names = [f"{name}.tif" for name in (*map("s1_{}".format, range(VIEWS)), *fields)]
+    save_frames(tmp_path, names, [*counts, *fields.values()])
+    assert_reads(tmp_path, x, angles="-30:145")
+    save_frames(tmp_path, ["overview.tif"], counts[:1])
+    assert "stray files: overview.tif" in refusal(tmp_path / "*.tif")
+
+
+def test_fields_may_share_a_folder_and_frames_may_have_thumbnails(tmp_path, counts, x):
+    save_frames(tmp_path, ["fields/flat_1.tif", "fields/dark_1.tif"], [FLAT, DARK])
+    for view, frame in enumerate(counts):
+        with tifffile.TiffWriter(tmp_path / f"{view}.tif") as file:
+            file.write(frame[None])
+            file.write(np.zeros((5, 7), np.uint8), subfiletype=1)
+    assert_reads(tmp_path, x, angles="-30:145", flat=tmp_path / "fields", dark=tmp_path / "fields")
 
 
 def test_corrected_frames_ignore_the_fields_beside_them(tmp_path, x, caplog):
@@ -343,6 +374,38 @@ def test_counts_take_their_flat_field_from_the_air(x, keys):
         "flat": "the air at the margins"
     }
     assert "no air at the margins" in refusal(counts[..., 16:48], **keys)
+
+
+@pytest.mark.parametrize(("edge", "strength"), [(0.7, 0.2), (0.2, 1)])
+def test_counts_are_known_though_the_beam_dims_towards_the_edges(x, edge, strength):
+    counts = 4e4 * edge ** np.linspace(-1, 1, BINS) ** 2 * np.exp(-strength * x[-1])
+    assert read(counts.astype(np.uint16), angles=DEGREES)[0].files == {"flat": "the air at the margins"}
+    assert "input=counts or input=line_integrals" in refusal(counts, angles=DEGREES)
+
+
+def test_large_values_with_no_air_are_line_integrals_with_a_warning(x, caplog):
+    levels = (4e4 * x[-1:, :, 16:48]).astype(np.uint16)
+    assert_reads(levels, levels, angles=DEGREES)
+    assert "if they are raw counts" in caplog.text
+
+
+@pytest.mark.parametrize("level", [0, 1, 9])
+def test_a_tilt_series_with_no_air_is_taken_as_it_is(tmp_path, x, level):
+    slab = level + x[:, :, 16:48].mean() - x[:, :, 16:48]
+    mrcfile.write(tmp_path / "slab.mrc", slab.transpose(1, 0, 2).copy())
+    assert_reads(tmp_path / "slab.mrc", slab, angles=DEGREES)
+
+
+def test_integers_that_wrapped_around_are_refused(counts):
+    bright = 7 * counts[:, -1]
+    assert "wrapped around" in refusal(bright.view(np.int16))
+    assert "wrapped around" in refusal(bright + np.uint16(12_000), flat=72_000)
+    bright[:, :4] = 0
+    assert read(bright, flat=7 * FLAT[-1])[0].bins == BINS
+
+
+def test_text_that_is_too_long_for_a_files_name_is_refused(x):
+    assert "angles= must be numbers" in refusal(x, angles="1," * 200)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from proxlab.errors import InputError, require
 from proxlab.io import exchange, hdf5, helsinki, matlab, named_arrays, nxtomo
 from proxlab.io.named_arrays import Arrays
 from proxlab.io.recording import Recording
+from proxlab.io.stacks import size_of
 
 
 class Container:
@@ -29,6 +30,7 @@ class Container:
             return helsinki.recording_of(arrays, name)
         if (image_key := nxtomo.image_key(arrays, name)) is not None:
             return nxtomo.read_nxtomo(arrays, name, image_key)
+        nxtomo.require_no_key(arrays, name)
         found = named_arrays.recording_of(arrays, name)
         found.any_order = self.is_matlab
         for data in (found.flat | found.dark).values():
@@ -47,7 +49,8 @@ class Container:
             return {name: self.arrays[name]}
         scan = self.scan(name, key)
         frames = getattr(scan, role)
-        require(frames or not scan.angles, f"{role}={self.path} is a scan that holds no {role} field")
+        may_be_field = not scan.angles and size_of(scan.data)
+        require(frames or may_be_field, f"{role}={self.path} is a scan that holds no {role} field")
         return frames or {str(scan.name): scan.data}
 
     def angles(self, name: str | None) -> np.ndarray:
@@ -62,7 +65,11 @@ class Container:
         found = named_arrays.candidates(self.arrays)
         if not any(name.endswith(nxtomo.KEYS) for name in self.arrays):
             return found
-        return {name: data for name, data in found.items() if nxtomo.image_key(self.arrays, name) is not None}
+        stacks = {name: data for name, data in found.items() if len(data.shape) == 3}
+        keyed = {
+            name: data for name, data in stacks.items() if nxtomo.image_key(self.arrays, name) is not None
+        }
+        return keyed or stacks
 
     def _chosen(self, name: str | None, found: Arrays, wanted: str, key: str) -> str:
         """The path of the array that the user names, or else of the only one that was found."""

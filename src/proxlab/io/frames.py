@@ -10,7 +10,7 @@ import tifffile
 
 from proxlab.errors import require
 from proxlab.io.files import reading
-from proxlab.io.stacks import of_frames, unmapped
+from proxlab.io.stacks import of_frames, unmapped, whole
 
 MOST_CHANNELS = 4
 
@@ -20,15 +20,16 @@ def open_picture(path: Path, stack: ExitStack) -> Any:
     if path.suffix.lower() == ".png":
         return _png(path)
     tiff = stack.enter_context(tifffile.TiffFile(path))
-    series = tiff.series[0]
+    # A reduced page is a thumbnail.
+    series, *others = [each for each in tiff.series if not each.keyframe.is_reduced] or tiff.series
     require(series.axes[-1] != "S" or series.shape[-1] > MOST_CHANNELS, f"{path} is a colour picture")
-    appended = len(tiff.series) > 1  # pages that were written one by one each count as a series
+    appended = bool(others)  # pages that were written one by one each count as a series
     if not appended and series.dataoffset is not None:
         dtype = series.dtype.newbyteorder(tiff.byteorder)
         return unmapped(np.memmap(path, dtype, "r", series.dataoffset, series.shape))
-    pages: Any = tiff.pages if appended else series.pages
+    pages: Any = [page for page in tiff.pages if not page.is_reduced] if appended else series.pages
     if len(pages) == 1 or series.keyframe.ndim != 2 or series.ndim not in (2, 3):
-        return tiff.asarray(key=slice(None) if appended else None)
+        return tiff.asarray(key=slice(None)) if appended else series.asarray()
     shape = (len(pages), *series.keyframe.shape)
     return of_frames(
         shape, series.dtype, lambda number, rows: _alike(pages[number].asarray(), shape[1:], path)[rows]
@@ -38,19 +39,19 @@ def open_picture(path: Path, stack: ExitStack) -> Any:
 def open_lazily(path: Path, stack: ExitStack) -> Any:
     """As a stack, even of one frame, so that hundreds of files take neither memory nor file handles."""
     with ExitStack() as file, reading(path, Exception):
-        is_stack = len(open_picture(path, file).shape) == 3
+        is_stack = len(_open_frame(path, file).shape) == 3
     return open_picture(path, stack) if is_stack else open_series([path])
 
 
 def open_series(files: list[Path]) -> Any:
     """One file a frame."""
     with ExitStack() as file:
-        shape, dtype = attrgetter("shape", "dtype")(open_picture(files[0], file))
+        shape, dtype = attrgetter("shape", "dtype")(_open_frame(files[0], file))
     require(len(shape) <= 2, f"{files[0]} holds several frames, but a folder must have one in each file")
 
     def read(number: int, rows: slice) -> np.ndarray:
         with ExitStack() as file, reading(files[number], Exception):  # each codec raises its own types
-            frame = _alike(open_picture(files[number], file), shape, files[number])
+            frame = _alike(_open_frame(files[number], file), shape, files[number])
             require(
                 np.can_cast(frame.dtype, dtype),
                 f"{files[number]} holds {frame.dtype}, but the frames before it {dtype}",
@@ -60,6 +61,13 @@ def open_series(files: list[Path]) -> Any:
     if len(shape) == 1:
         return np.stack([read(number, slice(None)) for number in range(len(files))])
     return of_frames((len(files), *shape), dtype, read)
+
+
+def _open_frame(path: Path, stack: ExitStack) -> Any:
+    """Some programs save a frame as a stack of one, or with one channel."""
+    data = open_picture(path, stack)
+    lone = [axis for axis in (0, 2) if len(data.shape) == 3 and data.shape[axis] == 1]
+    return whole(data).squeeze(lone[0]) if lone else data
 
 
 def _alike(frame: Any, shape: tuple[int, ...], path: Path) -> Any:

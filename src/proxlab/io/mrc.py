@@ -30,7 +30,7 @@ def read_mrc(path: Path) -> Recording:
             angles = _tilt_file(path) or _header_angles(file)
     if data.ndim == 2:
         return Recording(data, angles=angles)
-    return Recording(unmapped(data), "projections", angles=angles, needs_angles=True)
+    return Recording(unmapped(data), "projections", angles=angles, needs_angles=True, is_tilt_series=True)
 
 
 def _tilt_file(path: Path) -> dict[str, Any]:

@@ -11,12 +11,14 @@ import numpy as np
 
 from proxlab.errors import require
 from proxlab.io.hdf5 import attribute
-from proxlab.io.recording import ANGLES, LAYOUT_WORDS, Recording, field_named, in_degrees, words
+from proxlab.io.recording import ANGLES, LAYOUT_WORDS, Recording, fields_named, in_degrees, words
 from proxlab.io.stacks import size_of, whole
 
 Arrays = dict[str, Any]
 MEASUREMENTS = re.compile("|".join(LAYOUT_WORDS.values()))
 MOST_LISTED = 6
+NEARLY = 0.25
+"""A list of angles nearly fits an axis if its length is off by no more than this share."""
 SAME_ANGLES = 0.1
 """In degrees. A motor's set and measured angles agree to within this."""
 
@@ -60,13 +62,20 @@ def fields_of(arrays: Arrays, role: str) -> Arrays:
     return {
         name: data
         for name, data in arrays.items()
-        if field_named(_last(name), abbreviated=size_of(data) not in (1, *data.shape)) == (role, "")
+        if fields_named(_last(name), abbreviated=size_of(data) not in (1, *data.shape)).get(role) == ""
     }
 
 
 def angles_of(arrays: Arrays, name: str, counts: tuple[int, ...]) -> dict[str, Any]:
-    """The differing lists of angles that go with the array `name`, of those with one of these lengths."""
-    lists = {path: data for path, data in angle_lists(arrays).items() if size_of(data) in counts}
+    """The differing lists of angles that go with the array `name`, of those with one of these lengths.
+
+    If there is none, those that nearly fit are given, so that the default does not replace them unsaid.
+    """
+    misses = {
+        path: min(abs(size_of(arrays[path]) / n - 1) for n in counts if n) for path in angle_lists(arrays)
+    }
+    allowed = NEARLY if all(misses.values()) else 0
+    lists = {path: arrays[path] for path, miss in misses.items() if miss <= allowed}
     standard = {path: data for path, data in lists.items() if path.endswith("/rotation_angle")}
     found: dict[str, Any] = {}
     for path in nearest(arrays, name, standard or lists):
@@ -95,10 +104,14 @@ def degrees_of(arrays: Arrays, name: str) -> np.ndarray:
 
 def nearest(arrays: Arrays, name: str, among: Arrays) -> Arrays:
     """Those of `among` that share the most groups with the array `name`, under any of its paths."""
-    own = [path for path, data in arrays.items() if _identity(data) == _identity(arrays[name])]
-    groups = {group for path in own for group in PurePosixPath(path).parents}
+    groups = {group for path in paths_of(arrays, name) for group in path.parents}
     shared = {path: len(groups.intersection(PurePosixPath(path).parents)) for path in among}
     return distinct({path: among[path] for path in among if shared[path] == max(shared.values())})
+
+
+def paths_of(arrays: Arrays, name: str) -> list[PurePosixPath]:
+    """Every path under which the array `name` stands."""
+    return [PurePosixPath(path) for path in arrays if _identity(arrays[path]) == _identity(arrays[name])]
 
 
 def _last(path: str) -> str:

@@ -39,6 +39,8 @@ class Recording:
     """Whether a stack's axes may lie in any order, as in MATLAB, and not just in the two usual ones."""
     needs_angles: bool = False
     """Whether scans in this format span anything, so that half a turn is no safe default."""
+    is_tilt_series: bool = False
+    """Whether values with no air beside them are reconstructed as they are, as electron microscopists do."""
     geometry: dict[str, float] = field(default_factory=dict)
     """What the file states of source_distance, detector_distance and bin_size."""
     name: str | None = None
@@ -54,16 +56,17 @@ def words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-def field_named(name: str, abbreviated: bool = True) -> tuple[str, str] | None:
-    """Whether this names a flat or a dark field, and the rest of it: s1_flat_007 gives ("flat", "s1")."""
+def fields_named(name: str, abbreviated: bool = True) -> dict[str, str]:
+    """The fields that this may name, each with the rest of the name: s1_flat_007 gives {"flat": "s1"}."""
+    found = {}
     for role, usual in FIELD_WORDS.items():
         spellings = f"{usual}|{ABBREVIATIONS[role]}" if abbreviated else usual
         word = rf"(?<![a-z])(?:{spellings})[ _-]?(?:field|frame|current)?s?(?![a-z])"
         before, *after = re.split(word, words(name), maxsplit=1)
         if after:
             unnumbered = re.sub(r"(?<![a-z\d])\d+", "", FILLER.sub("", after[0]))
-            return role, squeezed(FILLER.sub("", before) + unnumbered)
-    return None
+            found[role] = squeezed(FILLER.sub("", before) + unnumbered)
+    return found
 
 
 def squeezed(name: str) -> str:

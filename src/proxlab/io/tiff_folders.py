@@ -1,7 +1,7 @@
 """Which files of a folder make one scan, in what order, and what their names say."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from proxlab.errors import InputError, require
-from proxlab.io.recording import FULL_TURN, field_named, squeezed
+from proxlab.io.recording import FULL_TURN, fields_named, squeezed
 
 TIFF, PNG = (".tif", ".tiff"), (".png",)
 NUMBER = re.compile(r"([-+]?)(\d+(?:[.p]\d+)?)([ _]?(?:deg|°))?", re.IGNORECASE)
 """With its sign and its unit. Some programs write 12.5 as 12p5."""
+POINT = re.compile("[.pP]")
 ANGLE_FILE = re.compile(
     r"(.*?)(?:(?:angle|theta|tilt)s?[ _-]?(?:deg|rad|list)?\.(?:txt|csv|dat)|\.(?:raw)?tlt)", re.IGNORECASE
 )
@@ -39,9 +40,12 @@ def frame_files(key: str, path: Path, fields: Collection[Path] = ()) -> list[Pat
             require(len(inner) == 1, f"{path} has frames in {_some(inner)}: give one of those as {key}=")
             return frame_files(key, inner[0], fields)
         files = others or files
+    else:
+        files = _not_of_other_field(key, files)
     require(files, f"{key}={path} holds no TIFF or PNG file")
-    if not is_pattern(path) and not all(_role(file.stem) == key for file in files):
-        _require_one_series(key, path, files)
+    is_chosen = is_pattern(path) and path.stem != "*"
+    if not is_chosen and not all(key in fields_named(file.stem) for file in files):
+        _require_one_series(key, files)
     numbers = _numbers(files)
     return sorted(files, key=lambda file: (_series(file), numbers[file], file.name))
 
@@ -49,19 +53,24 @@ def frame_files(key: str, path: Path, fields: Collection[Path] = ()) -> list[Pat
 def field_files(role: str, given: Path, frames: list[Path]) -> list[Path]:
     """The files of the flat or the dark field, from the nearest place that has any.
 
-    `given` is the scan's folder, pattern or one file. Outside it, a name must not be that of another scan.
+    `given` is the scan's folder, pattern or one file. A name that may be another scan's, such as s2_flat,
+    counts only among the frames, and only if no other does.
     """
     own = {*frames, frames[0].parent.resolve()}
     among = {} if given.is_file() else _fields_among(_pictures(given))
 
     def is_field(entry: Path) -> bool:
-        named, rest = field_named(entry.stem) or (None, "")
-        return among.get(entry) == role or (named == role and _belongs(rest, frames[0]))
+        rest = fields_named(entry.stem).get(role)
+        return entry not in own and rest is not None and _belongs(rest, frames[0])
 
     for folder in _places(given, frames):
-        entries = [entry for entry in _entries(folder) if entry not in own and is_field(entry)]
-        files = [file for entry in entries for file in (_pictures(entry) if entry.is_dir() else [entry])]
-        if found := [file for file in files if _same_kind(file, frames[0])]:
+        files = [
+            file
+            for entry in filter(is_field, _entries(folder))
+            for file in (_not_of_other_field(role, _pictures(entry)) if entry.is_dir() else [entry])
+        ]
+        found = [file for file in files if _same_kind(file, frames[0])]
+        if found := found or [file for file, roles in among.items() if roles == {role}]:
             return found
     return []
 
@@ -126,7 +135,7 @@ def _pictures(path: Path) -> list[Path]:
 def _subfolders(path: Path, given: Collection[Path]) -> list[Path]:
     """Those that hold frames, and no field."""
     inner = [each for each in _entries(path) if each.is_dir() and each.resolve() not in given]
-    return [each for each in inner if not field_named(each.name) and _pictures(each)]
+    return [each for each in inner if not fields_named(each.name) and _pictures(each)]
 
 
 def _same_kind(file: Path, frame: Path) -> bool:
@@ -145,19 +154,21 @@ def _belongs(rest: str, frame: Path) -> bool:
     return any(re.search(part, squeezed(name)) for name in names)
 
 
-def _fields_among(files: list[Path]) -> dict[Path, str]:
-    """The role of each field. Words that all the names share are the sample's, as in white_oak_007."""
+def _fields_among(files: list[Path]) -> dict[Path, set[str]]:
+    """The roles of each field. Words that all the names share are the sample's, as in white_oak_007."""
     parts = {file: re.split(r"[\W_]", file.stem) for file in files}
     shared = set.intersection(*map(set, parts.values())) if len(files) > 2 else set()
-    roles = {file: _role("_".join(part for part in own if part not in shared)) for file, own in parts.items()}
-    return {file: role for file, role in roles.items() if role}
+    names = {file: "_".join(part for part in own if part not in shared) for file, own in parts.items()}
+    return {file: set(roles) for file, name in names.items() if (roles := fields_named(name))}
 
 
-def _role(name: str) -> str | None:
-    return (field_named(name) or [None])[0]
+def _not_of_other_field(role: str, files: list[Path]) -> list[Path]:
+    """The flat and the dark frames may share a folder."""
+    return [file for file in files if role in (fields_named(file.stem) or [role])] or files
 
 
-def _require_one_series(key: str, folder: Path, files: list[Path]) -> None:
+def _require_one_series(key: str, files: list[Path]) -> None:
+    folder = files[0].parent
     series, count = Counter(map(_series, files)).most_common(1)[0]
     strays = [file for file in files if _series(file) != series]
     if strays and count > 1:
@@ -181,7 +192,11 @@ def _series(file: Path) -> str:
 
 
 def _numbers(files: list[Path]) -> dict[Path, list[float]]:
-    """The numbers in each name. A dash that joins a number to a word in all of them is no minus sign."""
+    """The numbers in each name, as they are meant.
+
+    A dash that joins a number to a word in all of them is no minus sign. And a number whose whole part never
+    changes is a counter behind a scan's number: scan2.10 follows scan2.9.
+    """
     found = {file: list(NUMBER.finditer(file.stem)) for file in files}
     signed = {
         place
@@ -189,10 +204,14 @@ def _numbers(files: list[Path]) -> dict[Path, list[float]]:
         for place, number in enumerate(numbers)
         if number[1] != "-" or not file.stem[: number.start()][-1:].isalnum()
     }
-    return {
-        file: [
-            float((number[1] if place in signed else "") + number[2].lower().replace("p", "."))
-            for place, number in enumerate(numbers)
-        ]
-        for file, numbers in found.items()
-    }
+    whole_parts = defaultdict(set)
+    for numbers in found.values():
+        for place, number in enumerate(numbers):
+            whole_parts[place].add(number[1] + POINT.split(number[2])[0])
+
+    def value(place: int, number: re.Match[str]) -> float:
+        parts = POINT.split(number[2])
+        digits = parts[-1] if len(whole_parts[place]) == 1 else ".".join(parts)
+        return float((number[1] if place in signed else "") + digits)
+
+    return {file: [value(*each) for each in enumerate(numbers)] for file, numbers in found.items()}

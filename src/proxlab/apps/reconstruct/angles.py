@@ -86,7 +86,7 @@ def read_angles(given: Any, sinogram: Any = None) -> np.ndarray | tuple[float, f
         angles = np.atleast_1d(np.asarray(given, float).squeeze())
     except InputError:
         raise
-    except (ValueError, TypeError, EOFError) as error:
+    except (ValueError, TypeError, EOFError, OSError) as error:
         raise InputError(f"angles= must be numbers, one a view: {error}") from error
     require(angles.ndim == 1, f"angles= must be one number a view, not an array of shape {angles.shape}")
     return angles

@@ -1,17 +1,13 @@
 """The counts of the open beam (flat) and of no beam (dark), which turn counts into line integrals."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from proxlab.apps.reconstruct.air import air_of
-from proxlab.apps.reconstruct.cleaning import untouched
-from proxlab.apps.reconstruct.defects import running_median, sampled
 from proxlab.apps.reconstruct.files import naming
 from proxlab.errors import require
-from proxlab.io.gaps import interpolated
 from proxlab.io.recording import Recording
 from proxlab.io.stacks import size_of, whole
 
@@ -20,6 +16,8 @@ log = logging.getLogger(__name__)
 ROLES = ("flat", "dark")
 TRANSMITTED = (0.02, 3.0)
 """The brightest counts of a scan, over those of a flat field that goes with it, lie in this range."""
+BLANK = 0.25
+"""A frame of the flat field with under this share of the others' counts was taken with the shutter closed."""
 
 
 def drop_unsuited(scan: Recording, roles: Collection[str]) -> None:
@@ -27,7 +25,7 @@ def drop_unsuited(scan: Recording, roles: Collection[str]) -> None:
     found = {name: data for role in roles for name, data in getattr(scan, role).items()}
     if not found:
         return
-    flat, dark = (_level(next(iter(field.values()))) if field else None for field in (scan.flat, scan.dark))
+    flat, dark = (_field_level([*field.values()]) if field else None for field in (scan.flat, scan.dark))
     level = _level(scan.data)
     # Without a flat field, only whole numbers show that the values are counts.
     are_counts = (
@@ -46,13 +44,21 @@ def drop_unsuited(scan: Recording, roles: Collection[str]) -> None:
 def mean_frame(
     key: str, stacks: dict[str, Any], shape: tuple[int, ...], axes: tuple[int, ...], rows: range
 ) -> np.ndarray:
-    """The mean of all frames, (rows, bins), for stored data of this `shape` and these `axes`."""
-    total, count = np.zeros((len(rows), shape[axes[2]])), 0
+    """The frames' mean, (rows, bins), for data of this `shape` and these `axes`. Blank flats are left out."""
+    total, count, brightest = np.zeros((len(rows), shape[axes[2]])), 0, 0.0
     for name, data in stacks.items():
         with naming(key, name):
             for frame in _frames(key, data, shape, axes, slice(rows.start, rows.stop)):
+                if key == "flat":
+                    level = np.mean(frame, where=np.isfinite(frame), dtype=float)
+                    if level < BLANK * brightest:
+                        continue
+                    if brightest < BLANK * level:  # all frames so far were blank
+                        total[:], count = 0, 0
+                    brightest = max(brightest, level)
                 total += frame
                 count += 1
+    require(count, f"{key}= holds no counts")
     return total / count
 
 
@@ -85,28 +91,12 @@ def _frames(
         yield from (values if data.shape[-1] == width else values.swapaxes(-1, -2)).reshape(-1, width)
 
 
+def _field_level(stacks: list[Any]) -> float:
+    """The first or the last may be blank."""
+    return max(_level(stacks[0]), _level(stacks[-1]))
+
+
 def _level(data: Any) -> float:
     """The brightest values of a frame in the middle, but for hot pixels."""
     middle = data.shape[0] // 2 if len(data.shape) == 3 else None
     return float(np.nanpercentile(whole(data) if middle is None else data[middle : middle + 1, :, :], 99))
-
-
-def looks_like_counts(x: np.ndarray) -> bool:
-    """An object casts a shadow in counts, and a hump in line integrals."""
-    profile = running_median(np.median(sampled(x), 0), 2)
-    edge = max(1, len(profile) // 50)
-    return bool(min(profile[:edge].mean(), profile[-edge:].mean()) > profile.mean() > 0)
-
-
-def air_levels(sinograms: Iterable[np.ndarray], contrast: float) -> np.ndarray | None:
-    """The air's value at each slice's margins, or at its neighbours'. None if no slice has air there."""
-    levels = []
-    for x in sinograms:
-        filled, usable, _ = untouched(sampled(x))
-        floor = (
-            filled[usable].min(initial=np.inf) - 1
-        )  # so that a level of 0 can only mean that there is no air
-        level = air_of(filled[usable] - floor, contrast).level
-        levels.append(np.median(level) + floor if level.any() else np.nan)
-    unknown = np.isnan(levels)
-    return None if unknown.all() else interpolated(np.array(levels), unknown)

@@ -1,5 +1,6 @@
 """From what a user gives as sinogram=, flat=, dark= or angles= to the reader of its format."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,7 +25,7 @@ FILE_AND_NAME = re.compile(rf"(.+(?:{'|'.join(map(re.escape, CONTAINERS))})):(.+
 def located(given: str | Path, scan: Any = None) -> tuple[Path, str | None]:
     """A file, and the name of an array in it: FILE, FILE:NAME, or a NAME in the file of the `scan`."""
     path = Path(given).expanduser()
-    if path.exists():
+    if os.path.exists(path):  # noqa: PTH110 (pathlib raises if the text is too long for a name)
         return path, None
     if parts := FILE_AND_NAME.fullmatch(str(given)):
         return Path(parts[1]).expanduser(), parts[2]

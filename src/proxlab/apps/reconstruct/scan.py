@@ -1,5 +1,6 @@
 """A user's measurements as a stack of sinograms of line integrals, with NaN where there is none."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,8 +12,9 @@ from proxlab.apps.reconstruct import files
 from proxlab.apps.reconstruct.air import contrast_of
 from proxlab.apps.reconstruct.angles import Angles, angles_for
 from proxlab.apps.reconstruct.cleaning import gaps_of, untouched
+from proxlab.apps.reconstruct.counts import air_levels, looks_like_counts, require_no_wrap
 from proxlab.apps.reconstruct.defects import blocked_views
-from proxlab.apps.reconstruct.fields import ROLES, air_levels, drop_unsuited, looks_like_counts, mean_frame
+from proxlab.apps.reconstruct.fields import ROLES, drop_unsuited, mean_frame
 from proxlab.apps.reconstruct.orientation import Oriented, looks_transposed, oriented, require_angle_count
 from proxlab.apps.reconstruct.selection import binned, kept_views, rows_of
 from proxlab.apps.reconstruct.sinograms import Sinograms, progress_bar
@@ -24,6 +26,7 @@ from proxlab.ops.arrays import in_parts
 
 MOST_VIEWS, MOST_BINS = 20_000, 8192
 LIMITS = f"proxlab takes 2 to {MOST_VIEWS} views of 8 to {MOST_BINS} bins"
+NO_AIR = "no air at the margins can stand in for a flat field"
 REPAIRABLE = {"views": 0.5, "columns": 0.1, "values": 0.01}
 """The shares of a sinogram that may be unusable. Views are left out, and the rest is interpolated."""
 
@@ -83,8 +86,13 @@ class Scan:
 
         with files.naming("sinogram", sinogram):
             self.stored = Sinograms(found.data, found.axes, self.rows, stack, folder, progress)
+            middle = len(self.rows) // 2
+            require_no_wrap(self.stored[middle : middle + 1][0])
         if self.flat is None and (source.dark or input == "counts"):
-            self._take_flat_from_air("counts need flat=, a file or the open beam's count")
+            self.flat = self._flat_from_air()
+            require(
+                self.flat is not None, f"{NO_AIR}, and counts need flat=, a file or the open beam's count"
+            )
         strongest = self._survey()
         require(
             not (found.is_assumed and _seems_transposed(strongest, self.contrast.max())),
@@ -92,10 +100,13 @@ class Scan:
             f"set layout=transposed, or layout={self.layout} to insist",
         )
         if input is None and self.flat is None and looks_like_counts(strongest):
-            self._take_flat_from_air(
-                "the sinogram is brightest at its edges, like raw counts: "
-                "set flat= (and dark=), or input=line_integrals to insist"
+            self.flat = self._flat_from_air()
+            require(
+                self.flat is not None or source.is_tilt_series,
+                f"{NO_AIR}, and the sinogram is darkest within, like raw counts: "
+                "set flat= (and dark=), or input=line_integrals to insist",
             )
+            self._survey()
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for slices in in_parts(self.slices, self.stored.at_a_time // self.rows_a_slice):
@@ -170,16 +181,19 @@ class Scan:
         frame = mean_frame(key, stacks, scan.data.shape, scan.axes, self.rows)
         return binned(frame, self.rows_a_slice, self.bin)
 
-    def _take_flat_from_air(self, refusal: str) -> None:
+    def _flat_from_air(self) -> np.ndarray | None:
         self.flat = self.dark + 1  # any will do to find the air, since it only shifts the line integrals
         self._survey()
         levels = air_levels(self, float(self.contrast.max()))
-        require(levels is not None, f"no air at the margins can stand in for a flat field, and {refusal}")
-        self.flat = self.dark + np.exp(-np.asarray(levels, np.float32))[:, None]
+        if levels is None:
+            return None
         self.files["flat"] = "the air at the margins"
+        return self.dark + np.exp(-np.asarray(levels, np.float32))[:, None]
 
     def _survey(self) -> np.ndarray:
         """Measure each slice's contrast, and return the usable views of the strongest."""
+        self.digest = hashlib.sha256()
+        """Of every line integral, so that a resumed job can tell that its input is the same."""
         with progress_bar(self, self.slices, "Checking", self.progress) as slices:
             self.contrast, peaks = np.array([self._surveyed(*each) for each in enumerate(slices)]).T
         require(peaks.max() > 0, "the sinogram is zero everywhere")
@@ -192,6 +206,7 @@ class Scan:
 
     def _surveyed(self, index: int, x: np.ndarray) -> tuple[float, float]:
         """The slice's contrast and its largest value; or a refusal if too much of it is unusable."""
+        self.digest.update(x.data)
         if np.isfinite(peak := np.maximum(x.max(), -x.min())):
             return contrast_of(x), float(peak)
         cause = "NaN or infinite"

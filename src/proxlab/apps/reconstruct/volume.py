@@ -1,6 +1,5 @@
 """Solving a stack a few slices at a time, so that memory does not grow with it."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from importlib import metadata
@@ -17,7 +16,6 @@ from proxlab.apps.reconstruct.field import Field
 from proxlab.apps.reconstruct.general import General
 from proxlab.apps.reconstruct.misfit import MOST_VIEWS, judged, within_reach
 from proxlab.apps.reconstruct.progress import Progress
-from proxlab.apps.reconstruct.sinograms import progress_bar
 from proxlab.apps.reconstruct.sketch import spread
 from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.store import InMemory, OnDisk
@@ -46,9 +44,7 @@ class Volume:
     def solve(self, solver: Solver, tolerance: float, progress: bool) -> list[dict[str, Any]]:
         """Make `image`, and give a record of each slice."""
         out = self.out if self.shape[0] > self.batch_size else None  # one batch has nothing to resume
-        store = (
-            OnDisk(self.shape, out, self._job(solver, tolerance, progress)) if out else InMemory(self.shape)
-        )
+        store = OnDisk(self.shape, out, self._job(solver, tolerance)) if out else InMemory(self.shape)
         with closing(store) as kept:
             notes = kept.recovered()
             with closing(Progress(self.shape[0], kept.slices, solver.depth, progress)) as shown:
@@ -98,13 +94,10 @@ class Volume:
         few = problem.from_views(torch.from_numpy(spread(problem.operator.angles.numpy(), MOST_VIEWS)))
         return (few.operator(u) - few.x)[0].numpy() * self.field.pixel_size
 
-    def _job(self, solver: Solver, tolerance: float, progress: bool) -> str:
+    def _job(self, solver: Solver, tolerance: float) -> str:
         """A hash of all that decides the images and their records."""
         slices, field = self.slices, self.field
-        digest = hashlib.sha256()
-        for x in progress_bar(slices.scan, slices.scan.slices, "Hashing", progress):
-            digest.update(np.ascontiguousarray(x).data)
-        scan = digest.hexdigest(), slices.corrections, slices.rings, slices.center
+        scan = slices.scan.digest.hexdigest(), slices.corrections, slices.rings, slices.center
         geometry = field.problem(*slices.probes()).operator, field.size, field.pixel_size
         method = type(solver).__name__, solver.options, solver.depth, *solver.state_dict().values()
         return fingerprint(metadata.version("proxlab"), *scan, *geometry, *method, f"{tolerance:.4g}")
