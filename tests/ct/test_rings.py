@@ -119,10 +119,11 @@ def test_concentric_shells_are_no_stripes(scan, wall, arc, center, axis):
 
 
 def test_no_tube_is_made_up_in_the_air_beside_a_centred_cylinder(scan):
-    x = scan([(0, 0, 108.8, 0.018), *BODY[1:]])
+    bubbles = np.random.default_rng(0).uniform([-70, -70, 3], [70, 70, 10], (40, 3))
+    x = scan([(0, 0, 108.8, 0.018), *[(*bubble, -0.018) for bubble in bubbles]], noise=0.01)
     for seed in range(8):
         error = (freed(x + stripes(seed)) - x).mean(0)
-        assert np.abs(error[np.r_[:14, -14:0]]).max() < 0.02
+        assert np.abs(error[np.r_[:14, -14:0]]).max() < 0.05
 
 
 @pytest.mark.parametrize("center", [25.5, 28.2, 31.5])

@@ -27,7 +27,7 @@ def open_picture(path: Path, stack: ExitStack) -> Any:
     if not appended and series.dataoffset is not None:
         dtype = series.dtype.newbyteorder(tiff.byteorder)
         return unmapped(np.memmap(path, dtype, "r", series.dataoffset, series.shape))
-    pages: Any = [page for page in tiff.pages if not page.is_reduced] if appended else series.pages
+    pages: Any = [page for page in tiff.pages if not page.aspage().is_reduced] if appended else series.pages
     if len(pages) == 1 or series.keyframe.ndim != 2 or series.ndim not in (2, 3):
         return tiff.asarray(key=slice(None)) if appended else series.asarray()
     shape = (len(pages), *series.keyframe.shape)
