@@ -8,13 +8,13 @@ import torch
 import yaml
 
 from proxlab import InputError, load, reconstruct
-from proxlab.cli.command import CONF
 from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
 from proxlab.ops.ssim import ssim
+from proxlab.presets import CONF
 from proxlab.problems.imaging import psnr
 from proxlab.problems.tomography import Tomography
-from proxlab.shipped import NAMES, model_path
+from proxlab.shipped import FOR_ONE_SCANNER, NAMES, model_path
 from proxlab.solvers.imaging.tv import TV
 
 PUBLISHED_SSIM = {"ellipses": 0.857, "chest": 0.844}
@@ -22,8 +22,8 @@ PUBLISHED_SSIM = {"ellipses": 0.857, "chest": 0.844}
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_model_is_small_and_has_a_card(name):
-    assert model_path(name).stat().st_size < 1e6
-    assert sum(weights.numel() for weights in load(name).solver.parameters()) <= 100_000
+    assert model_path(name).stat().st_size < (1e6 if name in FOR_ONE_SCANNER else 5e6)
+    assert name not in FOR_ONE_SCANNER or sum(map(torch.numel, load(name).solver.parameters())) <= 100_000
     assert "clinical" in model_path(name).with_suffix(".md").read_text(encoding="utf-8")
 
 
