@@ -1,4 +1,4 @@
-"""The projectors against astra-toolbox's CPU projectors, which use one thread."""
+"""The projector that `Radon` picks, against astra-toolbox's CPU projectors, which use one thread."""
 
 from collections.abc import Callable
 from functools import partial
@@ -53,7 +53,7 @@ def parallel(size: int, views: int, batch: int) -> None:
     peer, theirs = peer_of(radon, "strip"), turned(u)
     require_agreement(radon, peer, u)
     compare(
-        f"{size}² × {views}, {batch} at once",
+        f"{'Fourier' if radon.uses_fourier else 'strips'}, {size}² × {views}, {batch} at once",
         lambda: radon.adjoint(radon(u)),
         {"strip": lambda: [peer.BP(peer.FP(image)) for image in theirs]},
     )

@@ -12,7 +12,7 @@ from proxlab.data.imaging.ellipses import random_ellipses
 from proxlab.data.imaging.tomography import count_photons
 from proxlab.ops.arrays import fast_length
 from proxlab.ops.linear import largest_eigenvalue, largest_ritz_value
-from proxlab.ops.radon import BandLimited, Radon, even_angles
+from proxlab.ops.radon import BandLimited, Radon, even_angles, fourier
 from proxlab.ops.radon.block import RELAXATION, Block
 from proxlab.problems.imaging import psnr
 from proxlab.problems.tomography import Tomography
@@ -58,6 +58,13 @@ def test_a_smooth_image_is_projected_as_by_strips(radon, x, y):
     assert (radon(blob) - radon.by_strips(blob)).abs().max() < 0.04 * peak
 
 
+def test_a_batch_is_projected_as_its_images_are(monkeypatch):
+    monkeypatch.setattr(fourier, "BATCH_VALUES", 2500)  # two images at a time
+    radon = BandLimited(9, even_angles(5), 12, 0.9, 5.2)
+    for product, batch in (radon, normal(5, 9, 9)), (radon.adjoint, normal(5, 5, 12)):
+        torch.testing.assert_close(product(batch), torch.cat([product(each) for each in batch.split(1)]))
+
+
 def test_sharp_edges_cost_little_and_simulations_keep_their_zeros():
     x, exact = RADON(TRUTH), RADON.by_strips(TRUTH)
     assert 0 < (x - exact).norm() < 2e-3 * exact.norm()
@@ -74,7 +81,7 @@ def test_gradients_are_the_adjoint_to_any_order():
 
 
 @pytest.mark.parametrize(
-    ("size", "views", "fourier"),
+    ("size", "views", "is_large"),
     [
         (128, 30, False),
         (128, 360, False),
@@ -84,11 +91,11 @@ def test_gradients_are_the_adjoint_to_any_order():
         (512, 30, True),
     ],
 )
-def test_small_problems_and_the_published_weights_keep_the_strips(size, views, fourier):
+def test_small_problems_and_the_published_weights_keep_the_strips(size, views, is_large):
     radon = Radon.standard(size, views)
-    assert radon.uses_fourier == fourier and not replace(radon, source_distance=4.0 * size).uses_fourier
+    assert radon.uses_fourier == is_large and not replace(radon, source_distance=4.0 * size).uses_fourier
     known, held = Tomography(radon, torch.zeros(1, views, radon.bins)).folds(1)[0]
-    assert known.operator.uses_fourier == held.operator.uses_fourier == fourier
+    assert known.operator.uses_fourier == held.operator.uses_fourier == is_large
 
 
 def test_two_threads_give_the_same_result_every_time():

@@ -6,6 +6,7 @@ projector's, less what is too fine for the detector to sample. So faint ripples 
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import finufft
@@ -23,16 +24,18 @@ MOST_THREADS = 8
 """Each spreads onto a slab of the grid. While no three slabs overlap, the sum is the same in every run."""
 POINTS_A_THREAD = 10_000
 """Fewer are not worth waking a thread for."""
+BATCH_VALUES = 2**18
+"""Small images go through torch together, with this many values in all: enough to hide its overhead."""
 
 
 def project(radon: Strips, u: Tensor) -> Tensor:
     lines = _lines(radon, u.dtype, torch.get_num_threads())
-    return torch.stack([lines.project(image) for image in u])
+    return torch.cat([lines.project(images) for images in u.split(lines.batch_size)])
 
 
 def back_project(radon: Strips, r: Tensor) -> Tensor:
     lines = _lines(radon, r.dtype, torch.get_num_threads())
-    return torch.stack([lines.back_project(sinogram) for sinogram in r])
+    return torch.cat([lines.back_project(sinograms) for sinograms in r.split(lines.batch_size)])
 
 
 class _Lines:
@@ -59,37 +62,38 @@ class _Lines:
         frequencies -= frequencies.round()
         self.signs = torch.ones((), dtype=dtype).copysign(frequencies[1])
         rows, columns = frequencies.mul_(self.signs * self.side).flatten(1)
-        self.plan = _interpolation(
-            (self.side, self.side // 2 + 1 + 2 * MARGIN), rows, columns + MARGIN, threads
-        )
+        self.padded_shape = self.side, self.side // 2 + 1 + 2 * MARGIN
+        self.plan = _interpolation(self.padded_shape, rows, columns + MARGIN, threads)
         self.taper = 1 / _kernel_spectrum((torch.arange(self.size) - self.size // 2) / self.side, dtype)
-        self.opposite = -torch.arange(self.side)
+        self.batch_size = max(1, BATCH_VALUES // (self.side**2 + radon.views * self.length))
 
-    def project(self, image: Tensor) -> Tensor:
-        tapered, grid = (image * self.taper).mul_(self.taper[:, None]), image.new_zeros(self.side, self.side)
+    def project(self, images: Tensor) -> Tensor:
+        tapered = (images * self.taper).mul_(self.taper[:, None])
+        grid = images.new_zeros(len(images), self.side, self.side)
         for in_image, in_grid in self._quadrants():
-            grid[in_grid] = tapered[in_image]
+            grid[:, *in_grid] = tapered[:, *in_image]
         half = torch.fft.rfft2(grid)
-        before, after = (self._mirrored(half[:, edge]) for edge in _EDGES)
-        lines = torch.from_numpy(self.plan.execute(torch.cat([before, half, after], 1).numpy()))
-        lines = lines.view_as(self.response)
+        before, after = (self._mirrored(half[..., edge]) for edge in _EDGES)
+        lines = _each(self.plan.execute, torch.cat([before, half, after], 2), (self.response.numel(),))
+        lines = lines.view(-1, *self.response.shape)
         lines.imag.mul_(self.signs)
-        return torch.fft.irfft(lines.mul_(self.response), self.length)[:, : self.bins]
+        return torch.fft.irfft(lines.mul_(self.response), self.length)[..., : self.bins]
 
-    def back_project(self, sinogram: Tensor) -> Tensor:
+    def back_project(self, sinograms: Tensor) -> Tensor:
         """The adjoint of each step of `project`, in reverse. A real FFT counts its two ends half as much."""
-        lines = torch.fft.rfft(sinogram, self.length, norm="forward").conj_physical_().mul_(self.response)
-        lines[:, [0, -1]] /= 2
+        lines = torch.fft.rfft(sinograms, self.length, norm="forward").conj_physical_().mul_(self.response)
+        _ends(lines).div_(2)
         lines.imag.mul_(self.signs).neg_()
-        spread = torch.from_numpy(self.plan.execute_adjoint(lines.flatten().numpy()))
-        half = spread[:, MARGIN:-MARGIN]
-        for edge, margin in zip(_EDGES, (spread[:, :MARGIN], spread[:, -MARGIN:]), strict=True):
-            half[:, edge] += self._mirrored(margin)
-        half[:, [0, -1]] *= 2
-        grid, image = torch.fft.irfft2(half, norm="forward"), sinogram.new_empty(self.size, self.size)
+        spread = _each(self.plan.execute_adjoint, lines.flatten(1), self.padded_shape)
+        half = spread[..., MARGIN:-MARGIN]
+        for edge, margin in zip(_EDGES, (spread[..., :MARGIN], spread[..., -MARGIN:]), strict=True):
+            half[..., edge] += self._mirrored(margin)
+        _ends(half).mul_(2)
+        grid = torch.fft.irfft2(half, norm="forward")
+        images = sinograms.new_empty(len(sinograms), self.size, self.size)
         for in_image, in_grid in self._quadrants():
-            image[in_image] = grid[in_grid]
-        return image.mul_(self.taper).mul_(self.taper[:, None])
+            images[:, *in_image] = grid[:, *in_grid]
+        return images.mul_(self.taper).mul_(self.taper[:, None])
 
     def _quadrants(self) -> list[tuple[tuple[slice, slice], tuple[slice, slice]]]:
         """Where each lies in the image and in the grid, which has the image's centre in its first corner."""
@@ -101,7 +105,7 @@ class _Lines:
         return [((i, j), (k, m)) for i, k in halves for j, m in halves]
 
     def _mirrored(self, columns: Tensor) -> Tensor:
-        return columns[self.opposite].flip(1).conj_physical_()
+        return columns.flip(1, 2).roll(1, 1).conj_physical_()
 
 
 _EDGES = slice(1, MARGIN + 1), slice(-MARGIN - 1, -1)
@@ -109,6 +113,19 @@ _EDGES = slice(1, MARGIN + 1), slice(-MARGIN - 1, -1)
 
 _lines = lru_cache(maxsize=4)(_Lines)
 """Each is four times as large as a sinogram, so only the last few are kept."""
+
+
+def _each(execute: Callable[..., object], values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A plan takes one sample at a time, and gives this shape."""
+    results = values.new_empty(len(values), *shape)
+    for sample, result in zip(values.contiguous().numpy(), results.numpy(), strict=True):
+        execute(sample, out=result)
+    return results
+
+
+def _ends(spectra: Tensor) -> Tensor:
+    """A view of the first frequency and the last."""
+    return spectra[..., :: spectra.shape[-1] - 1]
 
 
 def _interpolation(shape: tuple[int, int], rows: Tensor, columns: Tensor, threads: int) -> finufft.Plan:

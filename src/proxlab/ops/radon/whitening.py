@@ -3,14 +3,13 @@
 It needs a quarter of the FFTs of the block projection, because all rays of an image share one damping.
 """
 
-from functools import lru_cache
-
 import torch
 from torch import Tensor
 
 from proxlab.ops.arrays import fast_length
 from proxlab.ops.radon import Radon
 from proxlab.ops.radon.block import PADDING, random_image, views_sharing
+from proxlab.ops.record import per_record
 
 END, END_POWER = 1 / 16, 1 / 4
 """Views fade over this share of the detector at each end, as this power of the distance. The filter would
@@ -35,7 +34,7 @@ def _filtered(r: Tensor, fade: Tensor, gains: Tensor) -> Tensor:
     return torch.fft.irfft(spectra.mul_(gains))[..., : len(fade)].mul_(fade)
 
 
-@lru_cache(maxsize=4)
+@per_record
 def _spectrum(radon: Radon) -> tuple[Tensor, Tensor]:
     """Each bin's fade, and a bound on AAᵀ at each frequency."""
     device = radon.angles.device
