@@ -113,6 +113,20 @@ def test_a_job_that_finished_no_slice_leaves_nothing(stack, solved, tmp_path, mo
     assert not contents(tmp_path)
 
 
+@pytest.mark.parametrize("other_job", ["0" * 24, "1" * 24])
+def test_a_running_job_keeps_its_out_and_its_slices(stack, tmp_path, other_job):
+    out, shape = tmp_path / "image.npy", (2, 3, 3)
+    with closing(OnDisk(shape, out, "0" * 24)) as running:
+        with pytest.raises(InputError, match="another job is still writing"):
+            OnDisk(shape, out, other_job)
+        assert list(tmp_path.iterdir()) == [running.path]
+        running.add(np.ones(shape), {})
+        reconstruct(stack[0], out, **KEYS)  # one slice needs no such file
+        images = running.images()
+    with closing(OnDisk(shape, out, "0" * 24)) as again:
+        assert again.recovered() == [{}] and images.all()
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(damage=st.floats(0, 0.999), cut=st.booleans())
 def test_only_whole_batches_are_recovered(tmp_path_factory, damage, cut):

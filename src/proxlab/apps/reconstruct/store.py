@@ -1,5 +1,6 @@
 """Where the finished slices of a stack are kept: in memory, or on disk so that a killed job can carry on."""
 
+import fcntl
 import glob
 import json
 import math
@@ -8,9 +9,9 @@ import os
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class OnDisk:
     """A file beside `out` that is named for its job, so that no other job reads it.
 
     It holds the images, and then a line of JSON for each batch of them. The line has a checksum, so a batch
-    that a crash cut short is solved again.
+    that a crash cut short is solved again. The file is locked while its job runs.
     """
 
     def __init__(self, shape: tuple[int, int, int], out: Path, job: str) -> None:
@@ -55,6 +56,13 @@ class OnDisk:
         """How many slices are finished, and where the last of their lines ends."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "r+b")
+        with ExitStack() as if_refused:
+            if_refused.callback(self.file.close)
+            busy = f"another job is still writing {out}: choose another out="
+            require(_take_lock(self.file), busy)
+            if_refused.callback(self.close)
+            require(not any(_is_running(path) for path in _unfinished(out) if path != self.path), busy)
+            if_refused.pop_all()
 
     def recovered(self) -> list[dict[str, Any]]:
         """The notes of the batches that an earlier run finished. Refuses if the rest will not fit."""
@@ -96,6 +104,8 @@ class OnDisk:
     def close(self) -> None:
         if os.fstat(self.file.fileno()).st_size == 0:
             self.path.unlink(missing_ok=True)
+        with suppress(OSError):  # a map of the images would otherwise keep the lock
+            fcntl.flock(self.file, fcntl.LOCK_UN)
         self.file.close()
 
 
@@ -108,10 +118,30 @@ def one_by_one(stack: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def clear_unfinished(out: Path) -> None:
-    """Once `out` is written, remove what any job has kept for it."""
-    for path in out.parent.glob(glob.escape(_prefix(out)) + "[0-9a-f]" * DIGITS):
-        with suppress(OSError):  # another user's, or removed just now
-            path.unlink()
+    """Once `out` is written, remove what any job that has ended has kept for it."""
+    for path in _unfinished(out):
+        if not _is_running(path):
+            with suppress(OSError):  # another user's, or removed just now
+                path.unlink()
+
+
+def _unfinished(out: Path) -> Iterator[Path]:
+    return out.parent.glob(glob.escape(_prefix(out)) + "[0-9a-f]" * DIGITS)
+
+
+def _is_running(path: Path) -> bool:
+    with suppress(OSError), path.open("r+b") as file:
+        return not _take_lock(file)
+    return False
+
+
+def _take_lock(file: BinaryIO) -> bool:
+    """False if another job holds it. A file system without `flock` cannot tell."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError | PermissionError)  # SMB shares give the second
+    return True
 
 
 def _prefix(out: Path) -> str:
