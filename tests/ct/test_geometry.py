@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import loadmat
@@ -9,6 +10,7 @@ from skimage.filters import threshold_otsu
 from skimage.transform import radon
 
 from proxlab import InputError, reconstruct
+from proxlab.apps.reconstruct import field
 from proxlab.apps.reconstruct.mirror import best_mirror, mirror_errors
 from proxlab.apps.reconstruct.turn import as_parallel
 
@@ -104,6 +106,38 @@ def test_an_object_wider_than_the_detector_keeps_its_values(rods, scale, degrees
     core, rim = errors[radius < 0.5].mean(), errors[(radius > 0.85) & (radius < 0.95)].mean()
     assert abs(core) < 0.1 * 0.02 and abs(rim - core) < 0.05 * 0.02
     assert result.summary["geometry"]["wider_than_image"] and result.summary["slices"][0]["fits"]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "degrees", "center", "size"),
+    [
+        ([(0, 0, 35, 0.02), (9, 4, 5, 0.02)], TURN, 26, 76),
+        ([(0, 0, 35, 0.02), (9, 4, 5, 0.02)], TURN, 37, 76),
+        ([(0, 18, 19, 0.02), (3, 25, 4, 0.02)], HALF, 24, 80),
+        ([(0, 11, 19, 0.02), (3, 18, 4, 0.02)], HALF, 24, 64),
+    ],
+)
+def test_the_image_grows_if_an_object_beside_an_offset_axis_needs_it(rods, shapes, degrees, center, size):
+    result = reconstruct(rods(shapes).scan(degrees, center), angles=degrees, center=center, **FBP)
+    assert len(result.image) == size and result.summary["slices"][0]["fits"]
+    assert rods(shapes).error(result.image) < 0.2
+
+
+def test_needless_views_are_averaged_at_no_cost(rods, monkeypatch):
+    degrees = np.random.default_rng(0).permutation(1500) * 0.12 - 40
+    x, keys = rods().scan(degrees, noise=0.15), TV | {"size": 32, "pixel_size": 2, "weight": 100.0}
+    merged = reconstruct(x, angles=degrees, **keys)
+    monkeypatch.setattr(field, "MANY_VIEWS", len(degrees))
+    whole = reconstruct(x, angles=degrees, **keys)
+    assert merged.summary["slices"][0]["noise"] < whole.summary["slices"][0]["noise"] / 2
+    assert rods(scale=0.5).error(merged.image) < 1.1 * rods(scale=0.5).error(whole.image) < 0.15
+
+
+def test_views_are_not_averaged_across_a_gap():
+    angles = torch.linspace(0, torch.pi, 3001, dtype=torch.float64)
+    assert set(field._view_groups(angles, 32).bincount().tolist()) == {14, 15}
+    assert field._view_groups(angles[(angles < 1) | (angles > 1.5)], 32) is None
+    assert field._view_groups(angles, 512) is None
 
 
 def test_what_reaches_only_into_the_corners_is_solved_there(rods):
