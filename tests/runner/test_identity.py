@@ -2,14 +2,19 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from omegaconf import OmegaConf
 
 from proxlab import settings
 from proxlab.cli.command import Command, Parser
+from proxlab.ops.radon import Radon
+from proxlab.problems.tomography import Tomography
 from proxlab.runner.folder import differences
+from proxlab.runner.job.identity import identity
 from proxlab.runner.spec import deciding, settings_of
 
 LEARNED = "solver=learned_shrink"
@@ -74,6 +79,18 @@ def test_a_raised_results_version_refuses_the_runs_of_that_class_and_its_subclas
     monkeypatch.setenv("TOY_RAISE_VERSION", "ProximalGradient")
     ended = lab(sweep, code=1)
     assert "the version of solver has changed" in ended.out and "1 done (skipped), 1 failed" in ended.out
+
+
+def test_only_large_scans_of_the_first_release_are_other_jobs_now():
+    job = SimpleNamespace(model=None, settings={})
+    then = {"config": {}, "content": {"the input data": "same"}}
+
+    def changes(size, views):
+        radon = Radon.standard(size, views)
+        return differences(then, identity(job, "same", Tomography(radon, torch.ones(1, views, radon.bins))))
+
+    assert changes(128, 30) == changes(128, 360) == changes(362, 30) == ""
+    assert changes(256, 60) == changes(362, 1000) == "the way that proxlab solves these data has changed"
 
 
 def test_new_keys_at_their_old_value_and_moved_classes_change_no_job(monkeypatch):

@@ -19,6 +19,11 @@ class Problem(Record):
     per_sample: ClassVar[tuple[str, ...]] = ("x",)
     """The fields that have one entry a sample."""
 
+    @property
+    def results_version(self) -> int:
+        """Part of a job's identity. It rises for just those problems on which results have changed."""
+        return 1
+
     def __len__(self) -> int:
         return len(self.x)
 

@@ -46,6 +46,11 @@ class Tomography(Imaging):
     def image_shape(self) -> tuple[int, ...]:
         return self.operator.size, self.operator.size
 
+    @property
+    def results_version(self) -> int:
+        """0.1.0 gave large scans the projector, the steps and the weights of small ones."""
+        return 1 if self.operator.is_small else 2
+
     def variance(self, scale: Tensor) -> Tensor:
         x = self.x / self.per_measurement(scale)
         variance = noise_variance(x)

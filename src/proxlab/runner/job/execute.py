@@ -91,11 +91,11 @@ class Execution:
 
     def claim(self) -> bool:
         """Take the folder and begin, unless it holds this job's result already."""
-        if not self.link.ask("claim", identity(self.job, self.fingerprint)):
+        test = self.data.splits.test
+        if not self.link.ask("claim", identity(self.job, self.fingerprint, test.problem)):
             return False
         redirect_output(self.job.folder / folder.LOG)
         log.info("Running %s", " ".join(self.job.overrides))
-        test = self.data.splits.test
         self.report(data={"fingerprint": self.fingerprint, "n_test": len(test)})
         self.report(environment=machine.environment(self.device))
         for name, table in self.data.tables().items():

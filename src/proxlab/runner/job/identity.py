@@ -2,7 +2,8 @@
 
 A user's own code counts by its source. proxlab's counts by `results_version`, so that an upgrade keeps
 the runs that it would repeat exactly. A class whose results change for the same config sets that
-attribute to 2, then to 3, and so on; its subclasses follow.
+attribute to 2, then to 3, and so on; its subclasses follow. Where they change on some problems only, such
+as large scans, those problems raise theirs instead.
 """
 
 import ast
@@ -15,13 +16,16 @@ from typing import Any
 from hydra.utils import get_object
 
 from proxlab.files import plain
+from proxlab.problems.base import Problem
 from proxlab.result_file import checksum
 from proxlab.runner.spec import Job
 from proxlab.targets import LIBRARIES
 
 
-def identity(job: Job, data_fingerprint: str) -> dict[str, Any]:
+def identity(job: Job, data_fingerprint: str, problem: Problem) -> dict[str, Any]:
     content: dict[str, Any] = {"the input data": data_fingerprint}
+    if problem.results_version > 1:
+        content["the way that proxlab solves these data"] = problem.results_version
     if job.model:
         content["the model"] = checksum(job.model)
     for key, name in job.settings.items():
