@@ -31,6 +31,10 @@ MOST_VIEWS = 360
 """Centres of mass are taken from no more views than this."""
 REBINNINGS = 3
 """A fan's rays are made parallel about the last estimate of the axis, this many times at most."""
+MOST_DOUBT = 0.02
+"""Centres of mass are no guide if they leave the axis in doubt by this share of the detector."""
+FAINT, PLAIN = 0.02, 0.1
+"""The object reaches a bin that holds the first share of the mean view's peak, or the second in any view."""
 CURVE_POINTS = 61
 UNTOLD = "the detector's middle: the views cannot tell"
 
@@ -108,12 +112,12 @@ def _parallel_estimates(x: np.ndarray, degrees: np.ndarray, whole: bool) -> list
     if whole and len(degrees) > 3:
         axis = _by_mass(x, degrees)
         # Where the moments of a limited arc are in doubt, a search has nothing more to go by.
-        if is_limited(degrees) or (0 <= axis.center <= bins - 1 and axis.doubt < max(2, bins / 50)):
+        if is_limited(degrees) or (0 <= axis.center <= bins - 1 and axis.doubt < max(2, MOST_DOUBT * bins)):
             found.append(axis._replace(center=float(np.clip(axis.center, 0, bins - 1))))
     errors, miss, pairs = opposite_errors(x, degrees)
     center, tried = best_mirror(errors), np.flatnonzero(np.isfinite(errors))
     if miss <= OPPOSITE and is_match(errors, pairs):
-        near = evenly(tried[np.abs(tried / 2 - center) <= bins / 20 + 2], CURVE_POINTS)
+        near = evenly(tried[np.abs(tried / 2 - center) <= _curve_reach(bins)], CURVE_POINTS)
         mirror = Axis(center, "from opposite views", SNAP, Search("mirror error", near / 2, errors[near]))
         # An uneven background pulls the centres of mass, but hardly moves a match of opposite views. So the
         # match leads if it is exact, or differs by more than its miss can shift a point on the image's rim.
@@ -123,11 +127,15 @@ def _parallel_estimates(x: np.ndarray, degrees: np.ndarray, whole: bool) -> list
     return found
 
 
+def _curve_reach(bins: int) -> float:
+    """How many bins a `Search` shows on either side of its axis."""
+    return bins / 20 + 2
+
+
 def shadow_of(x: np.ndarray, margin: int | None = None) -> np.ndarray:
     """The sinogram with only the bins that the object reaches. A faint background would pull like mass."""
     bins, size = np.arange(x.shape[1]), np.abs(x)
-    # A bin is reached if it holds a little in the mean view, or more in any one.
-    seen = bins[(np.abs(x.mean(0)) >= 0.02 * size.mean(0).max()) | (size.max(0) >= 0.1 * size.max())]
+    seen = bins[(np.abs(x.mean(0)) >= FAINT * size.mean(0).max()) | (size.max(0) >= PLAIN * size.max())]
     margin = x.shape[1] // 50 + 2 if margin is None else margin
     inside = (bins >= seen.min() - margin) & (bins <= seen.max() + margin)
     return (x - (x[:, ~inside].mean() if (~inside).any() else 0)) * inside
@@ -154,7 +162,7 @@ def _by_mass(x: np.ndarray, degrees: np.ndarray) -> Axis:
         moved = masses.std() / max(abs(masses.mean()), 1e-30) * len(shadow) / 2
         doubt += moved * np.abs(solve[0]).sum()
 
-    centers = center + np.linspace(-1, 1, CURVE_POINTS) * (len(bins) / 20 + 2)
+    centers = center + np.linspace(-1, 1, CURVE_POINTS) * _curve_reach(len(bins))
     errors = np.hypot(scatter, (centers - center) / (leverage * math.sqrt(len(x) - 3)))
     search = Search("scatter of the centres of mass", centers, errors)
     return Axis(center, "from the views' centres of mass", doubt, search)

@@ -36,6 +36,8 @@ OWN_ERROR = 0.001
 LIMITED, SHORT = 135, 100
 """Arcs in degrees. Under the first, moving the axis mostly just moves the image. Under the second, a wrong
 axis or sense of rotation changes a sketch's error less than beam hardening does."""
+CUT, CUT_SIGMAS = 0.05, 4
+"""A view is cut off if its end holds this share of the peak, beyond so many times the noise."""
 COVERED = 0.1
 """An end of the detector is covered if it usually holds this share of a view's peak."""
 BACKGROUND = 4
@@ -151,7 +153,7 @@ def is_cut_off(
 ) -> bool:
     """Whether the object reaches past one of these `ends` of the detector, in one of these `views`."""
     noise = (x[:, [0, -1]] - x[:, [1, -2]]).abs().median()
-    return bool(ends_of(x[views])[:, list(ends)].abs().max() > 0.05 * x.abs().max() + 4 * noise)
+    return bool(ends_of(x[views])[:, list(ends)].abs().max() > CUT * x.abs().max() + CUT_SIGMAS * noise)
 
 
 def is_limited(degrees: np.ndarray, arc: float = LIMITED) -> bool:
