@@ -203,7 +203,7 @@ def test_clean_scans_lose_under_a_tenth_of_a_decibel(reference, name):
 def test_every_fault_at_once_and_each_slice_on_its_own(rods):
     x = np.stack([rods().scan(DEGREES, seed=seed) + 0.25 + 0.05 * PLACE for seed in range(2)])
     x[0, 7, 30], x[0, :, 41], x[0, 20:22] = -4, 0, 9
-    result = reconstruct(x, angles=DEGREES)
+    result = reconstruct(x, angles=DEGREES, solver="tv")
     assert max(map(rods().error, result.image)) < 0.06
     counted = [(s["zingers"], s["dead_columns"], s["blocked_views"]) for s in result.summary["slices"]]
     assert counted == [(1, [41], [20, 21]), (0, [], [])]

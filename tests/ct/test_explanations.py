@@ -141,7 +141,7 @@ def test_negative_values_in_one_slice_free_the_stack(rods):
 
 
 def test_an_image_that_is_negative_throughout_needs_the_key(rods):
-    result = reconstruct(-rods().scan(DEGREES), angles=DEGREES, negative=True)
+    result = reconstruct(-rods().scan(DEGREES), angles=DEGREES, solver="tv", negative=True)
     assert rods().error(-result.image) < 0.06
 
 
@@ -156,7 +156,8 @@ def test_a_model_refuses_negative_values(reference):
 @pytest.mark.parametrize("noise", [0, 0.0005])
 def test_a_very_clean_scan_does_not_fit_the_pixels_own_error(rods, noise):
     disc = rods([(0, 0, 18, 0.02)])
-    assert disc.error(reconstruct(disc.scan(DEGREES, noise=noise), angles=DEGREES).image) < 0.045
+    result = reconstruct(disc.scan(DEGREES, noise=noise), angles=DEGREES, solver="tv")
+    assert disc.error(result.image) < 0.045
 
 
 def test_a_bad_fit_that_no_geometry_improves_is_kept_and_flagged(rods, caplog):

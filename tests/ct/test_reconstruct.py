@@ -47,7 +47,7 @@ def expected():
     return reconstruct(X, **FAST).image
 
 
-def test_the_default_is_tv_with_one_axis_and_one_weight():
+def test_the_default_for_a_small_image_is_tv_with_one_axis_and_one_weight():
     result = reconstruct(measured(center=21.3))
     assert result.summary["solver"] == "tv" and result.summary["weight"] > 0
     assert result.summary["geometry"]["center"] == pytest.approx(21.3, abs=0.1)
@@ -79,11 +79,9 @@ def test_the_axis_of_an_object_wider_than_the_detector(degrees, method):
     assert geometry["center"] == pytest.approx(21.4, abs=0.15) and method in geometry["center_from"]
 
 
-@pytest.mark.parametrize("factor", [1000, 0.001])
-def test_scaling_the_sinogram_scales_the_image(factor):
-    assert (
-        error_of(reconstruct(factor * X[0]).image / factor, torch.from_numpy(reconstruct(X[0]).image)) < 2e-3
-    )
+def test_scaling_the_sinogram_scales_the_image():
+    large, small = (reconstruct(factor * X[0]).image / factor for factor in (1000, 0.001))
+    assert error_of(large, torch.from_numpy(small)) < 2e-3
 
 
 def test_pixel_size_sets_the_units(expected):
@@ -184,7 +182,7 @@ def test_ambiguous_angle_files_are_refused(tmp_path, text):
         reconstruct(X[0, :3], angles=tmp_path / "angles.csv")
 
 
-SHUFFLED = X[:, np.random.default_rng(0).permutation(VIEWS)]
+SHUFFLED = X[0, np.random.default_rng(0).permutation(VIEWS)]
 BAD = {
     "23 angles for 24 views": (X, {"angles": DEGREES[1:]}),
     "radians": (X, {"angles": np.radians(DEGREES)}),
@@ -217,7 +215,7 @@ BAD = {
     "size=3": (X, {"size": 3}),
     "pixel_size=0": (X, {"pixel_size": 0}),
     "detector=fan": (X, {"detector": "fan"}),
-    "needs model=": (X, {"solver": "ffpn"}),
+    "needs model=": (X, {"solver": "unrolled"}),
     "neither a file": (X, {"model": "head"}),
     "not solver=tv": (X, {"model": "ellipses", "solver": "tv"}),
     "or use solver=tv": (X, {"model": "ellipses"}),
@@ -307,8 +305,6 @@ def test_the_tooth_from_every_sixth_view(shared):
             file[f"exchange/{name}"][()] for name in ("data", "data_white", "data_dark", "theta")
         )
     keys = {"flat": flat, "dark": dark, "angles": angles[::6], "layout": "projections", "size": 160}
-    default, fbp = (
-        torch.from_numpy(reconstruct(data[::6], solver=name, **keys).image) for name in (None, "fbp")
-    )
+    tv, fbp = (torch.from_numpy(reconstruct(data[::6], solver=name, **keys).image) for name in ("tv", "fbp"))
     truth = torch.from_numpy(full.image)
-    assert (psnr(default, truth) > psnr(fbp, truth) + 3).all()
+    assert (psnr(tv, truth) > psnr(fbp, truth) + 3).all()
