@@ -39,7 +39,8 @@ def ruled_out(probe: Tomography) -> Verdict | None:
 
 
 def contest(probe: Tomography, general: General, tv: TV) -> Verdict:
-    folds, settled = probe.held_out_folds(), []
+    # Thinning the views would flatter the model, and hardly speeds the Fourier projector up.
+    folds, settled = probe.folds(1) if probe.operator.uses_fourier else probe.held_out_folds(), []
 
     def by_general(known: Tomography) -> Tensor:
         u = general(known)
@@ -49,7 +50,7 @@ def contest(probe: Tomography, general: General, tv: TV) -> Verdict:
     def by_tv(known: Tomography) -> Tensor:
         # Fewer views call for another weight, by the rule that gave this one.
         factor = (known.expected_weight(1) or 1) / (probe.expected_weight(1) or 1)
-        return TV(**tv.options | {"weight": factor * tv.weight})(known)
+        return TV(depth=tv.depth, tol=tv.tol, weight=factor * tv.weight, negative=tv.negative)(known)
 
     def error(solve: Callable[[Tomography], Tensor]) -> float:
         residuals = held_out_residuals(folds, solve) / probe.x.abs().max()

@@ -1,5 +1,6 @@
 """The solver for a user's scan: a saved model, FBP, TV with a weight from the data, or the better of two."""
 
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ SOLVERS: dict[type, str] = {
     TVSuperiorisation: "tvs",
 }
 TV_DEPTH, TV_TOL = 300, 2e-4
+SLOW_CONTEST = 768
+"""Past this size, `auto` takes long enough to say what it is doing."""
 SHIPPED_NOISE = 0.07
 """Past this much noise, as a share of the signal, the shipped models for one scanner fall behind TV."""
 
@@ -68,7 +71,7 @@ class Choice:
             weight = float(f"{weight_for(probe, negative):.3g}" if solver.from_data else solver.weight)
             solver = TV(depth=solver.depth, tol=solver.tol, weight=weight, negative=negative)
             if self.name == "auto":
-                return _better_of(probe, solver)
+                return _better_of(probe, solver, progress)
         if self.adapt and isinstance(solver, FFPN):
             findings["adaptation"] = adapt(solver, lifted(probe, negative)[0], progress)._asdict()
         if isinstance(solver, AnyScanFFPN):
@@ -163,12 +166,14 @@ def _saved(model: str | Path) -> Choice:
     return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, model, saved.template)
 
 
-def _better_of(probe: Tomography, tv: TV) -> Choice:
+def _better_of(probe: Tomography, tv: TV, progress: bool) -> Choice:
     chosen = Choice("tv", tv)
     if (verdict := ruled_out(probe)) is None:
+        if progress and probe.operator.size > SLOW_CONTEST:
+            print("Comparing general with tv, which takes as long as a slice of each", file=sys.stderr)
         learned = _saved("general")
         network: Any = learned.solver
-        network.depth = min(network.depth, tv.depth)
+        network.depth = network.depth if tv.depth == TV_DEPTH else tv.depth
         verdict = contest(probe, General(network=network, negative=tv.negative), tv)
         if verdict.general_wins:
             chosen = replace(learned, solver=General(network=network, negative=tv.negative, fallback=tv))

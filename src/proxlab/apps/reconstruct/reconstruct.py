@@ -15,7 +15,7 @@ from proxlab.apps.reconstruct.beam import beam_of, require_beam_options, require
 from proxlab.apps.reconstruct.destination import destination
 from proxlab.apps.reconstruct.field import Field, require_options
 from proxlab.apps.reconstruct.geometry import geometry_of, given_axis, require_no_cone
-from proxlab.apps.reconstruct.method import choose
+from proxlab.apps.reconstruct.method import Choice, choose
 from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, WIDER, root_mean_square
 from proxlab.apps.reconstruct.scan import Scan
 from proxlab.apps.reconstruct.sign import has_negative_values, require_not_inverted
@@ -83,6 +83,7 @@ def reconstruct(
     a preview and a page. Bad input, and a geometry that the views contradict, raise `InputError` before any
     slice is solved, and leave no file.
     """
+    size, depth, bin = (key.item() if isinstance(key, np.integer) else key for key in (size, depth, bin))
     guarded = partial(destination, overwrite=overwrite, with_model=adapt is True)
     files = None if out is None else guarded(out, [sinogram, angles, flat, dark, model])
     lengths = {
@@ -157,7 +158,7 @@ def reconstruct(
         **chosen.summary(),
         "slices": records,
     }
-    _warn(records, chosen.solver.depth)
+    _warn(records, chosen)
     result = Reconstruction(volume.image[0] if scan.single else volume.image, summary, chosen.adapted())
     if files:
         files = guarded(files.image, [])  # another run may have written them meanwhile
@@ -171,9 +172,11 @@ def _units(pixel_size: float | None, typed_bin_size: float | None, bin_size: flo
     return "attenuation per mm" if bin_size else "attenuation per pixel"  # files are read in millimetres
 
 
-def _warn(records: list[dict[str, Any]], depth: int) -> None:
+def _warn(records: list[dict[str, Any]], chosen: Choice) -> None:
     if unsettled := sum(record["converged"] is False for record in records):
-        advice = "raise depth=, or use solver=tv"
+        fallback = getattr(chosen.solver, "fallback", None)
+        advice = "raise depth=" if chosen.name == "tv" or fallback else "raise depth=, or use solver=tv"
+        depth = (fallback or chosen.solver).depth
         log.warning(f"{unsettled} of {len(records)} slices did not converge in {depth} steps: {advice}")
     if unfit := sum(not record["fits"] for record in records):
         log.warning(

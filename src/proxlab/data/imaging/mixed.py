@@ -1,4 +1,7 @@
-"""A wide mix of objects, scanners and faults: what the shipped model `general` learns from."""
+"""A wide mix of objects, scanners and faults: what the shipped model `general` learns from.
+
+The odds and ranges in the draws below are not tuned. They only spread the mix widely.
+"""
 
 import math
 
@@ -95,20 +98,20 @@ class Mixed(ManyScanners):
         views = math.exp(rng.uniform(math.log(fewest), math.log(most)))
         views = max(round(views * math.sqrt(self.operator.size / USUAL_SIZE)), 2)
         source = size * math.exp(rng.uniform(0, 1.6)) if rng.random() < FAN_SHARE else None
-        arc = rng.choice([1.25, 2, 2]) if source else rng.choice([1, 2], p=[0.9, 0.1])
+        half_turns = rng.choice([1.25, 2, 2]) if source else rng.choice([1, 2], p=[0.9, 0.1])
         if rng.random() < ARC_SHARE:
-            arc = rng.uniform(0.35, 0.95)
+            half_turns = rng.uniform(0.35, 0.95)
         angles = even_angles(views)
         if rng.random() < UNEVEN_SHARE:
             angles = angles + torch.from_numpy(rng.normal(0, rng.uniform(0.1, 1.5), views)) * math.pi / views
         # Most scans start along an axis of the image, or half a step from it.
-        start = rng.choice([0, -math.pi / 2 / views * arc, rng.uniform(0, 2 * math.pi)])
+        start = rng.choice([0, -math.pi / 2 / views * half_turns, rng.uniform(0, 2 * math.pi)])
         width = math.exp(rng.uniform(-0.8, 0.7)) if rng.random() < OTHER_BINS_SHARE else rng.choice([1, 0.99])
         span = rng.uniform(0.55, 0.85) if rng.random() < NARROW_SHARE else rng.choice([1, math.sqrt(2)])
         bins = math.ceil(size * span / width)
         center = (bins - 1) / 2 + rng.choice([0, rng.uniform(-0.5, 0.5), rng.normal(0, 0.015 * bins)])
         kind = Radon if source else BandLimited  # on a CPU that is quicker at any size, and builds no matrix
-        return kind(size, angles * arc + start, bins, float(width), float(center), source)
+        return kind(size, angles * half_turns + start, bins, float(width), float(center), source)
 
     def objects(self, scanner: Radon, n: int, rng: Generator) -> Tensor:
         """n is for `data.size`. Smaller images come in greater numbers."""

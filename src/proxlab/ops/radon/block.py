@@ -1,13 +1,13 @@
 """The damped projection onto all hyperplanes at once, in a Fourier approximation."""
 
 import math
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from proxlab.ops.arrays import fast_length
 from proxlab.ops.radon import Radon
+from proxlab.ops.record import per_record
 
 BANDS = 3
 """Of frequencies along the detector: from those that one view measures alone to those that all share."""
@@ -17,8 +17,6 @@ PADDING = 1.25
 """A view is padded to at least this times its length, so that filtering wraps little around its ends."""
 CHORD_MARGIN = 1 / 8
 """Of the image's side, added to each chord. Rays that graze the image would otherwise get a huge gain."""
-
-_known_bands: WeakKeyDictionary[Radon, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 
 
 class Block:
@@ -35,9 +33,7 @@ class Block:
     def __init__(self, radon: Radon, x: Tensor, damping: Tensor, relaxation: float = RELAXATION) -> None:
         """`damping` broadcasts to (n, BANDS, views, bins)."""
         self.radon, self.x = radon, x
-        if radon not in _known_bands:
-            _known_bands[radon] = _bands(radon)
-        filters, gram = _known_bands[radon]
+        filters, gram = _bands(radon)
         self.filters = filters.to(x)
         self.gains = (1 / (gram.to(x) / relaxation + damping)).expand(len(x), -1, -1, -1)
 
@@ -55,6 +51,7 @@ def _weigh(r: Tensor, filters: Tensor, gains: Tensor) -> Tensor:
     return torch.fft.irfft((torch.fft.rfft(bands * gains, length) * filters).sum(1))[..., :bins]
 
 
+@per_record
 def _bands(radon: Radon) -> tuple[Tensor, Tensor]:
     """Each band's filter (BANDS, 1, frequencies) and its stand-in for AAᵀ (BANDS, views, bins)."""
     device = radon.angles.device

@@ -16,8 +16,8 @@ from proxlab.solvers.imaging.unet import GUIDES
 
 SCAN_GUIDES = 4
 """Beside `ffpn`'s: the noise of the whole sinogram, the bins' width, and two for a missing wedge."""
-DENSITIES, LEAST_VARIANCE = (0.1, 8.0), 1e-4
-"""Guides are kept within what training meets. Past these, other views or less noise change little."""
+DENSITIES, BIN_WIDTHS, VARIANCES = (0.1, 8.0), (0.45, 2.0), (1e-4, 1e3)
+"""Guides are kept within what training meets. The data step still gets the true values."""
 ANCHOR = Anchor(step=40, strength=0.1)
 """A missing wedge, or very few views of a clean object, fills in slowly, so images may move for longer."""
 
@@ -50,9 +50,9 @@ class AnyScanFFPN(FFPN):
     def guides(self, problem: Any, variance: Tensor) -> Tensor:
         radon, usual = problem.operator, super().guides(problem, variance)
         usual[:, 1].clamp_(*map(math.log, DENSITIES))
-        noise = (variance.mean((1, 2)) + LEAST_VARIANCE).log() / 4
+        noise = (variance.mean((1, 2)) + VARIANCES[0]).clamp(max=VARIANCES[1]).log() / 4
         # The mean of the doubled directions is 0 for even views, and points across the middle of an arc.
         wedge = [part(2 * radon.angles).mean().to(noise).expand_as(noise) for part in (torch.cos, torch.sin)]
-        width = torch.full_like(noise, math.log(radon.bin_width))
+        width = torch.full_like(noise, math.log(min(max(radon.bin_width, BIN_WIDTHS[0]), BIN_WIDTHS[1])))
         scan = torch.stack([noise, width, *wedge], 1)[..., None, None]
         return torch.cat([usual, scan.expand(-1, -1, *usual.shape[-2:])], 1)
