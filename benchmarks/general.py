@@ -1,7 +1,10 @@
 """The model `general` and `solver=auto` on what they were not trained on. Arguments name parts to run."""
 
 import sys
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -11,10 +14,21 @@ from ct_reference import ROOT, reference
 from timing import show, show_ratio
 
 from proxlab import load, reconstruct
+from proxlab.apps.reconstruct.general import General
+from proxlab.apps.reconstruct.method import Choice
+from proxlab.problems.tomography import Tomography
+from proxlab.solvers.imaging.tv import TV
 
 SCANS = (256, 60), (512, 90)
 """Sizes and views."""
 METHODS = {"tv": {"solver": "tv"}, "general": {"model": "general"}, "auto": {}}
+WALNUT = {"angles": "0:357", "source_distance": 110, "detector_distance": 300, "bin_size": 0.35}
+MEASURED = {
+    "tooth": ("tooth/tooth.h5", {}, 6),
+    "dendrite": ("dendrite/RealDataDend.mat", {}, 6),
+    "savu": ("savu_tiffs", {}, 6),
+    "walnut": ("walnut/walnut_sinogram.png", WALNUT, 4),
+}
 INSERTS, INSERT_RADIUS, INSERT_CONTRASTS = 12, 3.0, (0.03, 0.1, 0.3)
 """The radius is in pixels, and a contrast is a share of soft tissue's value."""
 
@@ -87,6 +101,29 @@ def lodopab() -> None:
     )
 
 
+def measured() -> None:
+    """Images from a few of the views predict the others. All views set the geometry and the corrections."""
+    for name, (file, keys, stride) in MEASURED.items():
+        scan, negative = corrected(ROOT / "data/ct" / file, keys)
+        known = torch.arange(scan.operator.views) % stride == 0
+        few, others = scan.from_views(known), scan.from_views(~known)
+        solvers = (
+            General(network=load("general").solver, negative=negative),
+            TV(depth=300, tol=2e-4, negative=negative),
+        )
+        ours, theirs = (
+            (others.operator(solve(few)) - others.x).norm() / others.x.norm() for solve in solvers
+        )
+        show(f"{name}, 1 view in {stride}: error", f"{ours:.4f}", f"tv {theirs:.4f}", "lower", ours < theirs)
+
+
+def corrected(path: Path, keys: dict) -> tuple[Tomography, bool]:
+    """The problem that the program poses for a scan's first probe, and whether it allows negative values."""
+    with patch.object(Choice, "for_scan", side_effect=StopIteration) as asked, suppress(StopIteration):
+        reconstruct(path, **keys)
+    return asked.call_args.args[0][:1], bool(asked.call_args.args[1])
+
+
 def inserts() -> None:
     """The share of a faint disc's contrast that comes through, from two scans with the same noise."""
     rng, (size, views) = np.random.default_rng(0), SCANS[0]
@@ -129,7 +166,7 @@ def adapted() -> None:
         )
 
 
-PARTS = anatomy, families, specialists, lodopab, inserts, adapted
+PARTS = anatomy, families, specialists, measured, lodopab, inserts, adapted
 
 if __name__ == "__main__":
     for part in PARTS:

@@ -27,8 +27,11 @@ def seconds_for(*keys: str) -> float:
 
 
 def tooth(folder: Path) -> None:
-    seconds = seconds_for(f"sinogram={TOOTH}", f"out={folder / 'tooth.npy'}")
-    show("tooth, 2 × 640², 181 views", f"{seconds:.1f} s", "", "60 s", seconds < 60)
+    for solver in "tv", "auto":
+        seconds = seconds_for(
+            f"sinogram={TOOTH}", f"solver={solver}", f"out={folder / f'tooth_{solver}.npy'}"
+        )
+        show(f"tooth, 2 × 640², 181 views, {solver}", f"{seconds:.1f} s", "", "60 s", seconds < 60)
     with h5py.File(TOOTH) as file:
         data, flat, dark, angles = (
             file[f"exchange/{name}"][()] for name in ("data", "data_white", "data_dark", "theta")
@@ -36,7 +39,7 @@ def tooth(folder: Path) -> None:
     keys = {"flat": flat, "dark": dark, "angles": angles[::6], "layout": "projections"}
     sparse = [reconstruct(data[::6], solver=solver, **keys).image for solver in (None, "fbp")]
     for name, full in {
-        "tv": np.load(folder / "tooth.npy"),
+        "tv": np.load(folder / "tooth_tv.npy"),
         "fbp": reconstruct(TOOTH, solver="fbp").image,
     }.items():
         ours, peer = (np.linalg.norm(image - full) / np.linalg.norm(full) for image in sparse)
@@ -49,7 +52,7 @@ def chest(folder: Path) -> None:
     test = reference("chest")[0]
     for rows in slice(1), slice(None):
         np.save(folder / "chest.npy", test.problem.x[rows])
-        for key in "solver=tv", "model=chest":
+        for key in "solver=tv", "solver=auto", "model=chest":
             out = [f"out={folder / 'image.npy'}", "overwrite=true"]
             seconds = seconds_for(f"sinogram={folder / 'chest.npy'}", "detector=diagonal", key, *out)
             score = psnr(torch.from_numpy(np.load(folder / "image.npy")), test.truth[rows]).mean()
@@ -59,7 +62,7 @@ def chest(folder: Path) -> None:
 def lodopab(folder: Path) -> None:
     pair = np.load(ROOT / "data/ct/lodopab_pair/sample.npz")
     np.save(folder / "lodopab.npy", pair["observation"])
-    for solver in "fbp", "tv":
+    for solver in "fbp", "tv", "auto":
         keys = [
             "detector=diagonal",
             f"pixel_size={0.26 / 362}",

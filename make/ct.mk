@@ -5,7 +5,7 @@ export CHEST ?= datasets/chest
 WEIGHTS := src/proxlab/weights
 
 .PHONY: lodopab weights-ellipses weights-chest weights-general weights-ellipses-lipschitz bench-radon bench-ffpn bench-ct-training bench-reconstruct bench-imaging
-.PHONY: bench-beamline bench-rings bench-general
+.PHONY: bench-scans bench-beamline bench-rings bench-general
 bench: bench-radon bench-ffpn bench-reconstruct bench-imaging bench-beamline bench-rings bench-general
 
 # LODOPAB_FILES='*.zip' adds the sinograms, which only data.observed=true reads.
@@ -52,5 +52,15 @@ bench-ct-training: $(INSTALLED) | $(CHEST)
 bench-reconstruct: $(INSTALLED)
 	$(BIN)/python benchmarks/reconstruct.py
 
-bench-beamline bench-rings bench-general: bench-%: $(PEERS)
-	$(BIN)/python benchmarks/$*.py
+bench-beamline: $(PEERS)
+	$(BIN)/python benchmarks/beamline.py
+
+bench-rings: $(PEERS)
+	$(BIN)/python benchmarks/rings.py
+
+bench-general: $(PEERS)
+	$(BIN)/python benchmarks/general.py
+
+# It draws docs/scans.jpg again.
+bench-scans: $(INSTALLED)
+	$(BIN)/python benchmarks/scans.py

@@ -121,7 +121,8 @@ def on_both(elsewhere, device, files, tmp_path):
             return there  # its training draws noise on the device, and CUDA's is not the CPU's
 
         # A real GPU sums in another order, and Muon's bfloat16 steps amplify that.
-        tolerance = 1e-4 if device == "standin" else 2e-2
+        # On the CPU alone, `mixed` trains through the Fourier projector.
+        tolerance = 1e-4 if device == "standin" and data != "mixed" else 2e-2
         close = {"rtol": tolerance, "atol": tolerance * np.abs(here["estimate"]).max()}
         torch.testing.assert_close(there["estimate"], here["estimate"], **close)
         pd.testing.assert_frame_equal(there["curve"], here["curve"], rtol=tolerance)

@@ -118,7 +118,7 @@ def test_tab_completes_in_bash(lab):
         (run, "proxlab --config-dir ", []),
         (run, "proxlab --help 'la", []),
         (report, "proxlab-report ru", ["runs="]),
-        (reconstruct, "proxlab-reconstruct da", ["dark="]),
+        (reconstruct, "proxlab-reconstruct da", ["dark=", "dataset="]),
     ],
 )
 def test_tab_offers_what_the_program_takes(lab, monkeypatch, program, line, offers):

@@ -85,6 +85,10 @@ def _prefetched(batches: Iterator[Split]) -> Iterator[Split]:
             yield batch
 
 
+def require_views(views: int) -> None:
+    require(isinstance(views, int) and 1 <= views <= 10_000, f"data.views={views} must be from 1 to 10000")
+
+
 def require_counts(n_val: int, n_test: int, pixels: int) -> None:
     counts = (n_val, n_test)
     require(

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from proxlab.data.base import Split, Splits
-from proxlab.data.imaging.base import TEST, VAL, require_counts
+from proxlab.data.imaging.base import TEST, VAL, require_counts, require_views
 from proxlab.data.imaging.ct_images import CTImages
 from proxlab.data.imaging.ct_resampling import augmented, resized
 from proxlab.data.imaging.materials import FAMILIES, random_field
@@ -67,9 +67,7 @@ class Mixed(ManyScanners):
             isinstance(self.families, list) and self.families and set(self.families) <= set(FAMILIES),
             f"data.families={families} must list some of {', '.join(FAMILIES)}",
         )
-        require(
-            isinstance(views, int) and 1 <= views <= 10_000, f"data.views={views} must be from 1 to 10000"
-        )
+        require_views(views)
         self.operator, self.n_val, self.n_test = Radon.standard(size, views), n_val, n_test
         self.anatomy = None
         if path is not None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from proxlab.data.base import Split
-from proxlab.data.imaging.base import TRAIN, ImagingData
+from proxlab.data.imaging.base import TRAIN, ImagingData, require_views
 from proxlab.errors import is_number, require
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.ops.radon.strips import NEAREST_SOURCE
@@ -50,9 +50,7 @@ class TomographyData(ImagingData):
         source_distance: float | None = None,
     ) -> None:
         super().__init__(size=size, noise=noise, seed=seed)
-        require(
-            isinstance(views, int) and 1 <= views <= 10_000, f"data.views={views} must be from 1 to 10000"
-        )
+        require_views(views)
         require(
             source_distance is None
             or (is_number(source_distance) and NEAREST_SOURCE <= source_distance <= 1e6),

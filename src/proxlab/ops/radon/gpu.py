@@ -28,12 +28,12 @@ def serves(radon: Strips, values: Tensor) -> bool:
         values.is_cuda
         and values.dtype == torch.float32
         and radon.bin_width * radon.vergence <= WIDEST_BIN
-        and _triton_runs(values.device)
+        and _triton_runs(type(radon), values.device)
     )
 
 
 def project(radon: Strips, u: Tensor) -> Tensor:
-    from proxlab.ops.radon import gpu_kernels
+    import proxlab.ops.radon.gpu_kernels as gpu_kernels
 
     groups = _grouped(u)
     both = torch.stack([groups, groups.transpose(1, 2)], 1)
@@ -41,7 +41,7 @@ def project(radon: Strips, u: Tensor) -> Tensor:
 
 
 def back_project(radon: Strips, r: Tensor) -> Tensor:
-    from proxlab.ops.radon import gpu_kernels
+    import proxlab.ops.radon.gpu_kernels as gpu_kernels
 
     shape = len(r), radon.size, radon.size
     return _launch(gpu_kernels.back_project, radon, _grouped(r), shape, radon.views)
@@ -81,14 +81,14 @@ def _directions(radon: Strips) -> Tensor:
 
 
 @cache
-def _triton_runs(device: torch.device) -> bool:
+def _triton_runs(kind: type[Strips], device: torch.device) -> bool:
     """Torch brings Triton only on Linux, and it needs a C compiler and a recent GPU."""
     if find_spec("triton") is None:
         return False
-    from proxlab.ops.radon import Radon
-
     try:
-        back_project(Radon.standard(1, 1, 1).to(device), torch.zeros(1, 1, 1, device=device))
+        back_project(
+            kind(1, torch.zeros(1).double(), 1, 1.0, 0.0).to(device), torch.zeros(1, 1, 1, device=device)
+        )
     except Exception as error:  # each missing part raises a different type
         warnings.warn(f"CT projections will be slow, since Triton does not run here: {error}", stacklevel=1)
         return False
