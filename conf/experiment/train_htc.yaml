@@ -1,5 +1,5 @@
 # @package _global_
-# The recipe of the shipped model `htc`, for a GPU. It trains on generated discs alone.
+# The recipe of a model for the Helsinki challenge, for a GPU. It trains on generated discs alone.
 defaults:
   - override /data: htc
   - override /solver: ffpn_htc

@@ -1,7 +1,7 @@
 _target_: proxlab.solvers.ct.htc.DiscFFPN
 depth: ${depth}
 default_depth: 100
-default_model: htc # what experiment=htc scores
+default_model: outputs/weights-htc/model.ckpt # what experiment=htc scores; `make weights-htc` trains it
 tol: 5e-4 # an image stops at this relative step; 0 never stops
 anderson: 0 # steps remembered; 0 is the plain iteration
 mirror: true # each step is the mean over the image and its mirror image

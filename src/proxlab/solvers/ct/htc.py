@@ -1,4 +1,4 @@
-"""F-FPN for the discs of the Helsinki challenge: the network of the shipped model `htc`."""
+"""F-FPN for the discs of the Helsinki challenge."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
