@@ -109,7 +109,9 @@ class Supervised(Training):
         epochs, kept = (round(logged.get(name, 0)) for name in ("epochs", "kept_epoch"))
         if kept == UNKNOWN_EPOCH:
             return {"epochs": epochs}
-        if kept:
+        if self.keeps_latest:
+            log.info("Kept the last weights, of epoch %d", kept)
+        elif kept:
             log.info("Kept the weights of epoch %d of %d, which did best on validation data", kept, epochs)
         else:
             log.warning(

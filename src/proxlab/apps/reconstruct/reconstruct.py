@@ -83,7 +83,7 @@ def reconstruct(
     a preview and a page. Bad input, and a geometry that the views contradict, raise `InputError` before any
     slice is solved, and leave no file.
     """
-    size, depth, bin = (key.item() if isinstance(key, np.integer) else key for key in (size, depth, bin))
+    size, depth, bin = map(_plain, (size, depth, bin))
     guarded = partial(destination, overwrite=overwrite, with_model=adapt is True)
     files = None if out is None else guarded(out, [sinogram, angles, flat, dark, model])
     lengths = {
@@ -164,6 +164,10 @@ def reconstruct(
         files = guarded(files.image, [])  # another run may have written them meanwhile
         output.write(files, result.image, summary, volume, result.model)
     return result
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _units(pixel_size: float | None, typed_bin_size: float | None, bin_size: float | None) -> str:
