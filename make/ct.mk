@@ -27,7 +27,7 @@ weights-chest: $(INSTALLED) | $(CHEST)
 	$(BIN)/proxlab experiment=train_chest data.path="$(CHEST)" out=outputs/$@
 	cp outputs/$@/model.ckpt $(WEIGHTS)/chest.ckpt
 
-# It needs a GPU. TRAINING adds overrides.
+# TRAINING adds overrides.
 weights-general: $(INSTALLED) | $(CHEST)
 	$(BIN)/proxlab experiment=train_general data.path="$(CHEST)" out=outputs/$@ $(TRAINING)
 	cp outputs/$@/model.ckpt $(WEIGHTS)/general.ckpt
