@@ -169,10 +169,10 @@ def test_the_model_beats_tv_on_a_fan_with_uneven_views(scan):
 def test_adapting_mends_a_model_and_saves_it_for_the_next_scan(scan, tmp_path, monkeypatch, capsys):
     problem, truth = scan
     monkeypatch.chdir(tmp_path)
-    for name, value in {"STEPS": 14, "JUDGED_EVERY": 14, "LEARNING_RATE": 5e-4}.items():
+    for name, value in {"STEPS": 14, "JUDGED_EVERY": 14, "LEARNING_RATE": 2e-4}.items():
         monkeypatch.setattr(adapt, name, value)
     spoiled = load("general")
-    spoiled.solver.regulariser.tail.bias += torch.tensor([0.2, -0.2, -0.2, 0.2])
+    spoiled.solver.regulariser.tail.bias += torch.tensor([0.6, -0.6, -0.6, 0.6])
     spoiled.save("spoiled.ckpt")
     np.save("x.npy", problem.x[0])
     words = [
@@ -198,3 +198,19 @@ def test_adapting_mends_a_model_and_saves_it_for_the_next_scan(scan, tmp_path, m
 def test_only_a_network_adapts(scan, keys):
     with pytest.raises(InputError, match="adapt=true is for solver=ffpn"):
         reconstruct(scan[0].x, adapt=True, **keys)
+
+
+def test_a_limited_arc_cannot_adapt(scan):
+    angles = even_angles(24) * 2 / 3
+    with pytest.raises(InputError, match="needs an arc of 150°, not 115°"):
+        reconstruct(
+            replace(RADON, angles=angles)(scan[1]), **KNOWN, angles=angles.rad2deg().numpy(), adapt=True
+        )
+
+
+@pytest.mark.parametrize("pose", range(adapt.POSES))
+def test_a_pose_is_undone(pose):
+    u = torch.rand(1, 1, 4, 4)
+    shifted = adapt._in_another_pose(lambda image: image.roll(1, -1), pose, u)
+    assert torch.equal(adapt._in_another_pose(lambda image: image, pose, u), u)
+    assert torch.equal(shifted, u.roll(1, -1)) == (pose in (0, 5))

@@ -2,13 +2,15 @@
 
 import copy
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from tqdm import trange
 
-from proxlab.apps.reconstruct.held_out import image_error
+from proxlab.apps.reconstruct.held_out import SHORTEST_ARC, arc_of, image_error
 from proxlab.errors import require
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.imaging.ffpn import FFPN
@@ -18,7 +20,9 @@ FOLDS = 8
 """One of these parts of the views judges the weights, and training never sees it. The others take turns."""
 FEWEST_VIEWS = 2 * FOLDS
 STEPS, JUDGED_EVERY = 84, 21
-LEARNING_RATE = 1e-4
+POSES = 8
+"""Of a square. In a single pose the network learns the scan's noise by heart, which no other view can show."""
+LEARNING_RATE = 6e-5
 SETTLING = 0.005
 """The weight of the last move in the loss, which keeps the iteration convergent."""
 
@@ -34,6 +38,8 @@ def adapt(solver: FFPN, scan: Tomography, progress: bool) -> Adaptation:
     """Change the solver's weights in place."""
     views = scan.operator.views
     require(views >= FEWEST_VIEWS, f"adapt=true needs at least {FEWEST_VIEWS} views, not {views}")
+    arc = arc_of(scan.operator.angles)
+    require(arc >= SHORTEST_ARC, f"adapt=true needs an arc of {SHORTEST_ARC}°, not {arc:.0f}°")
     part = scan.operator.angles.argsort().argsort() % FOLDS
     judge, seen = scan.from_views(part == 1), scan.from_views(part != 1)
     turns = [
@@ -56,6 +62,7 @@ def adapt(solver: FFPN, scan: Tomography, progress: bool) -> Adaptation:
         known, held = turns[turn := done % len(turns)]
         with torch.enable_grad():
             step = solver.step_for(known)
+            step.regulariser = partial(_in_another_pose, step.regulariser, done % POSES)
             with torch.no_grad():
                 u = step(images[turn], ALL)
             before = step(u, ALL)
@@ -76,3 +83,11 @@ def adapt(solver: FFPN, scan: Tomography, progress: bool) -> Adaptation:
             least, kept, weights = now, done, copy.deepcopy(solver.state_dict())
     solver.requires_grad_(False).load_state_dict(weights)
     return Adaptation(kept, round(10 * (first - least) / math.log(10), 3))
+
+
+def _in_another_pose(regulariser: Callable[..., Tensor], pose: int, *images: Tensor) -> Tensor:
+    """The regulariser's result for images that are turned and perhaps mirrored, brought back."""
+    mirrored, turns = divmod(pose, 4)
+    result = regulariser(*((each.mT if mirrored else each).rot90(turns, (2, 3)) for each in images))
+    result = result.rot90(-turns, (2, 3))
+    return result.mT if mirrored else result

@@ -7,17 +7,14 @@ from typing import NamedTuple
 from torch import Tensor
 
 from proxlab.apps.reconstruct.general import General
-from proxlab.apps.reconstruct.held_out import image_error
+from proxlab.apps.reconstruct.held_out import SHORTEST_ARC, arc_of, image_error
 from proxlab.errors import DivergedError
-from proxlab.ops.radon.redundancy import view_gaps
 from proxlab.problems.imaging import held_out_residuals
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.imaging.tv import TV
 
 SMALLEST_SIZE, FEWEST_VIEWS = 64, 15
 """What the model is for."""
-SHORTEST_ARC = 150
-"""In degrees. No held-out view looks into a missing wedge, so none can show what a model invents there."""
 
 
 class Verdict(NamedTuple):
@@ -30,10 +27,9 @@ class Verdict(NamedTuple):
 def ruled_out(probe: Tomography) -> Verdict | None:
     """The verdict on a scan that leaves no choice."""
     radon = probe.operator
-    arc = 180 - math.degrees(view_gaps(radon.angles)[0].max())
     if radon.size < SMALLEST_SIZE or radon.views < FEWEST_VIEWS:
         return Verdict(False, f"general needs {SMALLEST_SIZE} pixels a side and {FEWEST_VIEWS} views")
-    if round(arc, 3) < SHORTEST_ARC:
+    if (arc := arc_of(radon.angles)) < SHORTEST_ARC:
         return Verdict(False, f"held-out views cannot judge a model on an arc of {arc:.0f}°")
     return None
 

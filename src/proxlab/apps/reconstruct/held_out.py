@@ -1,7 +1,19 @@
 """How well images predict views that were held out of them, in a norm that ranks them as PSNR would."""
 
+import math
+
 import torch
 from torch import Tensor
+
+from proxlab.ops.radon.redundancy import view_gaps
+
+SHORTEST_ARC = 150
+"""In degrees. No held-out view looks into a missing wedge, so none can show what a model invents there."""
+
+
+def arc_of(angles: Tensor) -> float:
+    """The half circle less the widest gap between views, in degrees."""
+    return round(180 - math.degrees(view_gaps(angles)[0].max()), 3)
 
 
 def image_error(residuals: Tensor) -> Tensor:
