@@ -21,7 +21,7 @@ FOLDS = 8
 FEWEST_VIEWS = 2 * FOLDS
 STEPS, JUDGED_EVERY = 84, 21
 POSES = 8
-"""Of a square. In a single pose the network learns the scan's noise by heart, which no other view can show."""
+"""Of a square. In one pose the network learns the scan's noise by heart, which no other view can show."""
 LEARNING_RATE = 6e-5
 SETTLING = 0.005
 """The weight of the last move in the loss, which keeps the iteration convergent."""
