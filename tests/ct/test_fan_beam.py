@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from proxlab.errors import InputError
@@ -47,6 +47,7 @@ def test_a_disc_projects_to_its_chords(widths, start):
 
 
 @given(st.floats(0.76, 10), st.floats(0.1, 1.4))
+@example(0.78125, 0.6875)
 def test_a_full_image_projects_to_the_chords_of_its_square(widths, start):
     radon = fan(start + degrees(0, 360, 90), widths)
     ends = ((torch.arange(32 * radon.bins) - 15.5) / 32 - radon.center) * radon.bin_width
@@ -55,7 +56,9 @@ def test_a_full_image_projects_to_the_chords_of_its_square(widths, start):
     heading = torch.nn.functional.normalize(ends * along - source, dim=0)
     enters, leaves = torch.stack([(side * SIZE / 2 - source) / heading for side in (-1, 1)]).sort(0).values
     exact = (leaves.amin(0) - enters.amax(0)).clamp(min=0).unflatten(1, (-1, 32)).mean(-1)
-    assert (project(radon, torch.ones(1, SIZE, SIZE))[0] - exact).norm() < 2e-3 * exact.norm()
+    # A pixel's rays are taken to be parallel, which holds less well a few pixels from the source.
+    tolerance = max(2e-3, 0.025 / (SIZE * (widths - 0.5**0.5)))
+    assert (project(radon, torch.ones(1, SIZE, SIZE))[0] - exact).norm() < tolerance * exact.norm()
 
 
 def test_it_is_astras_strip_projector():

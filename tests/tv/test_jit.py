@@ -10,7 +10,8 @@ PROGRAM = """
 import importlib, pathlib, numpy, proxlab
 package = pathlib.Path(proxlab.__file__).parent
 for file in package.rglob("*.py"):
-    if "jit(" in file.read_text(encoding="utf-8") and "cuda" not in file.name:
+    for_a_gpu = "cuda" in file.name or "gpu" in file.name
+    if "jit(" in file.read_text(encoding="utf-8") and not for_a_gpu:
         importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
 from proxlab.ops.tv.prox2d_kernels import root  # the kernel that compiles soonest
 print(package, root(numpy.array([1, 1, 0]), 2))
