@@ -6,12 +6,12 @@ A disc is built as a depth: how far each point lies inside the acrylic, negative
 import math
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from proxlab.data.imaging.hole_outlines import OUTLINES, turned
+from proxlab.ops.jit import jit
 from proxlab.problems.discs import PIXEL, RADIUS, SIZE
 
 GRID = 160
@@ -115,7 +115,7 @@ def _scatter(holes: np.ndarray, inside_rim: np.ndarray, count: int, rng: Generat
         _place(holes, inside_rim, corners, _in_circle(rng, (TRIES,), RADIUS - 4), rounded, wall)
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _place(
     holes: np.ndarray,
     inside_rim: np.ndarray,
@@ -132,7 +132,7 @@ def _place(
             return
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _is_clear(depth: np.ndarray, polygon: np.ndarray, least: float) -> bool:
     for k in range(len(polygon)):
         side = polygon[k - 1] - polygon[k]
@@ -145,7 +145,7 @@ def _is_clear(depth: np.ndarray, polygon: np.ndarray, least: float) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _cut(holes: np.ndarray, polygon: np.ndarray, grown: float) -> None:
     """Only near the polygon: as far as the thickest wall and the next hole's rounding."""
     reach = grown + 7.5
