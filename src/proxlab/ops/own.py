@@ -131,9 +131,8 @@ class OwnOperator(Operator):
             raise faults[0]
         cause = first_line(crashes[0])
         batch = tuple(self._as_given(self._random(self.shape, 0)).shape)
-        raise InputError(f"{KEY} fails on a batch of shape {batch}, and on one image: {cause}") from crashes[
-            0
-        ]
+        message = f"{KEY} fails on a batch of shape {batch}, and on one image: {cause}"
+        raise InputError(message) from crashes[0]
 
     def _require_linear(self) -> None:
         u = self._random(self.shape, 0)

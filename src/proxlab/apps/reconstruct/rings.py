@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
+from proxlab.apps.reconstruct.beam import merged_place
 from proxlab.apps.reconstruct.defects import FEWEST_VIEWS, running_median
 from proxlab.apps.reconstruct.steady import NEARBY, Steady, in_groups, running_mean, second_difference
 from proxlab.apps.reconstruct.stripes import stripes_of
@@ -116,4 +117,4 @@ def _bands(x: np.ndarray, axis: float) -> np.ndarray:
 
 def _merged(x: np.ndarray, axis: float) -> tuple[np.ndarray, float]:
     """The means of pairs of bins, and the axis among them."""
-    return (x[:, :-1:2] + x[:, 1::2]) / 2, (axis - 0.5) / 2
+    return (x[:, :-1:2] + x[:, 1::2]) / 2, merged_place(axis, 2)

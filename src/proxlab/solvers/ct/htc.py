@@ -95,10 +95,7 @@ class _Iteration:
         self.guides = torch.stack(torch.broadcast_tensors(*guides), 1)
 
     def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
-        if k == ANCHOR.step:
-            self.held[rows] = u.detach()
-        elif k > ANCHOR.step:
-            u = u.lerp(self.held[rows], ANCHOR.strength)
+        u = ANCHOR.pulled(u, self.held, rows, k)
         # The first move settles what the arc measures well, so the second shows what it barely measures.
         first = self._move(u, rows)
         second = self._move(u + first, rows)

@@ -36,6 +36,12 @@ class Anchor(NamedTuple):
     step: int
     strength: float
 
+    def pulled(self, u: Tensor, held: Tensor, rows: Rows, k: int) -> Tensor:
+        """Where step k starts from. `held` keeps the whole batch's images at the anchor's step."""
+        if k == self.step:
+            held[rows] = u.detach()
+        return u.lerp(held[rows], self.strength) if k > self.step else u
+
 
 class FFPN(FixedPoint):
     """u ← R(P(u)), with P the problem's data step, damped by the noise of each measurement.
@@ -108,10 +114,8 @@ class _Iteration:
         self.guides = network.guides(problem, variance)
 
     def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
-        if self.held is not None and k == self.anchor.step:
-            self.held[rows] = u.detach()
-        elif self.held is not None and k > self.anchor.step:
-            u = u.lerp(self.held[rows], self.anchor.strength)
+        if self.held is not None:
+            u = self.anchor.pulled(u, self.held, rows, k)
         (height, width), scale = u.shape[-2:], self.scale[rows]
         feasible = as_channels(self.project(u, rows, k))
         move = feasible - as_channels(u)
