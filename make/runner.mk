@@ -1,8 +1,8 @@
 RUNS ?= outputs
 PROJECT ?= proxlab
 
-.PHONY: sync dashboard test-slurm bench-sweep
-bench: bench-sweep
+.PHONY: sync dashboard test-slurm bench-sweep bench-start-up
+bench: bench-sweep bench-start-up
 
 sync: $(INSTALLED)
 	$(BIN)/proxlab-wandb sync "$$RUNS"
@@ -17,3 +17,6 @@ test-slurm: $(INSTALLED)
 
 bench-sweep: $(INSTALLED)
 	$(BIN)/python benchmarks/sweep.py
+
+bench-start-up: $(INSTALLED)
+	$(BIN)/python benchmarks/start_up.py

@@ -22,7 +22,7 @@ def refuse(*arguments):
 torch.cuda.is_available = torch.cuda._lazy_init = refuse
 
 import proxlab
-from proxlab.runner.link import PRELOAD
+from proxlab.runner.server import PRELOAD
 
 names = [module.name for module in pkgutil.walk_packages(proxlab.__path__, "proxlab.")]
 wanted = ("proxlab.data.", "proxlab.solvers.", "proxlab.training.")

@@ -15,8 +15,8 @@ import pytest
 from proxlab import load
 from proxlab.cli.command import Command, Parser
 from proxlab.cli.grid import read_grid
+from proxlab.cli.jobs import PATHS
 from proxlab.cli.plan import plan
-from proxlab.cli.run import PATHS
 from proxlab.data.imaging.ellipses import Ellipses
 
 ROOT = Path(__file__).parents[2]

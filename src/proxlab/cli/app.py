@@ -1,6 +1,5 @@
 """What the programs share: from a command line to options, and from an error to one line."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from proxlab.cli.caches import writable_caches
 from proxlab.cli.command import Command, Parser, resolve
 from proxlab.cli.flags import answer_flags
+from proxlab.cli.garbage import collect_less
 from proxlab.errors import DivergedError, InputError
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -28,7 +28,7 @@ def run(
 
     `usage` is the text of --help. `paths` are the keys whose values are paths. Nothing is written.
     """
-    gc.set_threshold(100_000)  # or the garbage collector takes a quarter of the time of importing torch
+    collect_less()
     with exit_on_error(), writable_caches():
         command = Command(name, Parser(usage).parse_intermixed_args(argv), paths)
         if not answer_flags(command):

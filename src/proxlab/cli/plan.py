@@ -15,11 +15,15 @@ from proxlab.cli.folders import assign_folders, signature
 from proxlab.cli.grid import Grid, key_of
 from proxlab.errors import require
 from proxlab.files import check_writable
+from proxlab.runner import server
 from proxlab.runner.spec import PLACEMENT, Job, Launch, settings_of
 
 
-def plan(command: Command, grid: Grid) -> tuple[list[Job], Launch, DictConfig]:
-    """The jobs, what they share, and the `hydra` node that configures their launcher and sweeper."""
+def plan(command: Command, grid: Grid, last_command: bool = False) -> tuple[list[Job], Launch, DictConfig]:
+    """The jobs, what they share, and the `hydra` node that configures their launcher and sweeper.
+
+    `last_command` says that this process will run no other, so that its fork server serves these jobs alone.
+    """
     variants = grid.variants() if grid.sweeper else [grid.typed]
     sweep = command.arguments.multirun or len(variants) > 1
     composed = (
@@ -33,7 +37,11 @@ def plan(command: Command, grid: Grid) -> tuple[list[Job], Launch, DictConfig]:
     jobs = _distinct(_jobs(command, variants, chain([(first_overrides, first)], composed), out))
     if sweep:
         _give_folders(jobs, out)
-    modules = {module for job in jobs for module in _shipped_modules(job)}
+    modules = {server.EXECUTE, *(module for job in jobs for module in _shipped_modules(job))}
+    # Many jobs share the wait for Lightning, and for the libraries that come with it.
+    alone = last_command and len(jobs) == 1 and grid.sweeper != "optuna"
+    if not alone or _may_use_lightning(jobs[0]):
+        modules.add(server.TRAINING)
     return jobs, Launch(token, out, sweep, modules=tuple(sorted(modules))), _hydra_of(first)
 
 
@@ -91,6 +99,12 @@ def _give_folders(jobs: list[Job], out: Path) -> None:
 def _shipped_modules(job: Job) -> list[str]:
     targets = [str(value) for key, value in job.settings.items() if key.endswith("._target_")]
     return [target.rpartition(".")[0] for target in targets if target.startswith("proxlab.")]
+
+
+def _may_use_lightning(job: Job) -> bool:
+    """Probes, and a user's own data set, may count on the data being a LightningDataModule."""
+    shipped_data = str(job.config["data"].get("_target_")).startswith("proxlab.")
+    return job.learned or bool(job.config["probes"]) or not shipped_data
 
 
 def _hydra_of(config: DictConfig) -> DictConfig:

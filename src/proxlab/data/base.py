@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
-from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
+from proxlab.data import with_lightning
 from proxlab.ops.arrays import in_parts
 from proxlab.ops.record import Record, fingerprint
 from proxlab.problems.base import Problem
+
+if TYPE_CHECKING or with_lightning:
+    from pytorch_lightning import LightningDataModule as DataModule
+else:
+    DataModule = object
 
 Table = dict[str, list]
 
@@ -44,7 +49,7 @@ class Splits(NamedTuple):
     test: Split
 
 
-class ProblemData(LightningDataModule):
+class ProblemData(DataModule):
     """A constructor only checks its arguments; `load` does the work, once."""
 
     poses: ClassVar[type[Problem]]

@@ -1,53 +1,32 @@
 """A process for each job, so that a crash ends that job alone and no state passes to the next.
 
-Children are forked from a server that has imported torch and Lightning once, and has run nothing.
+Children are forked from the `server`.
 """
 
 import multiprocessing
 import os
 import signal
-import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
-from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
-from hydra.core.utils import env_override
-
-from proxlab.runner.link import PRELOAD, Link, redirect_output
-
-MAX_TEMP_PATH = 70
-"""Bytes. The server's socket lies under the temporary folder, and its whole path may have only 104."""
+from proxlab import data
+from proxlab.runner import server
+from proxlab.runner.link import Link, redirect_output
 
 
-def start_server(modules: Iterable[str]) -> None:
-    """Start the fork server and return at once. It imports `modules` in the background."""
-    # A joblib worker names a start method of its own, which the children would not know.
-    multiprocessing.set_start_method(None, force=True)
-    multiprocessing.set_forkserver_preload(["proxlab.runner.job.preload"])
-    if len(os.fsencode(tempfile.gettempdir())) > MAX_TEMP_PATH:
-        tempfile.tempdir = "/tmp"
-    # The server must ignore Ctrl-C and Slurm's signals, to live and report its child's exit code.
-    # It inherits that from us, so we ignore them too while it starts.
-    ignored = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
-    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in ignored}
-    try:
-        with env_override({PRELOAD: " ".join(modules)}):
-            forkserver.ensure_running()
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+def run_child(supervisor: object, log: Path, modules: Collection[str], arguments: tuple) -> int:
+    """Run `job.execute(link, *arguments)`, serve its messages, and return its exit code.
 
-
-def run_child(supervisor: object, log: Path, *arguments: Any) -> int:
-    """Run `job.execute(link, *arguments)`, serve its messages, and return its exit code."""
+    The child first imports those of `modules` that the server has not.
+    """
     ours, theirs = multiprocessing.Pipe()
     child = multiprocessing.get_context("forkserver").Process(
-        target=_enter, args=(theirs, dict(os.environ), log, arguments)
+        target=_enter, args=(theirs, dict(os.environ), log, modules, arguments)
     )
     child.start()
     theirs.close()
@@ -82,7 +61,9 @@ def _keep_unread_logs(connection: Connection, supervisor: Any) -> None:
                 supervisor.log(*values)
 
 
-def _enter(connection: Connection, environment: dict[str, str], log: Path, arguments: tuple) -> None:
+def _enter(
+    connection: Connection, environment: dict[str, str], log: Path, modules: Collection[str], arguments: tuple
+) -> None:
     """The child's first code. Its environment and signal handlers are still those of the fork server."""
     os.environ.clear()
     os.environ.update(environment)
@@ -90,6 +71,9 @@ def _enter(connection: Connection, environment: dict[str, str], log: Path, argum
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     redirect_output(log)
+    data.with_lightning = server.TRAINING in modules
+    with server.uncollected():
+        server.import_all(modules)
     from proxlab.runner.job.execute import execute  # only the child may pay for importing torch
 
     execute(Link(connection), *arguments)

@@ -7,8 +7,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PRELOAD = "PROXLAB_PRELOAD"
-"""The environment variable that tells the fork server which modules to import for the jobs."""
 PROGRESS_INTERVAL = 0.25
 """Seconds between messages about progress."""
 

@@ -11,7 +11,7 @@ from typing import Any
 from proxlab.errors import InputError
 from proxlab.files import plain
 from proxlab.result_file import scores_of, split_of
-from proxlab.runner import child
+from proxlab.runner import child, server
 from proxlab.runner.folder import HISTORY, LOG, RESULT, RunFolder
 from proxlab.runner.spec import Job, Launch, Outcome, ending_of
 from proxlab.runner.tracking.run import Tracker
@@ -42,12 +42,13 @@ class Supervisor:
         """`share_data` says that a later job needs the same data."""
         output = ""
         try:
-            child.start_server(self.launch.modules)
+            server.start(self.launch.modules)
             self.tracker.prepare()
             with TemporaryDirectory(prefix="proxlab-") as scratch:
                 self.early_log = Path(scratch) / LOG
                 self.early_log.touch()
-                code = child.run_child(self, self.early_log, self.job, self.launch.workers, share_data)
+                arguments = self.job, self.launch.workers, share_data
+                code = child.run_child(self, self.early_log, self.launch.modules, arguments)
                 output = self.early_log.read_text(errors="replace")
             self.findings = _fate(code) | self.findings
         except Exception as error:
@@ -81,6 +82,10 @@ class Supervisor:
     def classify(self, private: bool) -> None:
         """Say whether the data are patient data. A data set may only know once it has loaded."""
         self.folder.private = private
+
+    def leave_out(self, group: str, key: str) -> None:
+        """Drop a key that is newer than what the job goes on from."""
+        del self.job.config[group][key]
 
     def claim(self, identity: dict[str, Any]) -> bool:
         """Take the folder. Return False if it holds this job's result already."""

@@ -16,6 +16,7 @@ from hydra.core.utils import env_override
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from proxlab.errors import require
+from proxlab.runner import server
 from proxlab.runner.hydra_private import launcher_context
 from proxlab.runner.spec import Job, Launch, Outcome
 from proxlab.runner.supervisor import STOPPED, Supervisor
@@ -46,7 +47,7 @@ class Sweep:
 
     def run(self) -> list[Outcome]:
         with ExitStack() as stack:
-            stack.enter_context(env_override(_environment()))
+            stack.enter_context(env_override(server.environment()))
             board = Board(self._scratch(stack))
             pending = self._post(board)
             try:
@@ -123,16 +124,6 @@ class _Numbered:
         with open_dict(config):
             config.index = int(overrides[0].removeprefix("index="))
         return config
-
-
-def _environment() -> dict[str, str]:
-    filters = filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"])
-    return {
-        "PYTHONSAFEPATH": "1",  # workers import no stray file from the current folder
-        "PYTHONWARNINGS": ",".join(filters),  # nor warn of what a killed job left behind
-        # OpenMP's idle threads spin for milliseconds by default, taking the cores from other jobs.
-        "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "3000"),
-    }
 
 
 def _pool_size(n_jobs: int, jobs: int) -> int:

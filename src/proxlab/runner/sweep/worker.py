@@ -3,7 +3,6 @@
 import os
 import subprocess
 import threading
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from proxlab.runner import server
 from proxlab.runner.lock import LockedError, take_lock
 from proxlab.runner.spec import Launch, Outcome
 from proxlab.runner.supervisor import Supervisor
@@ -68,10 +68,4 @@ def visible_gpus() -> list[str]:
 @cache
 def _die_with(parent: int) -> None:
     """joblib's workers would outlive a killed command, and go on holding its folders."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    server.die_with(parent, until=threading.Event())
