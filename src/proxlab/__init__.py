@@ -6,7 +6,7 @@ from typing import Any
 # Imported on first use, so that a program's --help does not wait for torch.
 _HOMES = {
     "prox_tv": "ops.tv.prox",
-    "prox_tv2d": "ops.tv.prox2d",
+    "prox_tv2d": "ops.tv.prox",
     "lam_max": "problems.tv",
     "solve_tv": "solvers.tv.exact",
     "fit": "training.on_arrays",

@@ -59,7 +59,7 @@ class OnDevice(Tensor):
     def numpy(self, *, force=False):
         if not force:
             raise TypeError(f"can't convert {DEVICE} device type tensor to numpy")
-        return self.detach().cpu().numpy(force=True)
+        return aten._to_copy(self.detach(), device=CPU).numpy(force=True)
 
     def tolist(self):
         return self.detach().cpu().tolist()
@@ -73,6 +73,8 @@ class OnDevice(Tensor):
 
 
 def compute(operation, *args, **kwargs):
+    if operation.namespace == "proxlab":  # as on CUDA, our own operators get the device's tensors
+        return operation._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
     kind, given = operation.overloadpacket, []
 
     def unwrap(value):

@@ -13,8 +13,8 @@ for file in package.rglob("*.py"):
     for_a_gpu = "cuda" in file.name or "gpu" in file.name
     if "jit(" in file.read_text(encoding="utf-8") and not for_a_gpu:
         importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
-from proxlab.ops.tv.prox2d_kernels import root  # the kernel that compiles soonest
-print(package, root(numpy.array([1, 1, 0]), 2))
+from proxlab.ops.tv.prox_regions import label  # the kernel that compiles soonest
+print(package, label(numpy.array([[0, 1, 0]], numpy.uint8), numpy.arange(1))[0, 2])
 """
 
 

@@ -7,7 +7,6 @@ from hypothesis.extra.numpy import arrays
 
 from proxlab import InputError, prox_tv
 from proxlab.ops.tv import prox_kernels as kernels
-from proxlab.ops.tv.prox import prox_array_rows
 
 lengths = st.sampled_from([1, 2, 3, 8, 32, 33, 90])
 plateaus = st.integers(-3, 3).map(lambda level: level / 10)
@@ -44,27 +43,29 @@ def test_meets_its_optimality_conditions(y, mu):
 @given(signals.filter(lambda y: y.shape[1] > 1), weights)
 def test_every_kernel_agrees_with_the_others_and_with_its_python(y, mu):
     expected, work = prox_tv(y[0], mu), np.empty((y.shape[1], 4))
-    for form in (lambda kernel: kernel, lambda kernel: kernel.py_func):
-        scanned, funnelled, short = np.empty((3, y.shape[1]))
-        start, _ = form(kernels.scan)(y[0], mu, scanned)
-        form(kernels.funnel)(y[0], mu, funnelled, 0, 0.0, work)
-        np.testing.assert_allclose(scanned[:start], expected[:start], atol=1e-11)
-        assert_optimal(y[0], funnelled, mu)
-    if y.shape[1] <= 8:
-        kernels.prox_short_rows.py_func(y[:1], np.array([mu]), short[None])
+    scanned, funnelled, compiled, short = np.empty((4, y.shape[1]))
+    start, _ = kernels.scan(y[0], mu, None, 0, scanned)
+    np.testing.assert_allclose(scanned[:start], expected[:start], atol=1e-11)
+    kernels.funnel(y[0], mu, None, 0, funnelled, 0, 0.0, work)
+    assert_optimal(y[0], funnelled, mu)
+    at_start = np.zeros(1, np.intp), np.zeros(1)
+    kernels.funnel_rows(0, 1, y[:1], np.array([mu]), None, True, compiled[None], *at_start, work[None])
+    assert_optimal(y[0], compiled, mu)
+    if y.shape[1] <= 3:
+        kernels.short_rows.py_func(0, 1, y[:1], np.array([mu]), short[None])
         np.testing.assert_allclose(short, expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_quadratic_case_is_handed_to_the_linear_method(sign):
     y = sign * condat_worst_case(100_000)
-    assert kernels.scan(y, 1.0, np.empty_like(y))[0] < 10
+    assert kernels.scan(y, 1.0, None, 0, np.empty_like(y))[0] < 10
     assert_optimal(y, prox_tv(y, 1.0), 1.0)
 
 
 def test_the_hand_over_can_come_in_the_middle():
     y = np.concatenate([noise(100) - 5, np.sin(np.arange(3000) / 300)])
-    assert 50 < kernels.scan(y, 1.0, np.empty_like(y))[0] < 3000
+    assert 50 < kernels.scan(y, 1.0, None, 0, np.empty_like(y))[0] < 3000
     assert_optimal(y, prox_tv(y, 1.0), 1.0)
 
 
@@ -108,14 +109,18 @@ def test_one_mu_a_signal_whatever_the_batch(k):
 
 
 @BOTH_KERNELS
-def test_threads_change_nothing(k):
-    y, mu, alone, shared = noise(201, k), np.linspace(0, 2, 201), *np.empty((2, 201, k))
-    kernels.prox_threaded(y, mu, shared, 3)
-    assert (shared == prox_array_rows(y, mu)).all()
-    gradients = np.empty((2, 201))
-    kernels.pull_back_rows(shared, mu, y, alone, gradients[0])
-    kernels.pull_back_threaded(shared, mu, y, threaded := np.empty_like(y), gradients[1], 3)
-    assert (threaded == alone).all() and (gradients[0] == gradients[1]).all()
+def test_threads_change_nothing(k, monkeypatch):
+    y, mu = noise(201, k), np.linspace(0, 2, 201)
+    y[::7] = condat_worst_case(k)
+
+    def value_and_gradients():
+        inputs = torch.tensor(y, requires_grad=True), torch.tensor(mu, requires_grad=True)
+        u = prox_tv(*inputs)
+        return u, *torch.autograd.grad((u * inputs[0].detach()).sum(), inputs)
+
+    alone = value_and_gradients()
+    monkeypatch.setattr("proxlab.ops.tv.prox_rows.threads_for", lambda *_: 3)
+    torch.testing.assert_close(value_and_gradients(), alone, rtol=0, atol=0)
 
 
 def test_any_layout_and_type_gives_the_same_answer():

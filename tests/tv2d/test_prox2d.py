@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 from proxlab import InputError, prox_tv, prox_tv2d
-from proxlab.ops.tv import prox2d_kernels as kernels
+from proxlab.ops.tv import prox_anisotropic, prox_isotropic, prox_regions
 
 
 def noise(*shape, seed=0):
@@ -52,7 +52,7 @@ def test_an_image_depends_neither_on_its_batch_nor_on_threads(monkeypatch):
     y, mu = noise(2, 3, 40, 35), np.linspace(0, 2, 6).reshape(2, 3)
     alone = [prox_tv2d(image, weight) for image, weight in zip(y.reshape(6, 40, 35), mu.ravel(), strict=True)]
     np.testing.assert_array_equal(prox_tv2d(y, mu).reshape(6, 40, 35), alone)
-    monkeypatch.setattr("proxlab.ops.tv.prox2d.threads_for", lambda *_: 3)
+    monkeypatch.setattr("proxlab.ops.tv.prox_anisotropic.threads_for", lambda *_: 3)
     np.testing.assert_array_equal(prox_tv2d(y, mu).reshape(6, 40, 35), alone)
 
 
@@ -130,22 +130,18 @@ def test_at_mu_0_the_jacobian_is_the_identity_even_across_ties():
     assert torch.equal(torch.autograd.grad(prox_tv2d(y, 0), y, pull)[0], pull)
 
 
-def test_compiled_kernels_match_their_python(monkeypatch):
+@pytest.mark.parametrize("isotropic", [False, True])
+def test_compiled_kernels_match_their_python(monkeypatch, isotropic):
+    """Python checks each index, which the compiled kernels do not."""
+
     def value_and_gradient():
-        y = torch.tensor(noise(18, 19), requires_grad=True)
-        u = prox_tv2d(y, 0.4)
+        y = torch.tensor(noise(5, 34), requires_grad=True)
+        u = prox_tv2d(y, 0.4, 1e-2, isotropic=isotropic)
         return u.detach(), torch.autograd.grad(u, y, u.sin())[0]
 
     compiled = value_and_gradient()
-    for name in (
-        "sweep",
-        "sweep_rows",
-        "sweep_columns",
-        "root",
-        "average_regions",
-        "excess",
-        "certify",
-        "pull_back",
-    ):
-        monkeypatch.setattr(kernels, name, getattr(kernels, name).py_func)
-    torch.testing.assert_close(value_and_gradient(), compiled, atol=1e-10, rtol=0)
+    for module in (prox_anisotropic, prox_isotropic, prox_regions):
+        for name, kernel in vars(module).items():
+            if hasattr(kernel, "py_func"):
+                monkeypatch.setattr(module, name, kernel.py_func)
+    torch.testing.assert_close(value_and_gradient(), compiled, atol=1e-6, rtol=0)

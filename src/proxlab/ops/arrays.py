@@ -1,6 +1,7 @@
 """The library's rule for input (tensor or array in, the same out), and ways to take parts of an array."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -77,27 +78,43 @@ def like(original: Any, result: Tensor) -> Any:
     return result if isinstance(original, Tensor) else result.detach().cpu().numpy()
 
 
-def one_a_signal(mu: Any, signals: Any) -> Any:
-    """mu as float64 of shape (n,), for `signals` of shape (..., k), and of their kind and device.
+def float64_like(signals: Any, values: Any, name: str) -> Any:
+    """`values` in float64, as an array or a tensor like `signals`, and on their device."""
+    if not isinstance(signals, Tensor):
+        return as_array(values, name).astype(np.float64, copy=False)
+    if torch.compiler.is_compiling() and not isinstance(values, Tensor):  # it cannot trace numpy's checks
+        values = torch.as_tensor(values, dtype=torch.float64)
+    return as_tensor(values, name).to(signals.device, torch.float64)
 
-    It may be a number, or broadcast to (...) or to (..., 1).
+
+def broadcasts(shape: Sequence[int], target: Sequence[int]) -> bool:
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(ours == 1 or ours == theirs for ours, theirs in pairs)
+
+
+def one_a_signal(mu: Any, signals: Any, axes: Sequence[int] | None = None) -> Any:
+    """mu as float64 of shape (n,), for `signals` that lie along `axes`, and of their kind and device.
+
+    It may be a number, or broadcast to the other axes, with or without a 1 in the place of each of `axes`.
+    Those count from 0, and are by default the last.
     """
-    batch = tuple(signals.shape[:-1])
+    axes = axes or [signals.ndim - 1]
+    batch = tuple([size for axis, size in enumerate(signals.shape) if axis not in axes])
     on_tensors = isinstance(signals, Tensor)
-    if isinstance(mu, float | int):
+    if isinstance(mu, (float, int)):
+        if torch.compiler.is_compiling() and on_tensors:  # a product is not compiled anew for each number
+            return signals.new_ones(math.prod(batch), dtype=torch.float64) * mu
         weights = np.full(math.prod(batch), float(mu))
         return torch.from_numpy(weights).to(signals.device) if on_tensors else weights
-    values: Any = as_tensor(mu, "mu").to(signals.device, torch.float64) if on_tensors else as_array(mu, "mu")
+    values = float64_like(signals, mu, "mu")
     shape = tuple(values.shape)
-    if len(shape) == len(batch) + 1 and shape[-1] == 1:
+    if len(shape) == signals.ndim and all(shape[axis] == 1 for axis in axes):
+        values = values.reshape([size for axis, size in enumerate(shape) if axis not in axes])
+    elif len(batch) + 1 == len(shape) < signals.ndim and shape[-1] == 1:
         values = values[..., 0]
-    fits = values.ndim <= len(batch) and all(
-        ours in (1, theirs) for ours, theirs in zip(values.shape[::-1], batch[::-1], strict=False)
-    )
-    require(fits, f"mu must be a number or one for each signal, {batch}, but has shape {shape}")
-    if on_tensors:
-        return values.expand(batch).reshape(-1)
-    return np.broadcast_to(values, batch).astype(np.float64, order="C").reshape(-1)
+    if not broadcasts(values.shape, batch):
+        raise InputError(f"mu must be a number or one for each signal, {batch}, but has shape {shape}")
+    return values.expand(batch).reshape(-1) if on_tensors else np.broadcast_to(values, batch).flatten()
 
 
 def evenly(items: np.ndarray, count: int, repeat: bool = False) -> np.ndarray:

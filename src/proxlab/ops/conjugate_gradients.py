@@ -9,15 +9,20 @@ SOLVED = 1e-8
 """An image whose squared residual has fallen by this factor takes no more steps: the rest is rounding."""
 
 
-def conjugate_gradients(normal: Callable[[Tensor], Tensor], b: Tensor, steps: int) -> Tensor:
+def conjugate_gradients(
+    normal: Callable[[Tensor], Tensor], b: Tensor, steps: int, tol: float | None = None
+) -> Tensor:
     """Towards the v with normal(v) = b, from 0, for a symmetric positive definite `normal`.
 
     The step sizes are constants to autograd, which then differentiates a fixed linear filter of b.
+    With `tol` it stops once every residual has fallen by that factor, and so waits for a GPU.
     """
     v, residual, direction = torch.zeros_like(b), b, b
     energy = _dot(b, b)
-    solved = SOLVED * energy
+    solved = (SOLVED if tol is None else tol**2) * energy
     for step in range(steps):
+        if tol is not None and not (energy > solved).any():
+            break
         product = normal(direction)
         size = torch.where(energy > solved, energy / _dot(direction, product), 0)
         v = v + size * direction

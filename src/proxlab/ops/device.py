@@ -20,7 +20,7 @@ def for_cpu_kernel(name: str, tensor: Tensor) -> np.ndarray:
     if not tensor.is_cpu:
         for record in _records:
             record.add(name)
-    return tensor.detach().cpu().contiguous().numpy(force=True)
+    return tensor.contiguous().numpy(force=True)
 
 
 @contextmanager

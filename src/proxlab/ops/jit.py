@@ -1,9 +1,10 @@
-"""The decorator of every numba kernel."""
+"""The decorators of numba kernels."""
 
 from collections.abc import Callable
 from typing import Any
 
 from numba import njit
+from numba.extending import register_jitable
 
 
 def jit(**options: Any) -> Callable[[Callable], Any]:
@@ -12,6 +13,7 @@ def jit(**options: Any) -> Callable[[Callable], Any]:
     If none of them can be written, each process compiles for itself. The system's temporary folder is
     no place for the cache, since numba runs whatever it finds there, and other users can write to it.
     """
+    options["no_cfunc_wrapper"] = True  # nothing calls a kernel from C, and the wrapper takes time to compile
 
     def decorate(function: Callable) -> Any:
         try:
@@ -20,3 +22,8 @@ def jit(**options: Any) -> Callable[[Callable], Any]:
             return njit(**options)(function)
 
     return decorate
+
+
+def helper(**options: Any) -> Callable[[Callable], Any]:
+    """For a function that only kernels call. It compiles sooner than a kernel, and in Python stays Python."""
+    return register_jitable(error_model="numpy", **options)

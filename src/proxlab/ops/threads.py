@@ -1,6 +1,8 @@
-"""How many threads a kernel should use."""
+"""How many threads a kernel should use, and running it on them."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numba
 import torch
@@ -23,3 +25,11 @@ def start_pool() -> None:
     threads = torch.get_num_threads()
     numba.get_num_threads()
     torch.set_num_threads(threads)
+
+
+def run_on(threads: int, kernel: Callable, threaded: Callable, *arguments: Any) -> Any:
+    """`kernel(thread, threads, *arguments)` for each thread. `threaded` is the prange loop that does so.
+
+    That loop takes longer to compile than the kernel, so a single thread goes without it.
+    """
+    return kernel(0, 1, *arguments) if threads == 1 else threaded(threads, arguments)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from proxlab.ops.blur import Blur, filtered, laplacian_gains
-from proxlab.ops.tv import prox2d
+from proxlab.ops.tv import prox_nd
 from proxlab.problems.tv import Regression, dot, per_sample
 
 PROX_ITERATIONS = 2000
@@ -33,7 +33,7 @@ class ImageRegression(Regression):
         return u.diff(dim=1).abs().sum((1, 2)) + u.diff(dim=2).abs().sum((1, 2))
 
     def prox(self, y: Tensor, weight: Tensor) -> Tensor:
-        return prox2d.prox_images(y, weight, self.prox_tolerance, PROX_ITERATIONS)[0]
+        return prox_nd.prox_images(y, weight, self.prox_tolerance, PROX_ITERATIONS)[0]
 
     def strict(self) -> Self:
         """With a prox exact to rounding, whose error cannot stall a solver above `tolerance`."""
@@ -57,7 +57,7 @@ class ImageRegression(Regression):
         # Aᵀθ sums to zero, so taking the level off u changes nothing but saves digits.
         r, centred = self.x - blur(u), u - u.mean((1, 2), keepdim=True)
         y, weight = (centred + tau * blur.adjoint(r)).numpy(force=True), (tau * self.mu).numpy(force=True)
-        dual = torch.from_numpy(prox2d.solve(y, weight, 0.0, PROX_ITERATIONS).dual).to(u)
+        dual = torch.from_numpy(prox_nd.solve(y, weight, 0.0, PROX_ITERATIONS).dual).to(u)
         missing = dual / tau - blur.adjoint(r)
         gaps = []
         for weak in WEAK_GAINS:

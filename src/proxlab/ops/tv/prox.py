@@ -1,5 +1,8 @@
-"""prox-TV along the last axis, for arrays and tensors, with its derivative."""
+"""prox-TV along any axes of an array or a tensor: the checks, and the layout that the solvers take."""
 
+import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,90 +10,128 @@ import torch
 from torch import Tensor
 
 from proxlab.errors import InputError, require
-from proxlab.ops.arrays import as_array, as_tensor, one_a_signal, require_one_layout
-from proxlab.ops.device import for_cpu_kernel
-from proxlab.ops.threads import threads_for
-from proxlab.ops.tv import prox_kernels as kernels
-from proxlab.ops.tv.prox_derivative import is_differentiated, pull_back, push_forward
-from proxlab.ops.tv.prox_device import cuda_kernels
+from proxlab.ops.arrays import as_array, as_tensor, broadcasts, float64_like, one_a_signal, require_one_layout
+from proxlab.ops.torch_operator import is_differentiated
+from proxlab.ops.tv import prox_nd
+from proxlab.ops.tv.prox_rows import checked_array_rows, prox_rows
+
+TOL = 1e-6
 
 
-def prox_tv(y: Any, mu: Any) -> Any:
-    """argmin over u of ½‖y − u‖² + mu·Σ|u[i+1] − u[i]|, exactly, for each signal along the last axis.
+def prox_tv(
+    y: Any, mu: Any, dim: Any = -1, weights: Any = None, isotropic: bool = False, tol: float = TOL
+) -> Any:
+    """argmin over u of ½‖y − u‖² + mu·Σ|w·(u[i+1] − u[i])|, with the differences along the axes in `dim`.
 
-    y: (..., k), a tensor or an array; the result is the same kind, float32 for float32 and else float64.
-    mu: a number, or one for each signal, (...). Differentiable in y and mu, to any order.
+    y: a tensor or an array; the result is the same kind, float32 for float32 and else float64.
+    mu: a number, or one for each signal, that is, for each index of the other axes.
+    dim: one axis, which is solved exactly; or a tuple of axes.
+    weights: w, one for each edge. A vector lies along its axis, and anything else broadcasts to the
+        differences. With a tuple of axes, a tuple with the weights of each, or None for ones.
+    isotropic: sum the Euclidean length of the differences at each entry, in place of their absolute values.
+    tol: with several axes, the objective ends within this share of its minimum, by a duality gap.
+
+    Differentiable in y, mu and the weights, to any order.
     """
-    require_one_layout(y, "y")
-    on_tensors = isinstance(y, Tensor) or isinstance(mu, Tensor)
-    signals: Any = as_tensor(y, "y") if on_tensors else as_array(y, "y")
-    require(signals.ndim >= 1, "y must have at least one axis")
-    weights = one_a_signal(mu, signals)
-    if 0 in signals.shape:
-        return signals * 1
-    rows = signals.reshape(-1, signals.shape[-1])
-    u: Any = prox_tensor_rows(rows, weights) if on_tensors else prox_array_rows(rows, weights)
-    if (u[:, 0].isnan() if on_tensors else np.isnan(u[:, 0])).any():
-        require((weights >= 0).all(), "mu must be zero or more, and not NaN")
-        raise InputError("y holds NaN or infinity")
-    u = u.reshape(signals.shape)
+    dims, given = _one_an_axis(dim, weights)
+    if len(dims) == 1:
+        require_one_layout(y, "y")
+    on_tensors = len(dims) > 1 or any(isinstance(part, Tensor) for part in (y, mu, *given))
+    values: Any = as_tensor(y, "y") if on_tensors else as_array(y, "y")
+    own_axes = _counted_from_0(dims, values.ndim)
+    axes = sorted(own_axes)
+    _require_options(isotropic, tol)
+    mus = one_a_signal(mu, values, axes)
+    edges = [_edge_weights(given[own_axes.index(axis)], values, axis, axes) for axis in axes] if given else []
+
+    if 0 in values.shape:
+        u = values * 1
+    else:
+        moved = _move(values, axes, to_end=True)
+        shape = moved.shape[-len(axes) :]
+        if len(axes) > 1:
+            u = prox_nd.checked_images(moved, shape, mus, edges, bool(isotropic), tol)
+        elif on_tensors:
+            u = prox_rows(moved.reshape(-1, *shape), mus, True, edges)
+        else:
+            u = checked_array_rows(np.ascontiguousarray(moved.reshape(-1, *shape)), mus, edges)
+        u = _move(u.reshape(moved.shape), axes, to_end=False)
+        u = u.contiguous() if on_tensors else np.ascontiguousarray(u)
     return u.numpy() if on_tensors and not isinstance(y, Tensor) and not is_differentiated(u) else u
 
 
-def prox_array_rows(y: np.ndarray, mu: np.ndarray) -> np.ndarray:
-    """Unchecked: y is contiguous (n, k), mu is float64 (n,), and a bad row comes back as NaN."""
-    u = np.empty_like(y)
-    threads = threads_for(len(y), 3 * y.size)
-    if threads == 1:
-        kernels.prox_rows(y, mu, u)
-    else:
-        kernels.prox_threaded(y, mu, u, threads)
-    return u
+def prox_tv2d(y: Any, mu: Any, tol: float = TOL, weights: Any = None, isotropic: bool = False) -> Any:
+    """`prox_tv` over the last two axes."""
+    return prox_tv(y, mu, (-2, -1), weights, isotropic, tol)
 
 
 def prox_tensor_rows(y: Tensor, mu: Tensor) -> Tensor:
-    """The same for tensors, and differentiable. Solvers call this: to them a NaN is divergence."""
-    y, mu = y.contiguous(), mu.double().contiguous()
-    if is_differentiated(y, mu):
-        return _Prox.apply(y, mu)
-    return _forward(y, mu)
+    """Unchecked, for solvers: the prox of the rows of y (n, k) at mu (n,). To them a NaN is divergence."""
+    return prox_rows(y, mu.double(), False, [])
 
 
-def _forward(y: Tensor, mu: Tensor) -> Tensor:
-    if on_gpu := cuda_kernels(y):
-        return on_gpu.forward(y.detach(), mu.detach())
-    u = prox_array_rows(for_cpu_kernel("prox_tv", y), for_cpu_kernel("prox_tv", mu))
-    return torch.from_numpy(u).to(y.device)
+def _one_an_axis(dim: Any, weights: Any) -> tuple[Sequence, Sequence]:
+    """The axes as a sequence, and their weights as one of the same length, or an empty one."""
+    if not isinstance(dim, (tuple, list, range)):
+        return [dim], [] if weights is None else [weights]
+    if weights is None:
+        return dim, []
+    if isinstance(weights, (tuple, list)) and len(weights) == len(dim):
+        return dim, weights
+    if len(dim) == 1:
+        return dim, [weights]
+    raise InputError(f"weights must be a tuple with one entry for each of the {len(dim)} axes in dim")
 
 
-def _backward(u: Tensor, mu: Tensor, grad_u: Tensor) -> tuple[Tensor, Tensor]:
-    if on_gpu := cuda_kernels(u):
-        return on_gpu.backward(u.detach(), mu.detach(), grad_u.contiguous())
-    levels, weights, pull = (for_cpu_kernel("prox_tv", part) for part in (u, mu, grad_u))
-    grad_y, grad_mu = np.empty_like(levels), np.empty(len(levels))
-    arguments = levels, weights, pull, grad_y, grad_mu
-    threads = threads_for(len(levels), 3 * levels.size)
-    if threads == 1:
-        kernels.pull_back_rows(*arguments)
-    else:
-        kernels.pull_back_threaded(*arguments, threads)
-    return torch.from_numpy(grad_y).to(u.device), torch.from_numpy(grad_mu).to(u.device)
+def _counted_from_0(dims: Sequence, ndim: int) -> list[int]:
+    require(len(dims) >= 1, "dim must name at least one axis")
+    if ndim < len(dims):
+        needed = {1: "one axis", 2: "two axes"}.get(len(dims), f"{len(dims)} axes")
+        raise InputError(f"y must have at least {needed}, not {ndim}")
+    axes = []
+    for dim in dims:
+        if isinstance(dim, bool) or not isinstance(dim, (int, np.integer)):
+            raise InputError(f"dim must be a whole number or a tuple of them, not {type(dim).__name__}")
+        if not -ndim <= dim < ndim:
+            raise InputError(f"dim={dim} is not an axis of y, whose axes are {-ndim} to {ndim - 1}")
+        axis = operator.index(dim) % ndim  # a plain int, even where torch.compile has made dim a symbol
+        if axis in axes:
+            raise InputError(f"dim names axis {axis} twice")
+        axes.append(axis)
+    return axes
 
 
-class _Prox(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, y: Tensor, mu: Tensor) -> Tensor:
-        u = _forward(y, mu)
-        ctx.save_for_backward(u, mu)
-        ctx.save_for_forward(u, mu)
-        return u
+def _require_options(isotropic: Any, tol: Any) -> None:
+    require(isinstance(isotropic, (bool, int, np.bool_)), "isotropic must be True or False")
+    if not (isinstance(tol, (float, int, np.floating, np.integer)) and tol >= 0):
+        raise InputError(f"tol={tol} must be zero or more")
 
-    @staticmethod
-    def backward(ctx: Any, grad_u: Tensor) -> tuple[Tensor, Tensor]:
-        u, mu = ctx.saved_tensors
-        return pull_back(_backward, u, mu, grad_u)
 
-    @staticmethod
-    def jvp(ctx: Any, dy: Tensor, dmu: Tensor) -> Tensor:
-        u, mu = ctx.saved_tensors
-        return push_forward(_backward, u, mu, dy, dmu)
+def _edge_weights(given: Any, values: Any, axis: int, axes: list[int]) -> Any:
+    """The weights of one axis, with one batch axis and then `axes`. What broadcasts keeps a length of 1."""
+    weights = float64_like(values, 1.0 if given is None else given, "weights")
+    edges = [max(size - 1, 0) if place == axis else size for place, size in enumerate(values.shape)]
+    shape = [*weights.shape, *[1] * (values.ndim - 1 - axis)] if weights.ndim == 1 else list(weights.shape)
+    if not broadcasts(shape, edges):
+        raise InputError(
+            f"the weights of axis {axis} must be one for each edge, ({edges[axis]},), "
+            f"or broadcast to {tuple(edges)}, but have shape {tuple(weights.shape)}"
+        )
+    weights = _move(weights.reshape([1] * (values.ndim - len(shape)) + shape), axes, to_end=True)
+    batch, own = list(weights.shape[: -len(axes)]), weights.shape[-len(axes) :]
+    if math.prod(batch) != 1:
+        batch = [size for place, size in enumerate(values.shape) if place not in axes]
+        weights = _library(weights).broadcast_to(weights, (*batch, *own))
+    return weights.reshape(math.prod(batch), *own)
+
+
+def _move(values: Any, axes: list[int], to_end: bool) -> Any:
+    """Move the sorted `axes` to the end, or back from there."""
+    end = list(range(values.ndim - len(axes), values.ndim))
+    if axes == end:
+        return values
+    return _library(values).moveaxis(values, *((axes, end) if to_end else (end, axes)))
+
+
+def _library(values: Any) -> Any:
+    return torch if isinstance(values, Tensor) else np

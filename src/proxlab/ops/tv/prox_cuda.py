@@ -14,7 +14,7 @@ THREADS_A_BLOCK = 64
 def prox_kernel(y: Any, mu: Any, u: Any, work: Any) -> None:
     row: int = cuda.grid(1)  # type: ignore[call-arg]
     if row < len(y):
-        prox_row(y[row], mu[row], u[row], work[row])
+        prox_row(y[row], mu[row], None, row, u[row], work[row])
 
 
 def pull_back_kernel(u: Any, mu: Any, grad_u: Any, grad_y: Any, grad_mu: Any) -> None:

@@ -1,64 +1,194 @@
-"""Derivatives of every order for prox-TV, of signals and of images alike.
+"""The derivative of prox-TV, along one axis or several. It is written in torch, so it has derivatives too.
 
-The prox is piecewise linear. While its flat regions stay the same, u moves by J·dy + v·dmu, where J
-averages over each region and v = −J·Dᵀsign(Du). Neither J nor v depends on y or mu there, so a second
-derivative only has to differentiate these two products.
+Near a point where the flat regions of u stay the same, u is constant on each, and there it solves
+u − y + mu·Dᵀ(w·p) = 0. p is the direction of w·Du: its sign for anisotropic TV, and for isotropic TV the unit
+vector at each pixel. So du is constant on each region too, and solves
+
+    (I + DᵀCD) du = dy − Dᵀ(the change of mu·w·p at a fixed u),
+
+summed over each region. The curvature C is 0 for anisotropic TV, where that is just an average.
+
+Images have shape (n, ...), and what lives on edges has shape (n, axes, ...): each pixel holds its edge to the
+next along each axis. The last along an axis has none, and so a weight of 0.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.nn.functional import pad
 
-Kernel = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
-"""From u (n, ...), mu (n,) and a gradient g in u, to J·g and vᵀg."""
+from proxlab.errors import DivergedError
+from proxlab.ops.conjugate_gradients import conjugate_gradients
+from proxlab.ops.torch_operator import Operator
 
-
-def is_differentiated(*tensors: Tensor) -> bool:
-    """Whether autograd follows any of them, backwards or forwards."""
-    backwards = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    return backwards or any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors)
-
-
-def pull_back(kernel: Kernel, u: Tensor, mu: Tensor, grad_u: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradients in y and mu, themselves differentiable."""
-    if is_differentiated(u, mu, grad_u):
-        return _PullBack.apply(kernel, u, mu, grad_u)
-    return kernel(u, mu, grad_u)
+MAX_STEPS = 50_000
+LOOSEST, TIGHTEST = 1e-4, 1e-12
+"""The derivative of isotropic TV is solved for to the prox's own tolerance, within these."""
 
 
-def push_forward(kernel: Kernel, u: Tensor, mu: Tensor, dy: Tensor, dmu: Tensor) -> Tensor:
-    """J·dy + v·dmu."""
-    levels = u.detach()
-    slopes = torch.stack([_variation_slope(levels, axis) for axis in range(1, u.ndim)]).sum(0)
-    # At mu = 0 the kernel's J is the identity, but v still averages over ties. Any other mu gives that.
-    v, _ = kernel(levels, torch.ones_like(mu), -slopes.to(dy.device))
-    along_y, _ = pull_back(kernel, u, mu, dy)
-    return along_y + v * dmu.to(v).view(-1, *[1] * (u.ndim - 1))
+class Derivative:
+    def __init__(self, levels: Tensor, mu: Tensor, weights: Sequence[Tensor], regions: Tensor) -> None:
+        """`levels` is u, exactly constant on each region. `regions` (n, pixels) numbers those."""
+        self.dtype, self.weights, self.regions = levels.dtype, weights, regions
+        self.levels = levels.double()
+        self.w, self.slopes = _at_pixels(weights, levels), _differences(self.levels)
+        mu = mu.reshape(-1, *[1] * levels.ndim)
+        self.mu = torch.where(mu.isinf(), 0, mu)  # nothing that it multiplies is left, but inf·0 is NaN
+        self.idle = mu.squeeze(1) == 0
+
+    @classmethod
+    def of_rows(cls, u: Tensor, mu: Tensor, weights: Sequence[Tensor]) -> Self:
+        """For the exact prox, whose regions are the runs of equal entries that no weight of 0 cuts."""
+        jumps = u[:, 1:] != u[:, :-1]
+        jumps = jumps | (weights[0] == 0) if weights else jumps
+        return cls(u, mu, weights, pad(jumps.cumsum(1), (1, 0)))
+
+    def pull_back(self, grad_u: Tensor) -> list[Tensor]:
+        """The gradients in y, in mu and in each of the weights."""
+        if torch.is_grad_enabled():  # so that a second derivative of 0 comes back as 0, not as an error
+            grad_u = grad_u + 0 * self.levels
+        pull = self.solve(grad_u.double())
+        p, strain = self.directions(), _differences(pull)
+        # At mu = 0 the prox is the identity in y, though any rise of mu moves tied pixels together.
+        gradients = [torch.where(self.idle, grad_u, pull).to(self.dtype)]
+        gradients.append(-(self.w * p * strain).sum(list(range(1, p.ndim))))
+        if self.weights:
+            grad_w = -self.mu * p * strain - self.slopes * self.turn(self.w * strain)
+            for axis, weights in enumerate(self.weights, 1):
+                plane = grad_w.select(1, axis - 1)
+                gradients.append(plane.narrow(axis, 0, plane.shape[axis] - 1).sum_to_size(weights.shape))
+        return gradients
+
+    def push_forward(self, dy: Tensor, dmu: Tensor, dweights: Sequence[Tensor]) -> Tensor:
+        p = self.directions()
+        flows = dmu.reshape(self.mu.shape) * self.w * p
+        if dweights:
+            dw = _at_pixels(dweights, self.levels)
+            flows = flows + self.mu * dw * p + self.w * self.turn(dw * self.slopes)
+        du = self.solve(torch.where(self.idle, 0, dy) - _adjoint(flows))
+        return (du + torch.where(self.idle, dy, 0)).to(self.dtype)
+
+    def directions(self) -> Tensor:
+        """p."""
+        return self.slopes.sign()
+
+    def turn(self, change: Tensor) -> Tensor | float:
+        """How mu·p changes with this change of w·Du."""
+        return 0.0
+
+    def solve(self, force: Tensor) -> Tensor:
+        return average(force, self.regions)
 
 
-def _variation_slope(u: Tensor, axis: int) -> Tensor:
-    """Dᵀsign(Du), for the differences D along one axis."""
-    edge = torch.zeros_like(u.narrow(axis, 0, 1))
-    return -u.diff(dim=axis).sign().diff(dim=axis, prepend=edge, append=edge)
+class IsotropicDerivative(Derivative):
+    def __init__(
+        self, levels: Tensor, mu: Tensor, weights: Sequence[Tensor], regions: Tensor, tol: float
+    ) -> None:
+        super().__init__(levels, mu, weights, regions)
+        self.tol = min(max(tol, TIGHTEST), LOOSEST)
+        slopes = self.w * self.slopes
+        steepest = slopes.detach().abs().amax(1, keepdim=True)  # taken out, so that no square overflows
+        flat = steepest == 0
+        steepest = torch.where(flat, 1, steepest)
+        length = torch.where(flat, 1, (slopes / steepest).square().sum(1, keepdim=True)).sqrt()
+        self.p = slopes / steepest / length
+        self.stiffness = torch.where(flat, 0, self.mu / steepest / length)
+
+    def directions(self) -> Tensor:
+        return self.p
+
+    def turn(self, change: Tensor) -> Tensor:
+        return self.stiffness * (change - self.p * (self.p * change).sum(1, keepdim=True))
+
+    def solve(self, force: Tensor) -> Tensor:
+        axes = self.p.shape[1]
+        units = torch.eye(axes, dtype=self.p.dtype, device=self.p.device).reshape(axes, axes, *[1] * axes)
+        curvature = torch.stack([self.w * self.turn(self.w * unit) for unit in units.unbind()], 2)
+        return _solve(force, curvature, self.regions, self.tol)
 
 
-class _PullBack(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, kernel: Kernel, u: Tensor, mu: Tensor, grad_u: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.kernel = kernel
-        ctx.save_for_backward(u, mu)
-        ctx.save_for_forward(u, mu)
-        return kernel(u, mu, grad_u)
+def average(images: Tensor, regions: Tensor) -> Tensor:
+    sizes = _totals(torch.ones_like(regions, dtype=images.dtype), regions).gather(1, regions)
+    return _totals(images.reshape(regions.shape) / sizes, regions).gather(1, regions).reshape(images.shape)
 
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor, dmu: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
-        u, mu = ctx.saved_tensors
-        return None, torch.zeros_like(u), torch.zeros_like(mu), push_forward(ctx.kernel, u, mu, dy, dmu)
 
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor) -> tuple[Tensor, Tensor]:
-        u, mu = ctx.saved_tensors
-        return pull_back(ctx.kernel, u, mu, tangents[-1])
+def _totals(images: Tensor, regions: Tensor) -> Tensor:
+    values = images.reshape(regions.shape)
+    return torch.zeros_like(values).scatter_add(1, regions, values)
+
+
+def _differences(images: Tensor) -> Tensor:
+    """D. It wraps round at the ends, where the weights are 0."""
+    return torch.stack([images.roll(-1, axis) - images for axis in range(1, images.ndim)], 1)
+
+
+def _adjoint(flows: Tensor) -> Tensor:
+    first, *others = [flow.roll(1, axis) - flow for axis, flow in enumerate(flows.unbind(1), 1)]
+    return sum(others, first)
+
+
+def _times(curvature: Tensor, slopes: Tensor) -> Tensor:
+    return (curvature * slopes.unsqueeze(1)).sum(2)
+
+
+def _at_pixels(weights: Sequence[Tensor], images: Tensor) -> Tensor:
+    ones = torch.ones([1] * images.ndim, dtype=torch.float64, device=images.device)
+    planes = []
+    for axis, values in enumerate(weights or [ones] * (images.ndim - 1), 1):
+        edges = [values.shape[0], *images.shape[1:]]
+        edges[axis] -= 1
+        planes.append(pad(values.expand(edges), [0, 0] * (images.ndim - 1 - axis) + [0, 1]))
+    count = images.shape[0] if any(plane.shape[0] != 1 for plane in planes) else 1
+    return torch.stack([plane.expand(count, *images.shape[1:]) for plane in planes], 1)
+
+
+class _Solve(Operator):
+    """The z that is constant on each region, and for which (I + DᵀCD) z − force sums to 0 over each."""
+
+    schema = "prox_tv_solve(Tensor force, Tensor curvature, Tensor regions, float tol) -> Tensor"
+
+    def compute(self, *arguments: Any) -> Tensor:
+        force, curvature, regions, tol = arguments
+        # Stiffness spans many orders of magnitude, so each region's unknown is scaled by about its own.
+        between = _differences(regions.reshape(force.shape)) != 0
+        own = (curvature.diagonal(dim1=1, dim2=2).movedim(-1, 1) * between).unbind(1)
+        diagonal = sum(
+            (part + part.roll(1, axis) for axis, part in enumerate(own, 1)), torch.ones_like(force)
+        )
+        scale = _totals(diagonal, regions).clamp_min(1).rsqrt()
+
+        def image(unknowns: Tensor) -> Tensor:
+            return (scale * unknowns).gather(1, regions).reshape(force.shape)
+
+        def normal(unknowns: Tensor) -> Tensor:
+            z = image(unknowns)
+            return scale * _totals(z + _adjoint(_times(curvature, _differences(z))), regions)
+
+        target = scale * _totals(force, regions)
+        size = target.abs().amax(1, keepdim=True).clamp_min(torch.finfo(force.dtype).tiny)
+        target = target / size
+        unknowns = conjugate_gradients(normal, target, MAX_STEPS, tol=tol)
+        if ((normal(unknowns) - target).norm(dim=1) > 10 * LOOSEST * target.norm(dim=1)).any():
+            raise DivergedError(f"the derivative of the isotropic prox did not converge in {MAX_STEPS} steps")
+        return image(unknowns * size + 0 * target)  # a NaN in the force takes no step, but must show
+
+    def allocate(self, *arguments: Any) -> Tensor:
+        return arguments[0].new_empty(arguments[0].shape)
+
+    def keep(self, ctx: Any, arguments: tuple, results: Tensor) -> tuple[Tensor, ...]:
+        _, curvature, regions, ctx.tol = arguments
+        return results, curvature, regions
+
+    def backward(self, ctx: Any, *gradients: Tensor) -> tuple:
+        z, curvature, regions = ctx.saved_tensors
+        pull = self(*gradients, curvature, regions, ctx.tol)
+        return pull, -_differences(pull).unsqueeze(2) * _differences(z).unsqueeze(1), None, None
+
+    def jvp(self, ctx: Any, kept: list[Tensor], *tangents: Tensor) -> Tensor:
+        (z, curvature, regions), (dforce, dcurvature, *_) = kept, tangents
+        return self(dforce - _adjoint(_times(dcurvature, _differences(z))), curvature, regions, ctx.tol)
+
+
+_solve = _Solve()

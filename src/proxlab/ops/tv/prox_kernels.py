@@ -3,15 +3,19 @@
 The kernels compute in float64 whatever the rows hold, and allocate nothing inside their loops.
 A row with a NaN, an infinity or a negative mu comes back as NaN. `prox_row` and `pull_back_row`
 are scalar code that also compiles for CUDA.
+
+The edge between entries i and i + 1 has the weight `weights[row, i]`. Where `weights` is None, numba compiles
+a version without them. The kernels that take `thread` and `threads` are for `run_on`.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from proxlab.ops.jit import jit
+from proxlab.ops.jit import helper, jit
 
 SHORT = 32
 """Rows up to this length are solved many at a time, without branches."""
@@ -22,8 +26,11 @@ OUTLIER = 1e6
 """In units of mu. A sum that takes in a larger step, such as to a fill value, has too few digits left."""
 
 kernel = jit(nogil=True, error_model="numpy")
-inlined = jit(nogil=True, error_model="numpy", forceinline=True)
+summing = jit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 threaded = jit(nogil=True, parallel=True)
+# A helper would otherwise inherit fastmath from a kernel that is `summing`.
+called = helper(fastmath=False)
+inlined = helper(fastmath=False, forceinline=True)
 
 
 @inlined
@@ -31,9 +38,10 @@ def emit(u: ndarray, start: int, stop: int, value: float, carry: float) -> None:
     """Write one segment. Rounding must not reverse the jump into it, whose sign the backward pass reads."""
     if carry != 0.0:
         before = np.float64(u[np.uintp(start - 1)])
-        value = min(value, before) if carry > 0.0 else max(value, before)
+        lower, higher = before if before < value else value, before if before > value else value
+        value = lower if carry > 0.0 else higher
     if stop - start <= 4 and start + 4 <= len(u):
-        stop = start + 4  # a fixed count cannot be mispredicted; the next segment overwrites the excess
+        # A fixed count cannot be mispredicted; the next segment overwrites the excess.
         for i in range(4):
             u[np.uintp(start + i)] = value
     else:
@@ -42,12 +50,29 @@ def emit(u: ndarray, start: int, stop: int, value: float, carry: float) -> None:
 
 
 @inlined
-def scan(y: ndarray, mu: float, u: ndarray) -> tuple[int, float]:
-    """Condat's direct method: grow a segment while some level keeps |cumsum(y − u)| ≤ mu.
+def bound(mu: float, weights: Any, row: int, edge: int, most: float) -> float:
+    """How large |cumsum(y − u)| may be at an edge. With weights, it is cut to `most`."""
+    if weights is None:
+        return mu
+    weighted = mu * weights[np.uintp(row), np.uintp(edge)]
+    return weighted if weighted < most else most
+
+
+@inlined
+def scan(y: ndarray, mu: float, weights: Any, row: int, u: ndarray) -> tuple[int, float]:
+    """Condat's direct method: grow a segment while some level keeps cumsum(y − u) within its bounds.
 
     It rereads entries after each jump, which is quadratic on some smooth rows, so it stops when
     over budget. Returns the first unsolved index and cumsum(y − u) before it.
     """
+    valid = mu >= 0.0
+    for i in range(len(y)):
+        valid &= abs(y[i]) < math.inf
+    if not (valid and mu > 0.0):
+        for i in range(len(y)):
+            u[i] = y[i] if valid else math.nan
+        return len(y), 0.0
+
     last = len(y) - 1
     start, carry, reads = 0, 0.0, 0
     while start <= last and reads <= RESCANS * start + last // 4 + 64:
@@ -59,8 +84,8 @@ def scan(y: ndarray, mu: float, u: ndarray) -> tuple[int, float]:
         while i < last:
             total += y[np.uintp(i)] - base
             length += 1.0
-            share = 1.0 / length
-            floor, ceiling = (total - mu) * share, (total + mu) * share
+            share, reach = 1.0 / length, bound(mu, weights, row, i, math.inf)
+            floor, ceiling = (total - reach) * share, (total + reach) * share
             if (ceiling < low) | (floor > high):
                 break
             low_end = i if floor >= low else low_end
@@ -77,40 +102,61 @@ def scan(y: ndarray, mu: float, u: ndarray) -> tuple[int, float]:
         stop = (low_end if falls else high_end) + 1
         emit(u, start, stop, base + (low if falls else high), carry)
         reads += i - start
-        start, carry = stop, mu if falls else -mu
+        reach = bound(mu, weights, row, stop - 1, math.inf)
+        start, carry = stop, reach if falls else -reach
     return start, carry
 
 
-@kernel
-def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: ndarray) -> tuple[int, float]:
+@inlined
+def next_outlier(y: ndarray, mu: float, weights: Any, row: int, start: int) -> tuple[int, float]:
+    """The first step from `start` on that leads to or from an outlier, or the end; and cumsum(y − u) there.
+
+    Such a jump is sure to stay, so what lies before it can be solved alone.
+    """
+    edges = len(y) - 1
+    for i in range(start, edges):
+        step = np.float64(y[np.uintp(i + 1)]) - y[np.uintp(i)]
+        here = bound(mu, weights, row, i, math.inf)
+        if abs(step) > OUTLIER * here:
+            before = bound(mu, weights, row, i - 1, math.inf) if i > 0 else 0.0
+            after = bound(mu, weights, row, i + 1, math.inf) if i + 1 < edges else 0.0
+            if abs(step) > before + 2.0 * here + after:
+                return i, here if step < 0.0 else -here
+    return edges, 0.0
+
+
+@called
+def funnel(
+    y: ndarray, mu: float, weights: Any, row: int, u: ndarray, start: int, carry: float, work: ndarray
+) -> tuple[int, float]:
     """The taut string from `start` on, in linear time: each entry enters and leaves each hull once.
 
     A hull is a queue of blocks (sum, length), its newest block in locals. The levels of the `fall`
     hull decrease and those of the `rise` hull increase; a first block is final once the other hull
-    crosses it. It stops at a step to or from an outlier, and returns the same as `scan`.
+    crosses it. It stops at the next outlier, and returns the same as `scan`.
     """
-    last, end_carry = start, 0.0
-    while last < len(y) - 1:
-        step = np.float64(y[np.uintp(last + 1)]) - y[np.uintp(last)]
-        if abs(step) > OUTLIER * mu:
-            end_carry = mu if step < 0.0 else -mu  # such a jump is sure to stay
-            break
-        last += 1
-    base = np.float64(y[start])
+    last, end_carry = next_outlier(y, mu, weights, row, start)
+    base, most = np.float64(y[start]), 0.0
+    if weights is not None:  # bounds enter the sums, so those that can never be met must not swamp them
+        for i in range(start, last + 1):
+            most = max(most, abs(y[np.uintp(i)] - base))
+        most = 2.0 * (last + 1 - start) * (most + abs(carry) + abs(end_carry))
     fall_head = fall_top = rise_head = rise_top = np.uintp(0)
     one = np.uintp(1)
-    fall_sum, rise_sum = carry - mu, carry + mu
+    reach = bound(mu, weights, row, start, most) if start < last else 0.0
+    fall_sum, rise_sum = carry - reach, carry + reach
     fall_length = rise_length = 1.0
     for i in range(start + 1, last + 1):
         value = y[np.uintp(i)] - base - (end_carry if i == last else 0.0)
-        edge = mu if i == last else 0.0
+        before, reach = reach, 0.0 if i == last else bound(mu, weights, row, i, most)
+        narrowing = before - reach
 
-        if (value + edge) * fall_length < fall_sum:
+        if (value + narrowing) * fall_length < fall_sum:
             work[fall_top, 0], work[fall_top, 1] = fall_sum, fall_length
             fall_top += one
-            fall_sum, fall_length = value + edge, 1.0
+            fall_sum, fall_length = value + narrowing, 1.0
         else:
-            fall_sum += value + edge
+            fall_sum += value + narrowing
             fall_length += 1.0
             while fall_top > fall_head and (
                 fall_sum * work[fall_top - one, 1] >= work[fall_top - one, 0] * fall_length
@@ -119,12 +165,12 @@ def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: nd
                 fall_sum += work[fall_top, 0]
                 fall_length += work[fall_top, 1]
 
-        if (value - edge) * rise_length > rise_sum:
+        if (value - narrowing) * rise_length > rise_sum:
             work[rise_top, 2], work[rise_top, 3] = rise_sum, rise_length
             rise_top += one
-            rise_sum, rise_length = value - edge, 1.0
+            rise_sum, rise_length = value - narrowing, 1.0
         else:
-            rise_sum += value - edge
+            rise_sum += value - narrowing
             rise_length += 1.0
             while rise_top > rise_head and (
                 rise_sum * work[rise_top - one, 3] <= work[rise_top - one, 2] * rise_length
@@ -137,16 +183,18 @@ def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: nd
             fall_top = fall_head = np.uintp(0)
             while rise_top > rise_head and fall_sum * work[rise_head, 3] > work[rise_head, 2] * fall_length:
                 total, length = work[rise_head, 2], work[rise_head, 3]
-                emit(u, start, start + int(length), base + total / length, carry)
-                start, carry = start + int(length), -mu
+                stop = start + int(length)
+                emit(u, start, stop, base + total / length, carry)
+                start, carry = stop, -bound(mu, weights, row, stop - 1, most)
                 fall_sum, fall_length = fall_sum - total, fall_length - length
                 rise_head += one
         elif rise_top == rise_head:
             rise_top = rise_head = np.uintp(0)
             while fall_top > fall_head and rise_sum * work[fall_head, 1] < work[fall_head, 0] * rise_length:
                 total, length = work[fall_head, 0], work[fall_head, 1]
-                emit(u, start, start + int(length), base + total / length, carry)
-                start, carry = start + int(length), mu
+                stop = start + int(length)
+                emit(u, start, stop, base + total / length, carry)
+                start, carry = stop, bound(mu, weights, row, stop - 1, most)
                 rise_sum, rise_length = rise_sum - total, rise_length - length
                 fall_head += one
 
@@ -157,46 +205,59 @@ def funnel(y: ndarray, mu: float, u: ndarray, start: int, carry: float, work: nd
     return last + 1, end_carry
 
 
-@inlined
-def settled(y: ndarray, mu: float, u: ndarray) -> bool:
-    """Answer a row that is invalid or has mu = 0, and say whether it was one."""
-    valid = mu >= 0.0
-    for i in range(len(y)):
-        valid &= abs(y[i]) < math.inf
-    if valid and mu > 0.0:
-        return False
-    for i in range(len(y)):
-        u[i] = y[i] if valid else math.nan
-    return True
-
-
-@inlined
-def prox_row(y: ndarray, mu: float, u: ndarray, work: ndarray) -> None:
-    """u ← argmin ½‖y − u‖² + mu‖Du‖₁. `work` has shape (len(y), 4)."""
-    if not settled(y, mu, u):
-        start, carry = scan(y, mu, u)
-        while start < len(y):
-            start, carry = funnel(y, mu, u, start, carry, work)
+@called
+def prox_row(y: ndarray, mu: float, weights: Any, row: int, u: ndarray, work: ndarray) -> None:
+    """u ← argmin ½‖y − u‖² + mu‖weights·Du‖₁. `work` has shape (len(y), 4)."""
+    start, carry = scan(y, mu, weights, row, u)
+    while start < len(y):
+        start, carry = funnel(y, mu, weights, row, u, start, carry, work)
 
 
 @kernel
-def prox_short_rows(y: ndarray, mu: ndarray, u: ndarray) -> bool:
+def scan_rows(
+    thread: int, threads: int, y: ndarray, mu: ndarray, weights: Any, shared: bool,
+    u: ndarray, starts: ndarray, carries: ndarray,
+) -> int:  # fmt: skip
+    """Returns how many rows it leaves for `funnel_rows`. `shared` weights have one row for all."""
+    n, k = y.shape
+    left = 0
+    for row in range(n * thread // threads, n * (thread + 1) // threads):
+        starts[row], carries[row] = scan(y[row], mu[row], weights, 0 if shared else row, u[row])
+        left += starts[row] < k
+    return left
+
+
+@kernel
+def funnel_rows(
+    thread: int, threads: int, y: ndarray, mu: ndarray, weights: Any, shared: bool,
+    u: ndarray, starts: ndarray, carries: ndarray, work: ndarray,
+) -> None:  # fmt: skip
+    n, k = y.shape
+    for row in range(n * thread // threads, n * (thread + 1) // threads):
+        start, carry, own = starts[row], carries[row], 0 if shared else row
+        while start < k:
+            start, carry = funnel(y[row], mu[row], weights, own, u[row], start, carry, work[thread])
+
+
+@kernel
+def short_rows(thread: int, threads: int, y: ndarray, mu: ndarray, u: ndarray) -> int:
     """Johnson's dynamic programme with each root written as nested clamps: O(k²), but one SIMD lane a row.
 
     u[i] is u[i + 1] clamped to [low[i], high[i]], the roots at ∓mu of the i-th message's derivative.
-    Returns whether it solved every row. One with an outlier, a bad value or mu = 0 is left starting with NaN.
+    A row with an outlier, a bad value or mu = 0 is left starting with NaN. Returns how many there are.
     """
     n, k = y.shape
-    sums, lows, highs = np.zeros((k, LANES)), np.empty((k, LANES)), np.empty((k, LANES))
-    weight, level, peak = np.zeros(LANES), np.empty(LANES), np.zeros(LANES)
-    solved = True
-    for first in range(0, n, LANES):
-        rows, out = y[first : first + LANES], u[first : first + LANES]
-        for lane in range(len(rows)):
-            weight[lane], peak[lane] = mu[first + lane], 0.0
-            total, base = 0.0, np.float64(rows[lane, 0])
+    sums, lows, highs = np.empty((k, LANES)), np.empty((k, LANES)), np.empty((k, LANES))
+    spare = np.empty((3, LANES))
+    weight, level, peak = spare[0], spare[1], spare[2]
+    left, stop = 0, n * (thread + 1) // threads
+    for first in range(n * thread // threads, stop, LANES):
+        for lane in range(LANES):
+            row = np.uintp(first + lane if first + lane < stop else first)
+            weight[lane], peak[lane] = mu[row], 0.0
+            total, base = 0.0, np.float64(y[row, 0])
             for i in range(k):
-                total += rows[lane, i] - base
+                total += y[row, i] - base
                 sums[i, lane] = total
         for i in range(k - 1):
             low, high, through = lows[i], highs[i], sums[i]
@@ -225,31 +286,15 @@ def prox_short_rows(y: ndarray, mu: ndarray, u: ndarray) -> bool:
             low, high = lows[i], highs[i]
             for lane in range(LANES):
                 level[lane] = low[lane] = min(max(level[lane], low[lane]), high[lane])
-        for lane in range(len(rows)):
-            base = np.float64(rows[lane, 0])
+        for lane in range(LANES if first + LANES < stop else stop - first):
+            row = np.uintp(first + lane)
+            base = np.float64(y[row, 0])
             for i in range(k):
-                out[lane, i] = base + lows[i, lane]
+                u[row, i] = base + lows[i, lane]
             if not peak[lane] + abs(through[lane]) < OUTLIER * weight[lane]:
-                out[lane, 0], solved = math.nan, False
-    return solved
-
-
-@kernel
-def prox_rows(y: ndarray, mu: ndarray, u: ndarray) -> None:
-    short = y.shape[1] <= SHORT
-    if short and prox_short_rows(y, mu, u):
-        return
-    work = np.empty((y.shape[1], 4))
-    for row in range(len(y)):
-        if not short or math.isnan(u[row, 0]):
-            prox_row(y[row], mu[row], u[row], work)
-
-
-@threaded
-def prox_threaded(y: ndarray, mu: ndarray, u: ndarray, threads: int) -> None:
-    for thread in prange(threads):
-        start, stop = len(y) * thread // threads, len(y) * (thread + 1) // threads
-        prox_rows(y[start:stop], mu[start:stop], u[start:stop])
+                u[row, 0] = math.nan
+                left += 1
+    return left
 
 
 @inlined
@@ -277,15 +322,39 @@ def pull_back_row(u: ndarray, mu: float, grad_u: ndarray, grad_y: ndarray) -> fl
 
 
 @kernel
-def pull_back_rows(u: ndarray, mu: ndarray, grad_u: ndarray, grad_y: ndarray, grad_mu: ndarray) -> None:
-    for row in range(len(u)):
+def pull_back_rows(
+    thread: int, threads: int, u: ndarray, mu: ndarray, grad_u: ndarray, grad_y: ndarray, grad_mu: ndarray
+) -> None:
+    for row in range(len(u) * thread // threads, len(u) * (thread + 1) // threads):
         grad_mu[row] = pull_back_row(u[row], mu[row], grad_u[row], grad_y[row])
 
 
+# One loop for each kernel: numba cannot cache a loop that takes its kernel as an argument.
+
+
 @threaded
-def pull_back_threaded(
-    u: ndarray, mu: ndarray, grad_u: ndarray, grad_y: ndarray, grad_mu: ndarray, threads: int
-) -> None:
+def scan_threaded(threads: int, arguments: tuple) -> int:
+    left = 0
     for thread in prange(threads):
-        a, b = len(u) * thread // threads, len(u) * (thread + 1) // threads
-        pull_back_rows(u[a:b], mu[a:b], grad_u[a:b], grad_y[a:b], grad_mu[a:b])
+        left += scan_rows(np.intp(thread), threads, *arguments)
+    return left
+
+
+@threaded
+def funnel_threaded(threads: int, arguments: tuple) -> None:
+    for thread in prange(threads):
+        funnel_rows(np.intp(thread), threads, *arguments)
+
+
+@threaded
+def short_threaded(threads: int, arguments: tuple) -> int:
+    left = 0
+    for thread in prange(threads):
+        left += short_rows(np.intp(thread), threads, *arguments)
+    return left
+
+
+@threaded
+def pull_back_threaded(threads: int, arguments: tuple) -> None:
+    for thread in prange(threads):
+        pull_back_rows(np.intp(thread), threads, *arguments)

@@ -1,0 +1,133 @@
+"""The exact prox of each row of a matrix: on arrays, and as a torch operator."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from proxlab.errors import InputError, require
+from proxlab.ops.device import for_cpu_kernel
+from proxlab.ops.threads import run_on, threads_for
+from proxlab.ops.torch_operator import Operator
+from proxlab.ops.tv import prox_kernels as kernels
+from proxlab.ops.tv.prox_derivative import Derivative
+from proxlab.ops.tv.prox_device import cuda_kernels
+
+NANOSECONDS_AN_ENTRY = 3
+
+
+def require_weights(mu: np.ndarray, weights: Sequence[np.ndarray]) -> None:
+    require((mu >= 0).all(), "mu must be zero or more, and not NaN")
+    for values in weights:
+        valid = values.min(initial=0) >= 0 and values.max(initial=0) < math.inf
+        require(valid, "weights must be zero or more, and neither NaN nor infinite")
+
+
+def checked_array_rows(y: np.ndarray, mu: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
+    """As `prox_array_rows`, but bad values are refused. `weights` holds one array, or none."""
+    if weights:
+        require_weights(mu, weights)
+    u = prox_array_rows(y, mu, *weights)
+    if np.isnan(u[:, 0]).any():
+        require_weights(mu, [])
+        raise InputError("y holds NaN or infinity")
+    return u
+
+
+def prox_array_rows(y: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Unchecked: y is contiguous (n, k), and a bad row comes back as NaN.
+
+    mu is float64 (n,), and the weights are float64 and broadcast to (n, k − 1).
+    Each kernel is called only if there is work for it, since its first call compiles it.
+    """
+    threads = threads_for(len(y), NANOSECONDS_AN_ENTRY * y.size)
+    if weights is not None or y.shape[1] > kernels.SHORT:
+        return _any_rows(y, mu, weights, threads)
+    u = np.empty_like(y)
+    if run_on(threads, kernels.short_rows, kernels.short_threaded, y, mu, u):
+        left = np.isnan(u[:, 0])
+        u[left] = _any_rows(y[left], mu[left], None, threads)
+    return u
+
+
+def _any_rows(y: np.ndarray, mu: np.ndarray, weights: np.ndarray | None, threads: int) -> np.ndarray:
+    (n, k), u = y.shape, np.empty_like(y)
+    if weights is not None:
+        weights = np.require(weights if weights.shape[1] == k - 1 else weights.repeat(k - 1, 1), float, "CW")
+        mu = np.minimum(mu, sys.float_info.max)  # so that a weight of 0 cuts its edge at any mu
+    shared = weights is None or len(weights) == 1
+    arguments = y, mu, weights, shared, u, np.empty(n, np.intp), np.empty(n)
+    if run_on(threads, kernels.scan_rows, kernels.scan_threaded, *arguments):
+        run_on(threads, kernels.funnel_rows, kernels.funnel_threaded, *arguments, np.empty((threads, k, 4)))
+    return u
+
+
+class _Prox(Operator):
+    schema = "prox_tv(Tensor y, Tensor mu, bool checked, Tensor[] weights) -> Tensor"
+
+    def compute(self, *arguments: Any) -> Tensor:
+        y, mu, checked, weights = arguments
+        if not weights and (on_gpu := cuda_kernels(y)):
+            u = on_gpu.forward(y.detach().contiguous(), mu.detach().contiguous())
+            if not (checked and u[:, 0].isnan().any()):  # else the CPU's path names the cause
+                return u
+        rows, mus, *edges = [for_cpu_kernel("prox_tv", part) for part in (y, mu, *weights)]
+        u = checked_array_rows(rows, mus, edges) if checked else prox_array_rows(rows, mus, *edges)
+        return torch.from_numpy(u).to(y.device)
+
+    def allocate(self, *arguments: Any) -> Tensor:
+        return arguments[0].new_empty(arguments[0].shape)
+
+    def keep(self, ctx: Any, arguments: tuple, results: Tensor) -> tuple[Tensor, ...]:
+        _, mu, _, *weights = arguments
+        return results, mu, *weights
+
+    def backward(self, ctx: Any, *gradients: Tensor) -> tuple:
+        u, mu, *weights = ctx.saved_tensors
+        if not weights:
+            return *_pull_back(u, mu, *gradients), None
+        grad_y, grad_mu, *grad_weights = Derivative.of_rows(u, mu, weights).pull_back(*gradients)
+        return grad_y, grad_mu, None, *grad_weights
+
+    def jvp(self, ctx: Any, kept: list[Tensor], *tangents: Tensor) -> Tensor:
+        (u, mu, *weights), (dy, dmu, _, *dweights) = kept, tangents
+        return Derivative.of_rows(u, mu, weights).push_forward(dy, dmu, dweights)
+
+
+class _PullBack(Operator):
+    """`Derivative.pull_back` without weights, as one kernel, for the speed of training.
+
+    It is linear in `grad_u`, and constant in u and mu while the segments stay.
+    """
+
+    schema = "prox_tv_backward(Tensor u, Tensor mu, Tensor grad_u) -> (Tensor, Tensor)"
+
+    def compute(self, *arguments: Tensor) -> tuple[Tensor, Tensor]:
+        if on_gpu := cuda_kernels(arguments[0]):
+            return on_gpu.backward(*(part.detach().contiguous() for part in arguments))
+        u, mu, grad_u = [for_cpu_kernel("prox_tv", part) for part in arguments]
+        grad_y, grad_mu, device = np.empty_like(u), np.empty(len(u)), arguments[0].device
+        threads = threads_for(len(u), NANOSECONDS_AN_ENTRY * u.size)
+        run_on(threads, kernels.pull_back_rows, kernels.pull_back_threaded, u, mu, grad_u, grad_y, grad_mu)
+        return torch.from_numpy(grad_y).to(device), torch.from_numpy(grad_mu).to(device)
+
+    def allocate(self, *arguments: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part.new_empty(part.shape) for part in arguments[:2])
+
+    def keep(self, ctx: Any, arguments: tuple, results: Any) -> tuple[Tensor, ...]:
+        return arguments[:2]
+
+    def backward(self, ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (u, mu), (dy, dmu) = ctx.saved_tensors, gradients
+        du = Derivative.of_rows(u, mu, []).push_forward(dy, dmu, [])
+        return torch.zeros_like(u), torch.zeros_like(mu), du
+
+    def jvp(self, ctx: Any, kept: list[Tensor], *tangents: Tensor) -> tuple[Tensor, Tensor]:
+        return self(*kept, tangents[-1])
+
+
+prox_rows, _pull_back = _Prox(), _PullBack()
