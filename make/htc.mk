@@ -3,7 +3,7 @@ export HTC ?= datasets/htc2022
 
 .PHONY: htc weights-htc
 
-# Run weights-htc first. It needs a GPU, or many hours.
+# It needs a GPU, or many hours.
 htc: $(INSTALLED) | $(HTC)
 	$(BIN)/proxlab -m experiment=htc data.path="$(HTC)" $(PARALLEL) out=outputs/$@ $(OVERRIDES)
 	$(BIN)/proxlab-report runs=outputs/$@ overwrite=true
@@ -11,3 +11,4 @@ htc: $(INSTALLED) | $(HTC)
 # It needs a GPU, and no files. TRAINING adds overrides.
 weights-htc: $(INSTALLED)
 	$(BIN)/proxlab experiment=train_htc out=outputs/$@ $(TRAINING)
+	cp outputs/$@/model.ckpt $(WEIGHTS)/htc.ckpt

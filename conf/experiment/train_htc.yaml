@@ -1,12 +1,18 @@
 # @package _global_
-# The recipe of a model for the Helsinki challenge, for a GPU. It trains on generated discs alone.
+# The recipe of the shipped model `htc`. It trains on generated discs alone.
 defaults:
   - override /data: htc
   - override /solver: ffpn_htc
 
 data:
   arc: 30
+  n_val: 2
+  n_test: 2
 solver:
-  training: {epochs: 16, steps: 1280, batch_size: 4, lr: 1.5e-3}
+  training:
+    epochs: 1_000_000 # the clock ends it
+    steps: 1280
+    lr: 3e-3
 trainer:
+  max_time: "00:01:00:00"
   log_every_n_steps: 10

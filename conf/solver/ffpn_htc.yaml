@@ -1,11 +1,11 @@
 _target_: proxlab.solvers.ct.htc.DiscFFPN
 depth: ${depth}
 default_depth: 100
-default_model: outputs/weights-htc/model.ckpt # what experiment=htc scores; `make weights-htc` trains it
+default_model: htc # what experiment=htc scores
 tol: 5e-4 # an image stops at this relative step; 0 never stops
 anderson: 0 # steps remembered; 0 is the plain iteration
 mirror: true # each step is the mean over the image and its mirror image
-widths: [48, 96, 128, 128, 96] # channels at 1/2 to 1/32 of the resolution, which is 256²
+widths: [32, 64, 96, 96] # channels at 1/2 to 1/16 of the resolution, which is 128²
 training:
   _target_: proxlab.training.disc_pool.DiscPoolTraining
   epochs: 1

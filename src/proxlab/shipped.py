@@ -5,7 +5,7 @@ from pathlib import Path
 FOLDER = Path(__file__).with_name("weights")
 FOR_ONE_SCANNER = ("ellipses", "chest", "ellipses_lipschitz")
 """These serve 128² images from evenly spread views."""
-NAMES = ("general", *FOR_ONE_SCANNER)
+NAMES = ("general", "htc", *FOR_ONE_SCANNER)
 
 
 def model_path(model: str | Path) -> Path:

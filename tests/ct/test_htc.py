@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.io import savemat
 
-from proxlab import InputError, reconstruct
+from proxlab import InputError, load, reconstruct
 from proxlab.data.imaging.disc_readings import readings_of
 from proxlab.data.imaging.discs import images_of, random_depth
 from proxlab.data.imaging.htc import Helsinki
@@ -180,3 +180,10 @@ def test_the_calibration_explains_the_measured_discs(shared):
     for discs in "solid_disc", "ta":
         test = Helsinki(path=shared / "data/ct/htc2022", discs=discs, arc=30, start=350).splits.test
         assert misfit(test) < 0.035
+
+
+def test_the_shipped_model_segments_a_measured_disc(shared):
+    test = Helsinki(path=shared / "data/ct/htc2022", discs="ta", arc=30, start=100).splits.test
+    solver = load("htc").solver
+    solver.depth, solver.mirror = 10, False
+    assert test.problem.quality(solver(test.problem), test.truth)["mcc"] > 0.9

@@ -13,8 +13,8 @@ from proxlab.ops.radon import Radon
 from proxlab.ops.radon.redundancy import TURN, view_gaps
 from proxlab.problems.discs import BINS, SIZE, DiscScan, helsinki_scanner, pixel_size
 
-COARSER = 2
-MOST_VIEWS = 241
+COARSER = 4
+MOST_VIEWS = 121
 """A longer arc is thinned to this many."""
 
 

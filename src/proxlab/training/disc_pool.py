@@ -19,7 +19,7 @@ class DiscPoolTraining(ScannerPoolTraining):
     States are stored as they are. A leap ahead would teach the network to doubt the holes that it has found.
     """
 
-    least_error = 1e-3  # about that of edges a fifth of a pixel off
+    least_error = 5e-4  # about that of edges a tenth of a pixel off
 
     def loss(self, batch: Any, index: int) -> Tensor:
         slot = self.refreshed(index, batch)

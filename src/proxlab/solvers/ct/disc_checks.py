@@ -25,8 +25,8 @@ def require_disc_scan(problem: Tomography) -> None:
         f"where the detector spans {BINS * PIXEL:.1f} mm",
     )
     _require(
-        radon.bins in (BINS, BINS // COARSER),
-        f"{BINS} or {BINS // COARSER} bins, not {radon.bins} (bin= and a small size= merge them)",
+        radon.bins % (BINS // COARSER) == 0,
+        f"a multiple of {BINS // COARSER} bins, not {radon.bins} (bin= and a small size= merge them)",
     )
     _require(
         abs(radon.center - (radon.bins - 1) / 2) * width <= OFF_CENTRE,

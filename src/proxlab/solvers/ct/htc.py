@@ -1,4 +1,4 @@
-"""F-FPN for the discs of the Helsinki challenge."""
+"""F-FPN for the discs of the Helsinki challenge: the network of the shipped model `htc`."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +22,7 @@ from proxlab.solvers.imaging.multiscale import Multiscale
 GUIDES, X_GUIDE = 8, 4
 """The image and the second data step's move; the disc and its rim; x and y; the arc, and a constant."""
 ANCHOR = Anchor(step=30, strength=0.2)
-MARGIN = 2.0
+MARGIN = 1.5
 """Pixels this far outside the fitted disc are air."""
 STEEPNESS = 5.0
 """Of the sigmoid that keeps an image between air and acrylic."""
@@ -91,7 +91,7 @@ class _Iteration:
         arc = (angles[-1] - angles[0]).clamp(max=math.pi).to(depth)
         self.gain = self.support * arc / math.pi  # FBP lets any arc stand for half a turn
         arc = (arc / math.radians(50)).log()
-        guides = (depth / 2).clamp(-1, 1), (-depth.abs() / 12).exp(), axis[:, None], axis, 2 * arc, arc**0
+        guides = (depth / 2).clamp(-1, 1), (-depth.abs() / 6).exp(), axis[:, None], axis, 2 * arc, arc**0
         self.guides = torch.stack(torch.broadcast_tensors(*guides), 1)
 
     def __call__(self, u: Tensor, rows: Rows, k: int = 0) -> Tensor:
