@@ -2,6 +2,7 @@
 _target_: proxlab.solvers.tv.ista.LISTA
 depth: ${depth}
 start: pinv # or zero
+layers: adaptive # past the seventh, they keep the optimum fixed; or plain, the paper's
 weights: auto # free, coupled or step
 lam_range: null # [low,high] trains one network for every lam between them
 training:

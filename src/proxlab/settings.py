@@ -31,9 +31,14 @@ MOVED = {
 """Each module that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
 SCANNER = {"arc": 180, "photons": None, "source_distance": None}
+PLAIN = {"layers": "plain"}
 ADDED: dict[str, dict[str, Any]] = {
     "": {"split": "test"},
-    "proxlab.solvers.tv.dual_pgd.LPGDDual": {"start": "pinv"},
+    "proxlab.solvers.tv.condat_vu.AnalysisLISTA": PLAIN,
+    "proxlab.solvers.tv.dual_pgd.LPGDDual": {"start": "pinv", **PLAIN},
+    "proxlab.solvers.tv.ista.LISTA": PLAIN,
+    "proxlab.solvers.tv.lpgd_lpgd.LPGDLPGD": PLAIN,
+    "proxlab.solvers.tv.pgd.LPGDTaut": PLAIN,
     "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None, **SCANNER},
     "proxlab.data.imaging.ellipses.Ellipses": SCANNER,
     "proxlab.data.imaging.lodopab.LoDoPaB": SCANNER,

@@ -119,3 +119,13 @@ def test_a_stored_half_run_is_resumed(lab):
     )
     assert before[first_rung].any() and torch.equal(before[first_rung], after[first_rung])
     assert lab.curve()["gap"][-1] < lab.curve("untrained")["gap"][-1]
+
+
+def test_a_stored_network_keeps_its_plain_layers_until_it_is_replaced(lab):
+    copy_to_run(lab, "lpgd_taut")
+    ended = lab(command_of("lpgd_taut"))
+    assert "skipped" in ended.out and "solver.layers=plain" in ended.err
+    assert "skipped" in lab(command_of("lpgd_taut"), "solver.layers=plain").out
+    assert "now adaptive" in lab.refuses(command_of("lpgd_taut"), "solver.layers=adaptive")
+    lab(command_of("lpgd_taut"), "overwrite=true")
+    assert lab.result()["config"]["solver"]["layers"] == "adaptive"

@@ -15,6 +15,7 @@ COLOURS = {
     "pgd": "#8bbfe0", "apgd": "#2b7bba", "lpgd_taut": "#c8102e", "lpgd_any_lam": "#e377c2",
     "lpgd_one_lam": "#67001f",
     "pgd_ista": "#bcaadb", "lpgd_lpgd": "#6a3d9a",
+    "lista_plain": "#c9a27e", "lpgd_taut_plain": "#f29aa3", "lpgd_lpgd_plain": "#a56fd6",
     "condat_vu": "#8ccb84", "lista_analysis": "#1b7837", "admm": "#8a8a8a",
     "dual_pgd": "#6fd0c8", "dual_apgd": "#0f9188", "lpgd_dual": "#084c47",
     "exact": "#000000",

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from proxlab.report.runs import Run
+from proxlab.settings import old_values
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -111,8 +112,8 @@ def _describe(
         names = {key: key.removeprefix(f"{group}.").removesuffix("._target_") for key in keys}
         digits = {key: _digits([run.config.get(key) for run in same]) for key in keys}
         for run in same:
-            held = [key for key in keys if key in run.config]
-            settings = [f"{names[key]}={spelt(run.config[key], digits[key])}" for key in held]
+            values = old_values(run.config) | run.config
+            settings = [f"{names[key]}={spelt(values[key], digits[key])}" for key in keys if key in values]
             setattr(run, field, ", ".join([name, *settings]))
 
 

@@ -8,6 +8,8 @@ NAMES = {
     "ista": "ISTA", "fista": "FISTA", "lista": "LISTA", "lista_analysis": "Analysis LISTA",
     "pgd": "PGD", "apgd": "APGD", "pgd_ista": "PGD-ISTA", "lpgd_lpgd": "LPGD-LPGD", "lpgd_taut": "LPGD-Taut",
     "lpgd_any_lam": "LPGD-Taut (any λ)", "lpgd_one_lam": "LPGD-Taut (one λ)",
+    "lista_plain": "LISTA (plain)", "lpgd_taut_plain": "LPGD-Taut (plain)",
+    "lpgd_lpgd_plain": "LPGD-LPGD (plain)",
     "dual_pgd": "Dual PGD", "dual_apgd": "Dual APGD", "lpgd_dual": "Dual LPGD",
     "condat_vu": "Condat–Vũ", "admm": "ADMM", "exact": "Exact",
     "fbp": "FBP", "fbp_tuned": "FBP (tuned)", "tvs": "TVS", "tvm": "TVM", "tv": "TV", "unrolled": "Unrolled",

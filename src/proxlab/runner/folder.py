@@ -140,10 +140,8 @@ class RunFolder:
         """They count as this job's, unless its command sets them or it would replace a finished result."""
         if result.get("status") in FINISHED and not self._intact(result):
             return {}
-        typed = {override.partition("=")[0].lstrip("+") for override in self.job.overrides}
-        return {
-            key: value for key, value in former_defaults(then, self.job.settings).items() if key not in typed
-        }
+        former = former_defaults(then, self.job.settings)
+        return {key: value for key, value in former.items() if key not in self.job.typed}
 
     def _intact(self, result: dict[str, Any]) -> bool:
         """Whether the job has finished, and every file that it should have matches its checksum."""

@@ -48,6 +48,11 @@ class Job:
         return settings_of(self.config)
 
     @property
+    def typed(self) -> set[str]:
+        """The keys that its command sets."""
+        return {override.partition("=")[0].lstrip("+") for override in self.overrides}
+
+    @property
     def model(self) -> Path | None:
         return None if self.config["model"] is None else model_path(str(self.config["model"]))
 

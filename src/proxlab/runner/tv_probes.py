@@ -17,7 +17,7 @@ from proxlab.solvers.base import Solver
 from proxlab.solvers.network import Network
 from proxlab.solvers.tv.exact import optimum
 from proxlab.solvers.tv.ista import ISTA
-from proxlab.solvers.tv.lpgd_lpgd import InexactPGD
+from proxlab.solvers.tv.lpgd_lpgd import InexactPGD, InnerISTA
 
 ACCURACIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 MAX_INNER_DEPTH = 10_000
@@ -86,9 +86,13 @@ def _prox_problems(solver: InexactPGD, data: ProblemData) -> list[tuple[TVRegres
     """The denoising problem that each outer layer poses, and the inner network's answer to it."""
     require(isinstance(solver, InexactPGD), "only pgd_ista and lpgd_lpgd have an inner prox to probe")
     problem: Any = data.splits.test.problem
-    identity, u = Dense(torch.eye(*problem.shape).to(problem.x)), solver.initial(problem)
-    layers = []
-    for step, after in zip(solver.steps(problem), solver.updates(problem), strict=True):
-        layers.append((TVRegression(identity, step.descend(u), solver.weight(problem, step)), after))
-        u = after
+    identity, layers = Dense(torch.eye(*problem.shape).to(problem.x)), []
+
+    def recorded(inner: InnerISTA, y: Tensor, mu: Tensor, *rest: Any) -> Tensor:
+        layers.append((TVRegression(identity, y, mu), solver.nested(inner, y, mu, *rest)))
+        return layers[-1][1]
+
+    watched: Any = copy(solver)
+    watched.nested = recorded
+    watched(problem)
     return layers

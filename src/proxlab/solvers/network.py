@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy, deepcopy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torch import nn
 
@@ -38,6 +38,9 @@ class Network(FirstOrder):
 
     tunes_before_training = True
 
+    deep_share: ClassVar[float] = 1.0
+    """Of the gradients that a rung may compute, for one that has `kept_layers`."""
+
     def __init__(
         self, *, weights: str = "auto", lam_range: Sequence[float] | None = None, **options: Any
     ) -> None:
@@ -65,6 +68,10 @@ class Network(FirstOrder):
     def fillers(self, stack: list[nn.Module]) -> list[nn.Module]:
         """Layers with which training may deepen `stack`."""
         return [self.new_layer(len(stack)), *stack[-1:]]
+
+    def kept_layers(self, below: int) -> int:
+        """How many of the `below` layers that it takes from the rung below stay as they are in training."""
+        return 0
 
     def build(self, problem: Regression) -> None:
         self._require_in_range(problem)

@@ -69,15 +69,21 @@ class RungTraining:
 
         `on_step` is given the number and the training log gap of each step. Step 0 is the start.
         """
+        *earlier, rung = self.network.rungs()[: index + 1]
+        kept = _keep_layers(rung, earlier[-1]) if earlier else []
+        evaluations = math.ceil(self.budget.at(rung.depth) * (rung.deep_share if kept else 1))
         threads = torch.get_num_threads()
         torch.set_num_threads(threads if self.threaded else 1)
         try:
-            return self._train(index, on_step)
+            return self._train(rung, earlier, evaluations, on_step)
         finally:
             torch.set_num_threads(threads)
+            for weight in kept:
+                weight.requires_grad_()
 
-    def _train(self, index: int, on_step: Callable[[int, float], None]) -> float:
-        *earlier, rung = self.network.rungs()[: index + 1]
+    def _train(
+        self, rung: Network, earlier: list[Network], evaluations: int, on_step: Callable[[int, float], None]
+    ) -> float:
         vector = WeightVector([weight for weight in rung.parameters() if weight.requires_grad])
 
         @torch.no_grad()
@@ -104,7 +110,7 @@ class RungTraining:
             starts.append(vector.read())
         best = weights = min(starts, key=score)
         best_score = score(best)
-        path = bfgs.descend(loss_and_gradient, best, self.budget.at(rung.depth))
+        path = bfgs.descend(loss_and_gradient, best, evaluations)
         for step, (weights, loss) in enumerate(path):
             on_step(step, loss)
             if step and step % VALIDATE_EVERY == 0 and (latest := score(weights)) < best_score:
@@ -115,6 +121,13 @@ class RungTraining:
         if loss == math.inf:
             raise DivergedError(f"the network of depth {rung.depth} gives NaN or infinity")
         return loss
+
+
+def _keep_layers(rung: Network, below: Network) -> list[nn.Parameter]:
+    """Give `rung` the layers that it keeps as they are, and return the weights that this has frozen."""
+    kept = rung.layers[: rung.kept_layers(below.depth)]
+    kept.load_state_dict(below.layers[: len(kept)].state_dict())
+    return [weight.requires_grad_(False) for weight in kept.parameters() if weight.requires_grad]  # type: ignore[misc]
 
 
 def _coarse(gradient: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
 from proxlab.runner.job.evaluate import SAMPLES, Evaluation
 from proxlab.runner.job.fit import Fitting, check_trainer
 from proxlab.runner.job.identity import identity
+from proxlab.runner.job.layers import began_without_the_key, keeps_plain_layers
 from proxlab.runner.job.live import LiveCurve
 from proxlab.runner.job.scores import Optimum
 from proxlab.runner.job.writer import Writer
@@ -70,6 +71,8 @@ class Execution:
         self.job.check()
         self.device = machine.choose_device(self.config["trainer"])
         check_trainer(self.config["trainer"])
+        if keeps_plain_layers(self.job):
+            self._leave_layers_out()
         self._seed()
         data, self.solver = build_pair(self.job)
         data.reads_test = self.job.split == "test"
@@ -168,6 +171,13 @@ class Execution:
             log.warning("No validation scores, as the solver diverged on that split: %s", result.diverged)
         else:
             self.report(validation=result.metrics)
+
+    def _leave_layers_out(self) -> None:
+        """The job is then the one that 0.1.0 would run, in its identity and its recorded config too."""
+        del self.config["solver"]["layers"]
+        self.link.tell("leave_out", "solver", "layers")
+        if began_without_the_key(self.job) and not self.job.model:
+            log.warning("a run has solver.layers=plain, the default of its day: overwrite=true trains it anew")
 
     def _certify(self, split: Split, name: str) -> Optimum | None:
         if not isinstance(split.problem, Regression):

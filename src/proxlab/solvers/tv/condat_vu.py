@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from proxlab.ops.linear import Operator, diff_adjoint
-from proxlab.problems.tv import TVRegression
-from proxlab.solvers.network import Network
+from proxlab.problems.tv import EPS, Regression, TVRegression
 from proxlab.solvers.regression import FirstOrder
+from proxlab.solvers.tv.adaptive import Adaptive, DeepLayer
 
 USUAL_DUAL_STEP = 0.125
 """With this σ, τ is the gradient method's own step, 1/ρ."""
+FOLLOWING, LEAST_ROUGHNESS = 0.5, 0.01
+"""Before training, a deep layer's σ falls as this power of the roughness, which has this floor."""
 
 
 class CondatVu(FirstOrder):
@@ -43,5 +46,61 @@ class CondatVu(FirstOrder):
             yield u
 
 
-class AnalysisLISTA(Network, CondatVu):
-    """Thresholds act on Du, so no prox-TV is needed. Each layer also learns τ, σ and a multiple of μ."""
+class AnalysisLISTA(Adaptive, CondatVu):
+    """Thresholds act on Du, so no prox-TV is needed. Each layer also learns τ, σ and a multiple of μ.
+
+    A deep layer has (AᵀA + σDᵀD)⁻¹ in the place of τ, and a σ for each signal: larger as u is flatter.
+    It learns σ's size, how much σ follows the flatness, how far to look ahead, and a multiple of the step.
+    """
+
+    deep_starts = tuple((log_size, 0.0, 0.0, 0.0) for log_size in (-2.0, -1.0, 0.0, 1.0))
+    deep_share = 1 / 6
+
+    def build(self, problem: Regression) -> None:
+        super().build(problem)
+        if self.depth > self.plain_depth:
+            A: Any = self._design
+            self.curvature = float(A.gram.diagonal().mean())
+            basis, shares = _common_basis(A.gram, self.curvature)
+            self.basis, self.shares = nn.Buffer(basis, persistent=False), nn.Buffer(shares, persistent=False)
+
+    def updates(self, problem: TVRegression) -> Iterator[Tensor]:
+        for u in super().updates(problem):
+            yield u
+        if layers := self.deep_layers():
+            yield from _best_so_far(problem, u, self._deep_updates(problem, u, layers))
+
+    def _deep_updates(self, problem: TVRegression, u: Tensor, layers: list[DeepLayer]) -> Iterator[Tensor]:
+        A, mu, previous, v = self.operator_for(problem), problem.mu[:, None], u, None
+        # The jump whose pull on the misfit equals mu. A flat signal has none, and any will do.
+        usual_jump = torch.where(mu > 0, mu, 1.0) / self.curvature
+        for layer in layers:
+            log_size, following, ahead, log_step = layer.numbers
+            gradient = A.adjoint(A(u) - problem.x)
+            v = gradient.cumsum(1)[:, :-1] if v is None else v  # the dual point for which u would be optimal
+            roughness = problem.variation(u)[:, None] / (u.shape[1] * usual_jump) + LEAST_ROUGHNESS
+            sigma = log_size.exp() * roughness ** -(FOLLOWING + following)
+            v = (v + self.curvature * sigma * torch.lerp(u, previous, -1 - ahead).diff()).clamp(-mu, mu)
+            pull = (gradient + diff_adjoint(v)) @ self.basis / (1 + (sigma - 1) * self.shares)
+            previous, u = u, u - log_step.exp() * pull @ self.basis.T
+            yield u
+
+
+def _common_basis(gram: Tensor, beta: float) -> tuple[Tensor, Tensor]:
+    """V and s with Vᵀ(AᵀA + βDᵀD)V = I and VᵀβDᵀDV = diag(s). A level that A cannot see is left out."""
+    d = torch.eye(len(gram)).to(gram).diff(dim=0)
+    values, vectors = torch.linalg.eigh(gram + beta * d.T @ d)
+    seen = values > len(gram) * EPS * values[-1]
+    whitening = vectors[:, seen] / values[seen].sqrt()
+    shares, turn = torch.linalg.eigh(beta * (d @ whitening).T @ (d @ whitening))
+    return whitening @ turn, shares.clamp(0, 1)
+
+
+def _best_so_far(problem: Regression, best: Tensor, iterates: Iterator[Tensor]) -> Iterator[Tensor]:
+    """A primal-dual method does not descend at every step."""
+    least = problem.objective(best)
+    for u in iterates:
+        objective = problem.objective(u)
+        best = torch.where((objective <= least + problem.rounding())[:, None], u, best)
+        least = torch.minimum(least, objective)
+        yield best

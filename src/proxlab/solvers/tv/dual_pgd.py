@@ -1,5 +1,6 @@
 """Projected gradient on the dual of the analysis form, and its network."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import torch
@@ -8,8 +9,10 @@ from torch import Tensor
 from proxlab.errors import require
 from proxlab.ops.linear import Dense, Operator
 from proxlab.problems.tv import Regression, TVRegression
-from proxlab.solvers.network import Network
+from proxlab.solvers.tv.adaptive import DeepLayer
+from proxlab.solvers.tv.line_search import Direction, minimum_in_box
 from proxlab.solvers.tv.pgd import ProximalGradient
+from proxlab.solvers.tv.searching import Searching
 from proxlab.solvers.tv.weights import GradientStep
 
 
@@ -42,5 +45,18 @@ class DualPGD(ProximalGradient):
         return problem.operator.pinv(problem.x - self.operator_for(problem)(v))
 
 
-class LPGDDual(Network, DualPGD):
+class LPGDDual(Searching, DualPGD):
     """v ← clip(Wx x + Wv v, a learned multiple of μ)."""
+
+    def search_from(self, problem: Regression, v: Tensor, layers: list[DeepLayer]) -> Iterator[Tensor]:
+        mu = problem.mu[:, None]  # the plain layers have learned boxes of their own
+        return super().search_from(problem, v.clamp(-mu, mu), layers)
+
+    def penalty(self, problem: Regression, v: Tensor) -> Tensor:
+        return torch.zeros_like(problem.mu)
+
+    def line_minimum(self, problem: Regression, v: Tensor, line: Direction, slope: Tensor) -> Tensor:
+        return minimum_in_box(slope, line.curvature, problem.mu, v, line.move)
+
+    def deep_prox(self, problem: Regression, y: Tensor, multiple: Tensor, near: Tensor) -> Tensor:
+        return super().deep_prox(problem, y, torch.ones_like(multiple), near)  # a box ignores the step

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from proxlab.ops.linear import Operator
 from proxlab.problems.tv import Regression, TVRegression
-from proxlab.solvers.network import Network
 from proxlab.solvers.tv.pgd import ProximalGradient
+from proxlab.solvers.tv.searching import Searching
 from proxlab.solvers.tv.weights import GradientStep
 
 
@@ -36,5 +36,8 @@ class ISTA(ProximalGradient):
         return v.cumsum(1)
 
 
-class LISTA(Network, ISTA):
+class LISTA(Searching, ISTA):
     """z ← soft-threshold(Wx x + Wz z, a learned multiple of μ)."""
+
+    def penalised(self, v: Tensor) -> Tensor:
+        return v[:, 1:]

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from proxlab.errors import require_choice, require_count
-from proxlab.ops.linear import Dense
+from proxlab.ops.linear import Dense, Operator
 from proxlab.problems.tv import Regression, TVRegression
 from proxlab.solvers.base import last
-from proxlab.solvers.network import Network
 from proxlab.solvers.tv.ista import ISTA, to_synthesis
 from proxlab.solvers.tv.pgd import ProximalGradient
+from proxlab.solvers.tv.searching import Searching
 from proxlab.solvers.tv.weight_kinds import layer_class
 from proxlab.solvers.tv.weights import Free, GradientStep
 
@@ -42,11 +42,29 @@ class InnerISTA(ISTA):
     def prox(self, problem: Any, y: Tensor, step: GradientStep) -> Tensor:
         return torch.addcmul(y, nn.functional.hardtanh(y), self.penalised, value=-1)
 
-    def approximate_prox(self, h: Tensor, mu: Tensor, layer: Any) -> Tensor:
+    def first(self, u: Tensor) -> Tensor:
+        return to_synthesis(u)
+
+    def approximate_prox(self, h: Tensor, mu: Tensor, layer: Any, near: Tensor | None = None) -> Tensor:
         unit = (self.tau * layer.log_gains[0].exp() * torch.where(mu > 0, mu, 1.0))[:, None]
         self._design, scaled = self._design.to(h.device), h / unit
-        z = last(self.descend(None, to_synthesis(scaled), repeat(layer(self._design, scaled), self.depth)))
-        return torch.where(mu[:, None] > 0, unit * z.cumsum(1), h)
+        z = self.first(scaled if near is None else near / unit)
+        z = last(self.descend(None, z, repeat(layer(self._design, scaled), self.depth)))
+        return torch.where(mu[:, None] > 0, unit * self.estimate(None, z), h)
+
+
+class CentredISTA(InnerISTA):
+    """With the mean of u as z₁. The jumps then leave it alone, which allows far longer steps."""
+
+    def design(self, problem: TVRegression) -> Operator:
+        L = problem.operator.synthesis.matrix
+        return Dense(torch.cat([L[:, :1], L[:, 1:] - L[:, 1:].mean(0)], 1))
+
+    def first(self, u: Tensor) -> Tensor:
+        return torch.cat([u.mean(1, keepdim=True), u.diff()], 1)
+
+    def estimate(self, problem: Any, v: Tensor) -> Tensor:
+        return self._design(v)
 
 
 @dataclass
@@ -69,26 +87,39 @@ class InexactPGD(ProximalGradient):
         super().setup(problem)
 
     def prox(self, problem: TVRegression, y: Tensor, step: GradientStep) -> Tensor:
-        arguments = y, self.weight(problem, step), getattr(step, "inner", self.inner.layer)
-        if y.requires_grad and y.numel() * self.depth * self.inner.depth > MAX_KEPT_ENTRIES:
-            return checkpoint(self.inner.approximate_prox, *arguments, use_reentrant=False)
-        return self.inner.approximate_prox(*arguments)
+        layer = getattr(step, "inner", self.inner.layer)
+        return self.nested(self.inner, y, self.weight(problem, step), layer)
+
+    def nested(self, inner: InnerISTA, y: Tensor, *rest: Any) -> Tensor:
+        if y.requires_grad and y.numel() * self.depth * inner.depth > MAX_KEPT_ENTRIES:
+            return checkpoint(inner.approximate_prox, y, *rest, use_reentrant=False)
+        return inner.approximate_prox(y, *rest)
 
 
-class LPGDLPGD(Network, InexactPGD):
+class LPGDLPGD(Searching, InexactPGD):
     """LPGD with an inner LISTA for its prox, by plain autograd. The inner steps repeat one learned layer.
 
     `inner_weights`: `fixed` leaves it as ISTA; `shared` learns one in all, `per_layer` one an outer layer.
+    A deep layer's inner steps are FISTA's from the estimate so far, which keeps the optimum fixed.
     """
 
     def __init__(self, *, inner_weights: str = "per_layer", **options: Any) -> None:
         super().__init__(**options)
         require_choice("solver.inner_weights", inner_weights, ("fixed", "shared", "per_layer"))
         self.inner_weights = inner_weights
+        self.deep_inner = CentredISTA(depth=self.inner.depth, momentum=True)
+
+    def setup(self, problem: Regression) -> None:
+        if self.depth > self.plain_depth:
+            self.deep_inner.setup(problem)
+        super().setup(problem)
+
+    def deep_prox(self, problem: Regression, y: Tensor, multiple: Tensor, near: Tensor) -> Tensor:
+        return self.nested(self.deep_inner, y, self.tau * multiple * problem.mu, self.deep_inner.layer, near)
 
     def new_layer(self, index: int) -> nn.Module:
         layer = super().new_layer(index)
-        if self.inner_weights == "per_layer" or (self.inner_weights == "shared" and index == 0):
+        if index < {"fixed": 0, "shared": 1, "per_layer": self.plain_depth}[self.inner_weights]:
             design = self.inner._design
             layer.inner = inner = layer_class("auto", design)(design, self.inner.tau, 1)
             if isinstance(inner, Free):
@@ -129,6 +160,6 @@ class LPGDLPGD(Network, InexactPGD):
 
     def steps(self, problem: Regression) -> Iterator[GradientStep]:
         inner = self.inner.layer
-        for layer, step in zip(self.layers, super().steps(problem), strict=True):
+        for layer, step in zip(self.layers, super().steps(problem), strict=False):
             inner = getattr(layer, "inner", inner)
             yield NestedStep(step.descend, step.gains, inner)

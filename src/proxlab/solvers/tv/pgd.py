@@ -8,8 +8,8 @@ from torch import Tensor
 
 from proxlab.errors import require
 from proxlab.problems.tv import Regression, dot, per_sample
-from proxlab.solvers.network import Network
 from proxlab.solvers.regression import FirstOrder
+from proxlab.solvers.tv.searching import Searching
 from proxlab.solvers.tv.weights import GradientStep
 
 
@@ -59,5 +59,5 @@ class ProximalGradient(FirstOrder):
                 ahead = v
 
 
-class LPGDTaut(Network, ProximalGradient):
+class LPGDTaut(Searching, ProximalGradient):
     """u ← prox-TV(Wx x + Wu u, a learned multiple of μ), with the exact prox and its derivative."""

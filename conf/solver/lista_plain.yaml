@@ -1,0 +1,4 @@
+# LISTA as in the paper.
+defaults: [lista, _self_]
+
+layers: plain
