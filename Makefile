@@ -11,7 +11,7 @@ paper: JOBS ?= 1
 # More overrides for the sweeps of both, such as OVERRIDES=seed=0,1,2.
 OVERRIDES =
 
-.PHONY: install demo paper figures test test-ptx test-gpu lint bench bench-tv bench-report bench-timings bench-gpu
+.PHONY: install demo paper figures test test-ptx test-gpu lint bench bench-tv bench-deep bench-report bench-timings bench-gpu
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -51,7 +51,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-tv bench-report
+bench: bench-tv bench-deep bench-report
 
 # Several benchmarks read real data, which by default lie where .ci/run expects them.
 bench-%: export PROXLAB_TEST_DATA ?= $(realpath ../shared)
@@ -61,6 +61,9 @@ bench-tv: $(PEERS)
 	$(BIN)/python benchmarks/solve.py
 	$(BIN)/python benchmarks/demo.py
 	$(BIN)/python benchmarks/networks.py
+
+bench-deep: $(INSTALLED)
+	$(BIN)/python benchmarks/deep_networks.py
 
 bench-report: $(INSTALLED)
 	$(BIN)/python benchmarks/report.py

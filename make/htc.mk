@@ -3,12 +3,11 @@ export HTC ?= datasets/htc2022
 
 .PHONY: htc weights-htc
 
-# It needs a GPU, or many hours.
 htc: $(INSTALLED) | $(HTC)
 	$(BIN)/proxlab -m experiment=htc data.path="$(HTC)" $(PARALLEL) out=outputs/$@ $(OVERRIDES)
 	$(BIN)/proxlab-report runs=outputs/$@ overwrite=true
 
-# It needs a GPU, and no files. TRAINING adds overrides.
+# It takes an hour, and needs no files. TRAINING adds overrides.
 weights-htc: $(INSTALLED)
 	$(BIN)/proxlab experiment=train_htc out=outputs/$@ $(TRAINING)
 	cp outputs/$@/model.ckpt $(WEIGHTS)/htc.ckpt
