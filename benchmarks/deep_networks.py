@@ -37,7 +37,13 @@ def main(folder: str) -> None:
     for lam, target in BELOW_PLAIN.items():
         deepest = gaps.loc[lam].xs(40, level="step")
         worst = deepest.loc[(deepest.lpgd_taut / deepest.lpgd_taut_plain).idxmax()]
-        show_ratio(f"lam {lam}, depth 40, worst seed", max(worst.lpgd_taut, 1e-16), "plain", worst.lpgd_taut_plain, target)
+        show_ratio(
+            f"lam {lam}, depth 40, worst seed",
+            max(worst.lpgd_taut, 1e-16),
+            "plain",
+            worst.lpgd_taut_plain,
+            target,
+        )
     for network, algorithm in RIVALS.items():
         place = (gaps[network] / gaps[algorithm]).idxmax()
         case = "{} at lam {}, seed {}, depth {}".format(network, *place)

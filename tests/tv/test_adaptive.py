@@ -46,7 +46,9 @@ def gaps(solver, problem):
 @given(st.integers(0, 2**32), st.integers(0, 6))
 def test_a_line_search_finds_the_minimum(seed, kinks):
     random = np.random.default_rng(seed)
-    slope, curvature, mu = torch.tensor([[3 * random.normal()], [random.uniform(0.1, 2)], [random.random()]]).double()
+    slope, curvature, mu = torch.tensor(
+        [[3 * random.normal()], [random.uniform(0.1, 2)], [random.random()]]
+    ).double()
     at, along = torch.from_numpy(random.normal(size=(2, 1, kinks)) * (random.random((2, 1, kinks)) < 0.7))
 
     def around(t):

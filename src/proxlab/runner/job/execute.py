@@ -177,7 +177,9 @@ class Execution:
         del self.config["solver"]["layers"]
         self.link.tell("leave_out", "solver", "layers")
         if began_without_the_key(self.job) and not self.job.model:
-            log.warning("a run has solver.layers=plain, the default of its day: overwrite=true trains it anew")
+            log.warning(
+                "a run has solver.layers=plain, the default of its day: overwrite=true trains it anew"
+            )
 
     def _certify(self, split: Split, name: str) -> Optimum | None:
         if not isinstance(split.problem, Regression):

@@ -49,6 +49,7 @@ def minimum_in_box(slope: Tensor, curvature: Tensor, mu: Tensor, at: Tensor, alo
     """The same with |at + t·along| ≤ mu in the place of the norm."""
     speed, ahead = torch.where(along == 0, 1.0, along.abs()), at * along.sign()
     forwards, backwards = (
-        torch.where(along == 0, torch.inf, (mu[:, None] - way * ahead) / speed).min(1).values for way in (1, -1)
+        torch.where(along == 0, torch.inf, (mu[:, None] - way * ahead) / speed).min(1).values
+        for way in (1, -1)
     )
     return (-slope / curvature).clamp(-backwards, forwards)

@@ -40,7 +40,9 @@ class Searching(Adaptive):
         return problem.mu * self.penalised(v).abs().sum(1)
 
     def line_minimum(self, problem: Regression, v: Tensor, line: Direction, slope: Tensor) -> Tensor:
-        return minimum_with_kinks(slope, line.curvature, problem.mu, self.penalised(v), self.penalised(line.move))
+        return minimum_with_kinks(
+            slope, line.curvature, problem.mu, self.penalised(v), self.penalised(line.move)
+        )
 
     def deep_prox(self: Any, problem: Regression, y: Tensor, multiple: Tensor, near: Tensor) -> Tensor:
         """The prox for a step of `multiple` (n,) times τ. An inexact one should start from `near`."""
@@ -66,7 +68,9 @@ class Searching(Adaptive):
             multiple = trust * (log_size + following * flatness.log()).exp()
             tau, start = self.tau * multiple, v + ahead * moved
             residual = B(start) - problem.x
-            stepped = self.deep_prox(problem, start - per_sample(tau, v) * B.adjoint(residual), multiple, start)
+            stepped = self.deep_prox(
+                problem, start - per_sample(tau, v) * B.adjoint(residual), multiple, start
+            )
 
             # The line starts at the prox's result, whose flat parts are the best guess of the optimum's.
             step, last = Direction(B, stepped - start), Direction(B, moved)
