@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from proxlab import InputError, load
 from proxlab.data.tv.simulated import Simulated
-from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
+from proxlab.runner.job.trained import SECONDS, seconds_trained
 from proxlab.solvers import checkpoint, saved
 from proxlab.solvers.tv.pgd import LPGDTaut
 

@@ -1,6 +1,7 @@
 """From config nodes to objects, refusing what does not fit before any work."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
 from typing import Any
@@ -73,6 +74,15 @@ def _imported(key: str, name: str) -> Any:
         return resolve_name(name)
     except Exception as error:  # importing runs the user's module
         raise InputError(f"cannot build {key} from {name}: {error}") from error
+
+
+def check_trainer(options: dict[str, Any]) -> None:
+    if options.keys() - {"accelerator", "devices", "strategy"}:  # these need no Lightning to tell
+        require_known("trainer", resolve_name("pytorch_lightning.Trainer"), options)
+    strategy = str(options.get("strategy", "auto"))
+    several = options.get("devices") != 1 and not re.fullmatch(r"\[\d+\]", str(options.get("devices")))
+    spawns = strategy.startswith("ddp_spawn") or (strategy == "auto" and not several)
+    require(spawns, "use trainer=ddp for several devices: other strategies would repeat the whole command")
 
 
 def require_known(key: str, target: Callable, options: Iterable[str]) -> None:

@@ -1,6 +1,5 @@
 """Checkpoints from which an interrupted fit goes on exactly as an unbroken one."""
 
-import logging
 import random
 import signal
 import time
@@ -13,16 +12,13 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from proxlab.errors import InputError
 from proxlab.runner.job.clock import Clock
+from proxlab.runner.job.trained import SECONDS
 from proxlab.runner.job.writer import Writer
 from proxlab.solvers.checkpoint import KEY, read
 
-SECONDS = "train_seconds"
 TRAINING_PER_SAVE = 20
 """Train this many times as long as the last save took before saving again."""
-
-log = logging.getLogger(__name__)
 
 
 class Resumable(Checkpoint):
@@ -95,14 +91,3 @@ def close_epoch(loop: dict[str, Any]) -> None:
         epochs["completed"] = epochs["processed"]
     batches = loop["epoch_loop.batch_progress"]
     batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
-
-
-def seconds_trained(path: Path) -> float | None:
-    """The training time in a checkpoint; None if there is none, or it is damaged."""
-    if not path.exists():
-        return None
-    try:
-        return float(read(path)[SECONDS])
-    except (InputError, KeyError):
-        log.warning("%s is damaged, so its training is done again", path.name)
-        return None

@@ -1,11 +1,13 @@
 """One job, from its config to its files."""
 
 import logging
+import os
+import random
 import sys
 from functools import partial
 from typing import Any
 
-import pytorch_lightning
+import numpy as np
 import torch
 
 from proxlab.data.base import Split
@@ -14,14 +16,13 @@ from proxlab.problems.tv import Regression
 from proxlab.result_file import SPLITS
 from proxlab.runner import folder
 from proxlab.runner.job import machine, reuse
-from proxlab.runner.job.build import build, build_pair, prepare
-from proxlab.runner.job.checkpoints import SECONDS, seconds_trained
+from proxlab.runner.job.build import build, build_pair, check_trainer, prepare
 from proxlab.runner.job.evaluate import SAMPLES, Evaluation
-from proxlab.runner.job.fit import Fitting, check_trainer
 from proxlab.runner.job.identity import identity
 from proxlab.runner.job.layers import began_without_the_key, keeps_plain_layers
 from proxlab.runner.job.live import LiveCurve
 from proxlab.runner.job.scores import Optimum
+from proxlab.runner.job.trained import SECONDS, seconds_trained
 from proxlab.runner.job.writer import Writer
 from proxlab.runner.link import Link, redirect_output
 from proxlab.runner.spec import Job, ending_of
@@ -89,6 +90,8 @@ class Execution:
             self.solver.setup(self.data.splits.val.problem)
         self.fit = None
         if will_train:
+            from proxlab.runner.job.fit import Fitting  # only a job that trains may wait for Lightning
+
             training = build("solver.training", self.config["solver"]["training"], solver=self.solver)
             self.fit = Fitting(self.job, training, self.data, self.device, self.link)
 
@@ -135,7 +138,7 @@ class Execution:
         tuned = {name: float(value) for name, value in chosen.items()}
         self.report(tuned=tuned, parameters=parameters, seconds=self.seconds)
         checkpoint = saved.checkpoint_of(self.solver, val.problem)
-        checkpoint["pytorch-lightning_version"] = pytorch_lightning.__version__
+        checkpoint["pytorch-lightning_version"] = machine.installation()["versions"]["pytorch-lightning"]
         checkpoint[SECONDS] = self.seconds["train"]
         checkpoint[TRAINING] = self.training
         self.writer.checkpoint(folder.MODEL, checkpoint)
@@ -205,7 +208,10 @@ class Execution:
 
     def _seed(self) -> None:
         """Before each stage, so that no stage depends on whether an earlier one was reused."""
-        pytorch_lightning.seed_everything(self.config["seed"], verbose=False)
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
+            seed(self.config["seed"])
+        # As Lightning's `seed_everything` leaves them: its samplers and DDP's processes read these.
+        os.environ |= {"PL_GLOBAL_SEED": str(self.config["seed"]), "PL_SEED_WORKERS": "0"}
 
     def report(self, **findings: Any) -> None:
         self.link.tell("report", findings)

@@ -18,10 +18,10 @@ from torch.multiprocessing import ProcessRaisedException
 from proxlab.data.base import ProblemData
 from proxlab.errors import InputError, require
 from proxlab.runner.folder import CHECKPOINT, HISTORY
-from proxlab.runner.job.build import require_known
-from proxlab.runner.job.checkpoints import AtomicIO, Resumable, seconds_trained
+from proxlab.runner.job.checkpoints import AtomicIO, Resumable
 from proxlab.runner.job.clock import Clock
 from proxlab.runner.job.ddp import QuickExit, error_in_process
+from proxlab.runner.job.trained import seconds_trained
 from proxlab.runner.link import Link
 from proxlab.runner.spec import Job
 from proxlab.solvers import saved
@@ -83,14 +83,6 @@ class Fitting:
         logged = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
         self.outcome = self.training.outcome(logged)
         return self.clock.seconds()
-
-
-def check_trainer(options: dict[str, Any]) -> None:
-    require_known("trainer", Trainer, options)
-    strategy = str(options.get("strategy", "auto"))
-    several = options.get("devices") != 1 and not re.fullmatch(r"\[\d+\]", str(options.get("devices")))
-    spawns = strategy.startswith("ddp_spawn") or (strategy == "auto" and not several)
-    require(spawns, "use trainer=ddp for several devices: other strategies would repeat the whole command")
 
 
 def _require_own_precision(precision: str, training: Training) -> None:
