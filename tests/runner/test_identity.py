@@ -54,7 +54,8 @@ def test_every_shipped_choice_is_the_job_that_it_was_in_the_first_release():
         )
         now = settings_of(OmegaConf.to_container(config, resolve=True))
         now = {key: value for key, value in now.items() if group_of(key) == group_of(choice)}
-        changes[choice] = shape(now) ^ shape(then)
+        # The one new key whose default is new too: runner/job/layers.py drops it for a stored run.
+        changes[choice] = (shape(now) ^ shape(then)) - {"solver.layers"}
     assert {choice: keys for choice, keys in changes.items() if keys} == {}
 
 

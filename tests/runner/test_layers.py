@@ -8,6 +8,7 @@ from proxlab.report.grouping import name_runs
 from proxlab.report.runs import find_runs
 
 DEEP = [
+    "data=simulated",
     "solver=lpgd_taut",
     "depth=8",
     "data.n=40",

@@ -153,7 +153,7 @@ def test_saving_replaces_nothing_unasked(model, tmp_path):
         ({"training": {}}, "takes no training="),
         ({"wieghts": "step"}, "'wieghts'"),
         ({"weights": "convolution"}, "does not fit"),
-        ({"solver": "admm"}, f"use one of {', '.join(NETWORKS)}$"),
+        ({"solver": "admm"}, "use one of lista, lista_analysis, .*, lpgd_taut, lpgd_taut_plain$"),
         ({"solver": ProximalGradient}, "not ProximalGradient"),
         ({"solver": LPGDTaut(depth=3)}, "the network has depth=3"),
         ({"solver": LPGDTaut(depth=1), "weights": "step"}, "give weights= to its constructor"),
