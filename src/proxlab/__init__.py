@@ -7,8 +7,9 @@ from typing import Any
 _HOMES = {
     "prox_tv": "ops.tv.prox",
     "prox_tv2d": "ops.tv.prox",
-    "lam_max": "problems.tv",
-    "solve_tv": "solvers.tv.exact",
+    "lam_max": "problems.given",
+    "solve_tv": "solvers.tv.solve",
+    "tv_path": "solvers.tv.path",
     "fit": "training.on_arrays",
     "load": "solvers.saved",
     "deconvolve": "apps.deconvolve.deconvolve",

@@ -126,27 +126,29 @@ def test_a_warm_start_never_changes_the_answer(size):
     np.testing.assert_array_equal(start, kept)
 
 
-def test_blocks_and_the_momentum_fallback_agree_with_one_pass(monkeypatch):
+def test_blocks_and_the_fallbacks_agree_with_one_pass(monkeypatch):
     A, x = draw(12, 10, n=150)
     expected = solve_tv(A, x, 0.5)
     monkeypatch.setattr(exact, "BLOCK_ENTRIES", 1)
     np.testing.assert_allclose(solve_tv(A, x, 0.5).u, expected.u, atol=1e-12)
-    monkeypatch.setattr(exact, "MAX_ACTIVE_SET_LENGTH", 0)
-    by_momentum = solve_tv(A, x, 0.5)
-    assert by_momentum.converged.all()
-    np.testing.assert_allclose(by_momentum.u, expected.u, atol=1e-6)
+    with monkeypatch.context() as patch:
+        patch.setattr(exact, "MAX_ACTIVE_SET_LENGTH", 0)
+        by_segments = solve_tv(A, x[:5], 0.5)
+    monkeypatch.setattr(active_set, "solve", lambda gram, c, mu, z, *options: z.fill(0))
+    for solution in by_segments, solve_tv(A, x[:5], 0.5):
+        assert solution.converged.all()
+        np.testing.assert_allclose(solution.u, expected.u[:5], atol=1e-6)
     monkeypatch.setattr(exact, "MAX_ITERATIONS", 1)
     assert not solve_tv(A, x, 0.5).converged.all()
 
 
-def test_the_compiled_active_set_matches_its_python_and_its_threads():
+def test_the_active_set_gives_the_same_on_threads():
     B, x = draw(6, 9, n=20)
-    arguments, z = (B.T @ B, x @ B, np.full(20, 0.05)), np.empty((3, 20, 9))
-    active_set.solve_rows(*arguments, z[0], 6, False)
-    with np.errstate(divide="ignore"):
-        active_set.solve_rows.py_func(*arguments, z[1], 6, False)
-    active_set.solve_threaded(*arguments, z[2], 6, False, 2)
-    np.testing.assert_allclose(z[1:], z[[0, 0]], atol=1e-9)
+    z = np.empty((2, 20, 9))
+    for threads in (1, 2):
+        active_set.solve(B.T @ B, x @ B, np.full(20, 0.05), z[threads - 1], 6, False, threads)
+    np.testing.assert_array_equal(z[0], z[1])
+    np.testing.assert_allclose(np.abs((x - z[0] @ B.T) @ B).max(1), 0.05)
 
 
 def test_kinds_and_shapes_follow_x():

@@ -1,4 +1,4 @@
-"""A few conjugate-gradient steps, for each image of a batch on its own."""
+"""Conjugate-gradient steps, for each sample of a batch on its own."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 SOLVED = 1e-8
-"""An image whose squared residual has fallen by this factor takes no more steps: the rest is rounding."""
+"""A sample whose squared residual has fallen by this factor takes no more steps: the rest is rounding."""
 
 
 def conjugate_gradients(

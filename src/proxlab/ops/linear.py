@@ -9,12 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from proxlab.errors import require
 from proxlab.ops.conjugate_gradients import conjugate_gradients
 from proxlab.ops.record import Record
-from proxlab.ops.tv.jumps import Jumps
+from proxlab.ops.tv.jumps import StoredJumps
 
 CG_STEPS = 6
 """A solver repeats its data step from where it left off, so each need not be exact."""
+ADJOINT_TOLERANCE = 1e-3
+"""It allows for float32. An adjoint that is only nearly right fails by more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +81,8 @@ class Dense(Operator):
         return Dense(self.matrix.flip(1).cumsum(1).flip(1))
 
     @cached_property
-    def jumps(self) -> Jumps:
-        return Jumps(self.synthesis.matrix)
+    def jumps(self) -> StoredJumps:
+        return StoredJumps(self.synthesis.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +112,24 @@ class Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return Product.apply(gradient, ctx.multiply, not ctx.transposed), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return Product.apply(tangents[0], ctx.multiply, ctx.transposed)
+
+
+def require_adjoint(operator: Operator, u: Tensor, noise: Tensor, name: str) -> None:
+    """Check ⟨Au, r⟩ = ⟨u, Aᵀr⟩. u and `noise`, which is shaped like Au, have standard normal entries."""
+    x = operator(u)
+    length = x.double().norm()
+    # For r = noise, ⟨Au, r⟩ is only about ‖Au‖, and is compared with that small size.
+    # r = Au is the one that shows a wrong factor.
+    for r, size in (noise, length), (x, length**2):
+        there, here = (x.double() * r).sum(), (u.double() * operator.adjoint(r)).sum()
+        require(
+            (there - here).abs() <= ADJOINT_TOLERANCE * size,
+            f"the adjoint of {name} is wrong: ⟨Au, r⟩ is {there:.6g}, but ⟨u, Aᵀr⟩ is {here:.6g}",
+        )
 
 
 @torch.no_grad()

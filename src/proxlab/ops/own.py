@@ -11,13 +11,13 @@ from torch import Tensor
 
 from proxlab import targets
 from proxlab.errors import InputError, first_line, require
-from proxlab.ops.linear import Operator, Product, largest_eigenvalue
+from proxlab.ops.linear import Operator, Product, largest_eigenvalue, require_adjoint
 from proxlab.ops.own_forms import Manner, Map, is_operator_class, manners_of, maps_of
 from proxlab.ops.sampling import from_channels, to_channels
 
 KEY = "data.operator"
 TOLERANCE = 1e-3
-"""For the checks, which run in float32. An adjoint that is only nearly right fails by more."""
+"""For the checks, which run in float32."""
 RESPONSE_LENGTH = 256
 NORM_STEPS, NORM_MARGIN = 30, 1.03
 """Power iteration approaches the norm from below, and step sizes need a bound from above."""
@@ -154,16 +154,7 @@ class OwnOperator(Operator):
 
     def _require_adjoint(self) -> None:
         u = self._random(self.shape, 0)
-        x = self(u)
-        length = x.double().norm()
-        # For a random r of variance 1, ⟨Au, r⟩ is only about ‖Au‖, and is compared with that small size.
-        # r = Au is the one that shows a wrong factor.
-        for r, size in (self._random(x.shape[1:], 1), length), (x, length**2):
-            there, here = (x.double() * r).sum(), (u.double() * self.adjoint(r)).sum()
-            require(
-                (there - here).abs() <= TOLERANCE * size,
-                f"the adjoint of {KEY} is wrong: ⟨Au, r⟩ is {there:.6g}, but ⟨u, Aᵀr⟩ is {here:.6g}",
-            )
+        require_adjoint(self, u, self._random(self(u).shape[1:], 1), KEY)
 
     def _response(self) -> Tensor:
         """The measurements of a fixed image, summed in a few groups."""

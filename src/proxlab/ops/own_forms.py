@@ -76,7 +76,7 @@ def _functions_of(given: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
     )
 
 
-def _as_scipy(matrix: Tensor) -> Any:
+def as_scipy(matrix: Tensor) -> Any:
     from scipy.sparse import csr_array
 
     if matrix.layout == torch.strided:
@@ -89,7 +89,7 @@ def _of_matrix(given: Any, shape: tuple[int, ...]) -> tuple[Map, Map]:
     """It acts on one image, flattened row by row: a LinearOperator may take only plain vectors."""
     from scipy.sparse.linalg import aslinearoperator
 
-    matrix = aslinearoperator(_as_scipy(given) if isinstance(given, Tensor) else given)
+    matrix = aslinearoperator(as_scipy(given) if isinstance(given, Tensor) else given)
     require(
         matrix.shape[1] == math.prod(shape),
         f"data.operator has {matrix.shape[1]} columns, but an image of shape {tuple(shape)} has "

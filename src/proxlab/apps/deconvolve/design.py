@@ -12,7 +12,7 @@ from scipy.linalg import orth, toeplitz
 from threadpoolctl import ThreadpoolController
 
 from proxlab.errors import require
-from proxlab.solvers.tv.exact import solve_tv
+from proxlab.solvers.tv.solve import solve_tv
 
 FEWEST_FREE = 10
 """The degrees of freedom that the frames must have left beside the nuisance."""
@@ -115,7 +115,7 @@ class Design:
             x += self._slow_weight(lam) * slow @ self.basis.T
         pull = product(x, a)
         # As A·1 = 1 and x is centred, λmax is the peak of the running sum of Aᵀx. The misfit below needs Aᵀx
-        # too, so `problems.tv.lam_max` would cost a second product.
+        # too, so `lam_max` would cost a second product.
         mu = lam * np.abs(pull.cumsum(1)).max(1)
         k = a.shape[1]
         u, gap, converged = solve_tv(a, x, mu, TOLERANCE, None if near is None else near[:, :k])

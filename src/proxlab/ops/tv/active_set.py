@@ -19,18 +19,26 @@ SINGULAR = 1e-13
 BATCH = 0.25
 """One pass enters each local peak that violates by this share of the worst."""
 CHUNKS_A_THREAD = 8
+SPARE = 3
+"""The factor has this many rows and columns of zeros past the largest support, for `apply_inverse`."""
+APART = 16
+"""Unused entries at the end of a work array, so that no two threads write to one cache line."""
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # nothing is allocated, so nothing needs counting references
 }
 kernel = jit(**_OPTIONS)
-inlined = jit(**_OPTIONS, forceinline=True)
+# Python never calls these, so numba need not compile the wrappers for that.
+helper = jit(**_OPTIONS, no_cpython_wrapper=True)
+inlined = jit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
 
 
 @inlined
-def solve(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float:
+def apply_inverse(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float:
     """out ← G⁻¹v on the support; returns vᵀG⁻¹v. Four rows at a time, which are zero past the diagonal."""
     for j in range((size + 3) // 4 * 4):
         out[j] = 0.0
@@ -55,8 +63,8 @@ def project(
     """out ← the support's best imitation of column j. Returns the squared norm that is left, or 0."""
     for i in range(size):
         v[i] = gram[j, index[i]]
-    pivot = gram[j, j] - solve(factor, size, v, out)
-    return pivot if pivot > SINGULAR * gram[j, j] and size < len(index) else 0.0
+    pivot = gram[j, j] - apply_inverse(factor, size, v, out)
+    return pivot if pivot > SINGULAR * gram[j, j] and size < len(factor) - SPARE else 0.0
 
 
 @inlined
@@ -66,7 +74,7 @@ def append(factor: ndarray, size: int, imitation: ndarray, pivot: float) -> None
         factor[size, i] = -scale * imitation[i]
 
 
-@kernel
+@helper
 def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size: int, place: int) -> None:
     """Drop one place of the support: Givens rotations gather its column into the last row, which goes."""
     at, one = np.uintp(place), np.uintp(1)
@@ -108,14 +116,22 @@ def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size:
 
 
 @kernel
-def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool) -> None:
-    """Solve for each row of c into z, starting from z if `warm`. `rank` bounds the support's size."""
+def solve_rows(
+    gram: ndarray,
+    c: ndarray,
+    mu: ndarray,
+    z: ndarray,
+    warm: bool,
+    factor: ndarray,
+    floats: ndarray,
+    index: ndarray,
+    peaks: ndarray,
+) -> None:
+    """Solve for each row of c into z. The last four arguments are one thread's part of `solve`'s."""
     k = len(gram)
-    factor, index = np.zeros((rank + 3, rank + 3)), np.empty(rank, np.uintp)
-    sign, value, column, direction = np.empty(rank), np.empty(rank), np.empty(rank + 3), np.empty(rank + 3)
-    pull, peaks = np.zeros(k + 2), np.empty(k, np.intp)
+    sign, value, column, direction, pull = floats[0], floats[1], floats[2], floats[3], floats[4]
     for row in range(len(c)):
-        target, weight, size = c[row], mu[row], 0
+        target, weight, size = c[row], mu[row], np.intp(0)  # a literal 0 would compile each helper twice
         if warm:
             for j in range(k):
                 pivot = project(gram, factor, index, size, j, column, direction) if z[row, j] != 0.0 else 0.0
@@ -133,7 +149,7 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
             while not stationary:  # Newton's step on the support, back to the first sign change
                 for i in range(size):
                     column[i] = correlation(gram, target, index, value, size, index[i]) - weight * sign[i]
-                solve(factor, size, column, direction)
+                apply_inverse(factor, size, column, direction)
                 blocked = advance(sign, value, size, direction, 1.0)[1]
                 stationary = blocked < 0
                 if not stationary:
@@ -165,7 +181,8 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
                 stationary, largest = False, 0.0  # refine once
                 continue
 
-            for j in peaks[:count]:
+            for peak in range(count):
+                j = peaks[peak]
                 violation = correlation(gram, target, index, value, size, j)
                 side, excess = math.copysign(1.0, violation), abs(violation) - weight
                 if excess < BATCH * (worst - weight):
@@ -198,11 +215,48 @@ def solve_rows(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, wa
 
 @jit(nogil=True, parallel=True)
 def solve_threaded(
-    gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool, threads: int
+    gram: ndarray,
+    c: ndarray,
+    mu: ndarray,
+    z: ndarray,
+    warm: bool,
+    factor: ndarray,
+    floats: ndarray,
+    index: ndarray,
+    peaks: ndarray,
 ) -> None:
     # Neighbouring rows cost alike, so each thread takes chunks from all over the batch.
+    threads = len(factor)
     chunks = threads * CHUNKS_A_THREAD
     for thread in prange(threads):
         for chunk in range(np.intp(thread), chunks, threads):
             a, b = len(c) * chunk // chunks, len(c) * (chunk + 1) // chunks
-            solve_rows(gram, c[a:b], mu[a:b], z[a:b], rank, warm)
+            solve_rows(
+                gram,
+                c[a:b],
+                mu[a:b],
+                z[a:b],
+                warm,
+                factor[thread],
+                floats[thread],
+                index[thread],
+                peaks[thread],
+            )
+
+
+def solve(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool, threads: int) -> None:
+    """Solve for each row of c into z, starting from z if `warm`. `rank` bounds the support's size.
+
+    The work arrays are made here, since numba takes a second to compile their allocation.
+    """
+    k = len(gram)
+    work = (
+        np.zeros((threads, rank + SPARE, rank + SPARE)),
+        np.zeros((threads, 5, k + APART)),
+        np.empty((threads, k + APART), np.uintp),
+        np.empty((threads, k + APART), np.intp),
+    )
+    if threads == 1:
+        solve_rows(gram, c, mu, z, warm, *(part[0] for part in work))
+    else:
+        solve_threaded(gram, c, mu, z, warm, *work)
