@@ -39,7 +39,7 @@ Peer = Callable[[int, float], ndarray]
 
 
 def skglm(problem: TVRegression, by_gram: bool) -> Peer:
-    """On the synthesis form. The unpenalised level is eliminated beforehand, which helps coordinate descent."""
+    """On the synthesis form. The unpenalised level is eliminated first, which helps coordinate descent."""
     from skglm.datafits import Quadratic
     from skglm.penalties import L1
     from skglm.solvers import AndersonCD, GramCD

@@ -10,7 +10,7 @@ from proxlab.ops.arrays import as_tensor, like
 from proxlab.ops.blur import Blur
 from proxlab.ops.linear import Dense, Operator
 from proxlab.ops.matrix_free import is_matrix_free, matrix_free, of_array, with_gradient
-from proxlab.ops.tv.prox_derivative import is_differentiated
+from proxlab.ops.torch_operator import is_differentiated
 from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression, checked_batch, checked_matrix
 from proxlab.problems.tv2d import ImageRegression
 

@@ -12,7 +12,8 @@ import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from proxlab.ops.jit import jit
+from proxlab.ops.jit import helper, jit
+from proxlab.ops.threads import run_on
 
 SINGULAR = 1e-13
 """A column is taken to depend on the support when this share of its squared norm is left."""
@@ -24,20 +25,11 @@ SPARE = 3
 APART = 16
 """Unused entries at the end of a work array, so that no two threads write to one cache line."""
 
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "no_cfunc_wrapper": True,
-    "_nrt": False,  # nothing is allocated, so nothing needs counting references
-}
-kernel = jit(**_OPTIONS)
-# Python never calls these, so numba need not compile the wrappers for that.
-helper = jit(**_OPTIONS, no_cpython_wrapper=True)
-inlined = jit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
+# Nothing here allocates, so numba's runtime is left out, which shortens compiling.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
 
 
-@inlined
+@helper(**_OPTIONS)
 def apply_inverse(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float:
     """out ← G⁻¹v on the support; returns vᵀG⁻¹v. Four rows at a time, which are zero past the diagonal."""
     for j in range((size + 3) // 4 * 4):
@@ -56,7 +48,7 @@ def apply_inverse(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float
     return total
 
 
-@inlined
+@helper(**_OPTIONS)
 def project(
     gram: ndarray, factor: ndarray, index: ndarray, size: int, j: int, v: ndarray, out: ndarray
 ) -> float:
@@ -67,21 +59,21 @@ def project(
     return pivot if pivot > SINGULAR * gram[j, j] and size < len(factor) - SPARE else 0.0
 
 
-@inlined
+@helper(**_OPTIONS)
 def append(factor: ndarray, size: int, imitation: ndarray, pivot: float) -> None:
     factor[size, size] = scale = 1 / math.sqrt(pivot)
     for i in range(size):
         factor[size, i] = -scale * imitation[i]
 
 
-@helper
+@helper(**_OPTIONS)
 def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size: int, place: int) -> None:
     """Drop one place of the support: Givens rotations gather its column into the last row, which goes."""
     at, one = np.uintp(place), np.uintp(1)
     for i in range(place, size - 1):
         index[i], sign[i], value[i] = index[i + 1], sign[i + 1], value[i + 1]
         upper, lower = factor[np.uintp(i)], factor[np.uintp(i + 1)]
-        scale = 1 / math.sqrt(upper[at] ** 2 + lower[at] ** 2)
+        scale = 1 / math.sqrt(upper[at] * upper[at] + lower[at] * lower[at])
         cos, sin = lower[at] * scale, upper[at] * scale
         for j in range(i + 2):
             upper[j], lower[j] = cos * upper[j] - sin * lower[j], cos * lower[j] + sin * upper[j]
@@ -92,7 +84,7 @@ def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size:
         factor[size - 1, j] = 0.0
 
 
-@inlined
+@helper(**_OPTIONS)
 def advance(sign: ndarray, value: ndarray, size: int, direction: ndarray, step: float) -> tuple[float, int]:
     """Move by `step` along `direction`, or to the first sign change. Returns the step and that place."""
     blocked = -1
@@ -106,7 +98,7 @@ def advance(sign: ndarray, value: ndarray, size: int, direction: ndarray, step: 
     return step, blocked
 
 
-@inlined
+@helper(**_OPTIONS)
 def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size: int, j: int) -> float:
     """(c − Gz)ⱼ."""
     total = c[j]
@@ -115,23 +107,27 @@ def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size:
     return total
 
 
-@kernel
+@jit(nogil=True, error_model="numpy", **_OPTIONS)
 def solve_rows(
+    thread: int,
+    threads: int,
     gram: ndarray,
     c: ndarray,
     mu: ndarray,
     z: ndarray,
     warm: bool,
-    factor: ndarray,
+    factors: ndarray,
     floats: ndarray,
-    index: ndarray,
-    peaks: ndarray,
+    integers: ndarray,
 ) -> None:
-    """Solve for each row of c into z. The last four arguments are one thread's part of `solve`'s."""
-    k = len(gram)
-    sign, value, column, direction, pull = floats[0], floats[1], floats[2], floats[3], floats[4]
+    """One thread's rows of `solve`. Neighbours cost alike, so it takes chunks from all over the batch."""
+    k, chunk = len(gram), len(c) // (threads * CHUNKS_A_THREAD) + 1
+    factor, index, peaks, work = factors[thread], integers[thread, 0], integers[thread, 1], floats[thread]
+    sign, value, column, direction, pull = work[0], work[1], work[2], work[3], work[4]
     for row in range(len(c)):
-        target, weight, size = c[row], mu[row], np.intp(0)  # a literal 0 would compile each helper twice
+        if row // chunk % threads != thread:
+            continue
+        target, weight, size = c[row], mu[row], 0
         if warm:
             for j in range(k):
                 pivot = project(gram, factor, index, size, j, column, direction) if z[row, j] != 0.0 else 0.0
@@ -182,7 +178,7 @@ def solve_rows(
                 continue
 
             for peak in range(count):
-                j = peaks[peak]
+                j = np.intp(peaks[peak])
                 violation = correlation(gram, target, index, value, size, j)
                 side, excess = math.copysign(1.0, violation), abs(violation) - weight
                 if excess < BATCH * (worst - weight):
@@ -214,49 +210,16 @@ def solve_rows(
 
 
 @jit(nogil=True, parallel=True)
-def solve_threaded(
-    gram: ndarray,
-    c: ndarray,
-    mu: ndarray,
-    z: ndarray,
-    warm: bool,
-    factor: ndarray,
-    floats: ndarray,
-    index: ndarray,
-    peaks: ndarray,
-) -> None:
-    # Neighbouring rows cost alike, so each thread takes chunks from all over the batch.
-    threads = len(factor)
-    chunks = threads * CHUNKS_A_THREAD
+def solve_threaded(threads: int, arguments: tuple) -> None:
     for thread in prange(threads):
-        for chunk in range(np.intp(thread), chunks, threads):
-            a, b = len(c) * chunk // chunks, len(c) * (chunk + 1) // chunks
-            solve_rows(
-                gram,
-                c[a:b],
-                mu[a:b],
-                z[a:b],
-                warm,
-                factor[thread],
-                floats[thread],
-                index[thread],
-                peaks[thread],
-            )
+        solve_rows(np.intp(thread), threads, *arguments)
 
 
 def solve(gram: ndarray, c: ndarray, mu: ndarray, z: ndarray, rank: int, warm: bool, threads: int) -> None:
     """Solve for each row of c into z, starting from z if `warm`. `rank` bounds the support's size.
 
-    The work arrays are made here, since numba takes a second to compile their allocation.
+    The work arrays are made here, since numba is slow to compile their allocation.
     """
-    k = len(gram)
-    work = (
-        np.zeros((threads, rank + SPARE, rank + SPARE)),
-        np.zeros((threads, 5, k + APART)),
-        np.empty((threads, k + APART), np.uintp),
-        np.empty((threads, k + APART), np.intp),
-    )
-    if threads == 1:
-        solve_rows(gram, c, mu, z, warm, *(part[0] for part in work))
-    else:
-        solve_threaded(gram, c, mu, z, warm, *work)
+    factors, length = np.zeros((threads, rank + SPARE, rank + SPARE)), len(gram) + APART
+    floats, integers = np.zeros((threads, 5, length)), np.empty((threads, 2, length), np.uintp)
+    run_on(threads, solve_rows, solve_threaded, gram, c, mu, z, warm, factors, floats, integers)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from proxlab.ops.conjugate_gradients import conjugate_gradients
 from proxlab.ops.linear import Product
-from proxlab.ops.tv.prox_derivative import is_differentiated
+from proxlab.ops.torch_operator import is_differentiated
 from proxlab.problems.tv import MatrixFreeRegression, Regression, SignalRegression, per_sample
 
 TOLERANCE, ACCEPTED = 1e-13, 1e-6
