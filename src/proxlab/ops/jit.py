@@ -25,5 +25,8 @@ def jit(**options: Any) -> Callable[[Callable], Any]:
 
 
 def helper(**options: Any) -> Callable[[Callable], Any]:
-    """For a function that only kernels call. It compiles sooner than a kernel, and in Python stays Python."""
-    return register_jitable(error_model="numpy", **options)
+    """For a function that only kernels call. It compiles sooner than a kernel, and in Python stays Python.
+
+    It counts no references to its arrays, so it can neither allocate nor return one.
+    """
+    return register_jitable(error_model="numpy", _nrt=False, **options)

@@ -1,5 +1,6 @@
 """How many threads a kernel should use, and running it on them."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -32,4 +33,11 @@ def run_on(threads: int, kernel: Callable, threaded: Callable, *arguments: Any) 
 
     That loop takes longer to compile than the kernel, so a single thread goes without it.
     """
-    return kernel(0, 1, *arguments) if threads == 1 else threaded(threads, arguments)
+    function, given = (kernel, (0, 1, *arguments)) if threads == 1 else (threaded, (threads, arguments))
+    if getattr(function, "overloads", True) or not gc.isenabled():
+        return function(*given)
+    gc.disable()  # this call compiles, and collections would add a tenth to that by walking torch's objects
+    try:
+        return function(*given)
+    finally:
+        gc.enable()

@@ -13,7 +13,7 @@ from proxlab.errors import InputError, require
 from proxlab.ops.arrays import as_array, as_tensor, broadcasts, float64_like, one_a_signal, require_one_layout
 from proxlab.ops.torch_operator import is_differentiated
 from proxlab.ops.tv import prox_nd
-from proxlab.ops.tv.prox_rows import checked_array_rows, prox_rows
+from proxlab.ops.tv.prox_rows import prox_array_rows, prox_rows
 
 TOL = 1e-6
 
@@ -54,7 +54,7 @@ def prox_tv(
         elif on_tensors:
             u = prox_rows(moved.reshape(-1, *shape), mus, True, edges)
         else:
-            u = checked_array_rows(np.ascontiguousarray(moved.reshape(-1, *shape)), mus, edges)
+            u = prox_array_rows(np.ascontiguousarray(moved.reshape(-1, *shape)), mus, True, edges)
         u = _move(u.reshape(moved.shape), axes, to_end=False)
         u = u.contiguous() if on_tensors else np.ascontiguousarray(u)
     return u.numpy() if on_tensors and not isinstance(y, Tensor) and not is_differentiated(u) else u

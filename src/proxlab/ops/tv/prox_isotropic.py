@@ -20,8 +20,12 @@ from proxlab.ops.tv.prox_kernels import summing, threaded
 from proxlab.ops.tv.prox_method import HIGH_JUMP, LARGEST_MU, ROUNDING, Measures, Solved
 from proxlab.ops.tv.prox_regions import average
 
-ASCEND, DESCEND, MEASURE, MARK = range(4)
-"""The passes over the images: the step in p, the step in r, the certificate, and finding the flat regions."""
+STEP, CATCH_UP, MEASURE, MEASURE_AND_JOIN = range(4)
+"""The passes over the images. CATCH_UP ends a STEP, at the rows where the shares of two threads meet."""
+FIRST_SIGMA, SIGMA_GROWTH = 1.6, 0.5
+"""For ‖K‖ = 1. Zhu and Chan's σ grows by 0.64, which takes longer to reach a tight tolerance."""
+MARGIN = 0.85
+"""How close σθ comes to 4 − 2θ, beyond which the iteration is unstable."""
 BLOCK = 16
 """Rows in one task."""
 NANOSECONDS_A_PIXEL = 2
@@ -34,59 +38,48 @@ inlined = helper(forceinline=True)
 
 
 class PrimalDual:
-    check_every = 4  # a check costs about one iteration
+    check_every = 6  # a check costs about one iteration
     averages_from = 100  # an average costs about ten
 
     def __init__(self, y: ndarray, mu: ndarray, spread: ndarray, edges: Edges, out: Solved) -> None:
         tiny = np.finfo(float).tiny
-        self.y, self.out, self.r = y, out, out.u
-        self.mu = np.minimum(mu, LARGEST_MU * np.maximum(spread, tiny))
-        self.per_mu = 1 / np.maximum(self.mu, tiny)
+        mu = np.minimum(mu, LARGEST_MU * np.maximum(spread, tiny))
+        self.y, self.out, self.sigma = y, out, FIRST_SIGMA
+        self.r, self.averages = out.u, out.dual
+        self.mu, self.per_mu = mu.reshape(-1, *[1] * len(edges.axes)), 1 / np.maximum(mu, tiny)
         self.in_rows = edges.in_rows(_step_sizes(edges))
-        self.shape = len(y), y[0].size // y.shape[-1], y.shape[-1]
-        self.p = np.zeros((len(y), len(edges.axes), *self.shape[1:]))
-        self.sums = np.zeros((4, len(y), -(-self.shape[1] // BLOCK)))
-        self.age = np.zeros(len(y))
+        n, rows, k = self.shape = len(y), y[0].size // y.shape[-1], y.shape[-1]
+        self.p, self.sums = np.zeros((n, rows, len(edges.axes), k)), np.zeros((4, n, -(-rows // BLOCK)))
 
     def step(self, active: ndarray, checking: bool) -> None:
-        sigma, theta = self.schedule()
-        self._pass(ASCEND, active, sigma, self.y, self.r)
-        self._pass(DESCEND, active, theta, self.y, self.r)
-        self.age += 1
-
-    def schedule(self) -> tuple[ndarray, ndarray]:
-        sigma = 1.6 + 0.64 * self.age
-        return sigma, (4 - 40 / (15 + self.age)) / sigma
+        self._pass(STEP, active, self.y, self.r)
+        self.sigma += SIGMA_GROWTH
 
     def measure(self, active: ndarray, averaged: bool) -> Measures:
-        base, r = self.y, self.r
+        self._pass(MEASURE_AND_JOIN, active, self.y, self.r)
         if averaged:
-            base, r = self.out.dual, np.zeros(r.shape)
-            self._pass(MARK, active, self.mu, self.y, self.r)
-            average(self.y + self._each(self.mu) * self.r, self.out.joins, active, base)
-        self._pass(MEASURE, active, self.mu, base, r)
+            average(self.y + self.mu * self.r, self.out.joins, active, self.averages)
+            self._pass(MEASURE, active, self.averages, np.zeros(self.r.shape))
         gap, misfit, variation, cut_variation = self.sums[:, active].sum(2)
-        floor = np.where(self.mu[active] > 0, ROUNDING * (misfit + cut_variation), np.inf)
+        floor = np.where(self.mu[active].ravel() > 0, ROUNDING * (misfit + cut_variation), np.inf)
         return Measures(gap, misfit + variation - gap, misfit, cut_variation, floor)
 
     def finish(self, averaged: ndarray) -> None:
-        self._pass(MARK, np.flatnonzero(~averaged), self.mu, self.y, self.r)
-        u = self.out.u
-        u *= self._each(self.mu)
+        u = self.r
+        u *= self.mu
         u += self.y
-        averaged = averaged & (self.mu > 0)
-        u[averaged] = self.out.dual[averaged]
+        u[averaged] = self.averages[averaged]
 
-    def _each(self, values: ndarray) -> ndarray:
-        return values.reshape(-1, *[1] * (self.y.ndim - 1))
-
-    def _pass(self, kind: int, active: ndarray, size: ndarray, base: ndarray, r: ndarray) -> None:
-        """The estimate is base + mu·r. `size` is σ or θ, for the passes that have one."""
+    def _pass(self, kind: int, active: ndarray, base: ndarray, r: ndarray) -> None:
+        """The estimate is base + mu·r."""
         planes = [plane.reshape(self.shape) for plane in (self.y, base, r, self.out.joins)]
         work = NANOSECONDS_A_PIXEL * len(active) * self.y[0].size
         threads = threads_for(len(active) * self.sums.shape[2], work)
-        arguments = kind, active, size, self.per_mu, *planes, self.p, *self.in_rows, self.sums
-        run_on(threads, _pass_rows, _pass_threaded, *arguments)
+        theta = 4 * MARGIN / (self.sigma + 2 * MARGIN)
+        arguments = active, self.sigma, theta, self.per_mu, *planes, self.p, *self.in_rows, self.sums
+        run_on(threads, _pass_rows, _pass_threaded, kind, *arguments)
+        if kind == STEP and threads > 1:
+            run_on(threads, _pass_rows, _pass_threaded, CATCH_UP, *arguments)
 
 
 def _step_sizes(edges: Edges) -> ndarray:
@@ -135,13 +128,13 @@ def _pull(
 ) -> None:
     """Kᵀp."""
     for axis in range(len(ahead)):
-        factor, w, flow = factors[axis, image, row], table[rows[axis, image, row]], p[image, axis, row]
+        factor, w, flow = factors[axis, image, row], table[rows[axis, image, row]], p[image, row, axis]
         for j in range(len(out)):
             out[j] = (out[j] if axis else 0.0) - factor * w[j] * flow[j]
         before = row - ahead[axis]
         if before >= 0:
             factor, w = factors[axis, image, before], table[rows[axis, image, before]]
-            flow, there = p[image, axis, before], out[0 if ahead[axis] else 1 :]
+            flow, there = p[image, before, axis], out[0 if ahead[axis] else 1 :]
             for j in range(len(there)):
                 there[j] += factor * w[j] * flow[j]
 
@@ -154,67 +147,79 @@ def _dots(a: ndarray, b: ndarray, out: ndarray) -> None:
             out[j] = (out[j] if axis else 0.0) + a[axis, j] * b[axis, j]
 
 
+@inlined
+def _ascend(p: ndarray, sigma: float, steps: ndarray, slopes: ndarray, spare: ndarray) -> None:
+    for axis in range(len(p)):
+        for j in range(len(spare)):
+            p[axis, j] = new = p[axis, j] + sigma * steps[j] * slopes[axis, j]
+            spare[j] = (spare[j] if axis else 0.0) + new * new
+    for j in range(len(spare)):
+        spare[j] = 1.0 / np.sqrt(spare[j] if spare[j] > 1.0 else 1.0)
+    for axis in range(len(p)):
+        for j in range(len(spare)):
+            p[axis, j] *= spare[j]
+
+
 @summing
 def _pass_rows(
-    thread: int, threads: int, kind: int, active: ndarray, size: ndarray, per_mu: ndarray,
+    thread: int, threads: int, kind: int, active: ndarray, sigma: float, theta: float, per_mu: ndarray,
     y: ndarray, base: ndarray, r: ndarray, joins: ndarray, p: ndarray,
     factors: ndarray, rows: ndarray, table: ndarray, ahead: ndarray, sums: ndarray,
 ) -> None:  # fmt: skip
-    _, axes, count, k = p.shape
-    slopes, flows, spare = np.empty((axes, k)), np.empty((axes, k)), np.empty((3, k))
+    """A step takes both halves of the iteration row by row, so that the images leave memory only once."""
+    _, count, axes, k = p.shape
+    slopes, spare = np.empty((axes, k)), np.empty((3, k))
     pull, squares, products = spare[0], spare[1], spare[2]
     blocks = sums.shape[2]
-    tasks = len(active) * blocks
-    for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
+    first, stop = len(active) * blocks * thread // threads, len(active) * blocks * (thread + 1) // threads
+    # In an image that it shares, the thread before this one reads r in these rows, and writes p above.
+    waiting = first % blocks * BLOCK + ahead[0] if first % blocks else 0
+    for task in range(first, stop):
         image, block = active[task // blocks], task % blocks
         gap = misfit = variation = cut_variation = 0.0
         for row in range(block * BLOCK, min(block * BLOCK + BLOCK, count)):
-            moved, factor, steps = r[image, row], factors[axes, image, row], table[rows[axes, image, row]]
-            if kind != DESCEND:
+            waits = row < waiting and task // blocks == first // blocks
+            if kind == CATCH_UP and not waits:
+                return
+            moved, flows = r[image, row], p[image, row]
+            factor, steps = factors[axes, image, row], table[rows[axes, image, row]]
+            if kind != CATCH_UP:
                 _slopes(base, r, per_mu[image], image, row, factors, rows, table, ahead, slopes)
-            if kind in (DESCEND, MEASURE):
-                _pull(p, image, row, factors, rows, table, ahead, pull)
-            if kind == DESCEND:
-                theta = size[image]
+            if kind == STEP:
+                _ascend(flows, sigma * factor, steps, slopes, squares)
+                if waits:
+                    continue
+            _pull(p, image, row, factors, rows, table, ahead, pull)
+            if kind < MEASURE:
                 for j in range(k):
                     moved[j] -= theta * (moved[j] + pull[j])
                 continue
-            sigma = size[image] * factor if kind == ASCEND else 0.0
-            for axis in range(axes):
-                old, flow, slope = p[image, axis, row], flows[axis], slopes[axis]
-                for j in range(k):
-                    flow[j] = old[j] + sigma * steps[j] * slope[j]
-            if kind == ASCEND:
-                _dots(flows, flows, squares)
-                for j in range(k):
-                    squares[j] = 1.0 / np.sqrt(squares[j] if squares[j] > 1.0 else 1.0)
-                for axis in range(axes):
-                    new, flow = p[image, axis, row], flows[axis]
-                    for j in range(k):
-                        new[j] = flow[j] * squares[j]
-                continue
+
             _dots(slopes, slopes, squares)
-            _dots(flows, slopes if kind == MEASURE else flows, products)
+            _dots(flows, slopes, products)
+            given, level, unit, highest = y[image, row], base[image, row], per_mu[image], HIGH_JUMP * axes
+            for j in range(k):
+                error, length = (level[j] - given[j]) * unit + moved[j], np.sqrt(squares[j])
+                slack = length * (1.0 - ROUNDING) - products[j]
+                gap += 0.5 * (error + pull[j]) * (error + pull[j]) + (slack if slack > 0.0 else 0.0)
+                misfit += 0.5 * error * error
+                variation += length
+                cut_variation += length if length < highest else highest
             if kind == MEASURE:
-                given, level, unit, highest = y[image, row], base[image, row], per_mu[image], HIGH_JUMP * axes
-                for j in range(k):
-                    error, length = (level[j] - given[j]) * unit + moved[j], np.sqrt(squares[j])
-                    slack = length * (1.0 - ROUNDING) - products[j]
-                    gap += 0.5 * (error + pull[j]) * (error + pull[j]) + (slack if slack > 0.0 else 0.0)
-                    misfit += 0.5 * error * error
-                    variation += length
-                    cut_variation += length if length < highest else highest
                 continue
-            bits = joins[image, row]
+
+            _dots(flows, flows, products)
+            bits, flat = joins[image, row], products
             for j in range(k):
                 step, bits[j] = factor * steps[j], 0
-                products[j] = (products[j] < 1.0 - FLAT) | (squares[j] * step * step < FLAT * FLAT)
+                flat[j] = (
+                    1.0 if (products[j] < 1.0 - FLAT) | (squares[j] * step * step < FLAT * FLAT) else 0.0
+                )
             for axis in range(axes):
                 scale, w, slope = factors[axis, image, row], table[rows[axis, image, row]], slopes[axis]
                 for j in range(k if ahead[axis] else k - 1):
-                    # Beside stronger edges, the p of a very weak one stays small whatever its jump.
-                    closed = abs(slope[j]) < scale * w[j] * scale * w[j]
-                    bits[j] |= (closed & (products[j] > 0.0)) << axis
+                    # Beside stronger edges the p of a very weak one stays small, so its jump must be too.
+                    bits[j] |= (abs(slope[j]) < flat[j] * scale * w[j] * scale * w[j]) << axis
         sums[0, image, block], sums[1, image, block] = gap, misfit
         sums[2, image, block], sums[3, image, block] = variation, cut_variation
 

@@ -44,7 +44,7 @@ class Measures(NamedTuple):
 
 
 class Method(Protocol):
-    """Works on the `active` images of a stack, and writes into a `Solved` that starts as zeros."""
+    """Works on the `active` images of a stack, and writes into a `Solved` whose u starts as zeros."""
 
     check_every: int
     """The fewest iterations between two certificates."""

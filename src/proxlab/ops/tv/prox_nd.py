@@ -61,25 +61,26 @@ def solve(
     iterations: int,
     weights: Sequence[ndarray] = (),
     isotropic: bool = False,
+    checked: bool = False,
 ) -> Solved:
     """The same for float64 arrays. An image's result depends neither on the others nor on the threads.
 
     `weights` is empty, or has an array for each axis of an image, with as many axes as y, that broadcasts
-    to the differences along it.
+    to the differences along it. If `checked`, images that are not finite are refused.
     """
     y = np.require(y, float, "CW")
-    solved = Solved(np.zeros(y.shape), np.zeros(y.shape), np.zeros(y.shape, np.uint8), np.zeros(len(y), bool))
+    low, high = y.min(tuple(range(1, y.ndim))), y.max(tuple(range(1, y.ndim)))
+    valid = np.isfinite(low) & np.isfinite(high) & (mu >= 0)
+    require(not checked or valid.all(), "y holds NaN or infinity")
+    solved = Solved(np.zeros(y.shape), np.empty(y.shape), np.zeros(y.shape, np.uint8), np.zeros(len(y), bool))
     with np.errstate(invalid="ignore", over="ignore"):
         for group in in_parts(len(y), GROUP_PIXELS // math.prod(y.shape[1:])):
             images, out = y[group], Solved(*(part[group] for part in solved))
             edges = Edges([part if len(part) == 1 else part[group] for part in weights], images.shape)
-            low, high = images.min(tuple(edges.axes)), images.max(tuple(edges.axes))
-            valid = np.isfinite(low) & np.isfinite(high) & (mu[group] >= 0)
-            method = (PrimalDual if isotropic else Sweeps)(
-                images, mu[group] * edges.largest, high - low, edges, out
-            )
-            out.converged[:] = _iterate(method, valid, tol, iterations)
-            out.u[~valid] = out.dual[~valid] = np.nan
+            strength, spread = mu[group] * edges.largest, high[group] - low[group]
+            method = (PrimalDual if isotropic else Sweeps)(images, strength, spread, edges, out)
+            out.converged[:] = _iterate(method, valid[group], tol, iterations)
+    solved.u[~valid] = solved.dual[~valid] = np.nan
     return solved
 
 
@@ -115,8 +116,7 @@ class _Prox(Operator):
         images, mus, *edges = [for_cpu_kernel(name, part) for part in (y, mu, *weights)]
         if checked:
             require_weights(mus, edges)
-            require(np.isfinite(images).all(), "y holds NaN or infinity")
-        u, _, joins, converged = solve(images, mus, tol, iterations, edges, isotropic)
+        u, _, joins, converged = solve(images, mus, tol, iterations, edges, isotropic, checked)
         if checked and not converged.all():
             raise DivergedError(
                 f"the {y.ndim - 1}-D prox did not reach tol={tol:g} in {iterations} iterations"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from proxlab.errors import InputError, require
@@ -20,49 +21,44 @@ from proxlab.ops.tv.prox_device import cuda_kernels
 NANOSECONDS_AN_ENTRY = 3
 
 
-def require_weights(mu: np.ndarray, weights: Sequence[np.ndarray]) -> None:
+def require_weights(mu: ndarray, weights: Sequence[ndarray]) -> None:
     require((mu >= 0).all(), "mu must be zero or more, and not NaN")
     for values in weights:
         valid = values.min(initial=0) >= 0 and values.max(initial=0) < math.inf
         require(valid, "weights must be zero or more, and neither NaN nor infinite")
 
 
-def checked_array_rows(y: np.ndarray, mu: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
-    """As `prox_array_rows`, but bad values are refused. `weights` holds one array, or none."""
-    if weights:
-        require_weights(mu, weights)
-    u = prox_array_rows(y, mu, *weights)
-    if np.isnan(u[:, 0]).any():
-        require_weights(mu, [])
-        raise InputError("y holds NaN or infinity")
-    return u
+def prox_array_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[ndarray]) -> ndarray:
+    """y is contiguous (n, k), and mu float64 (n,). `weights` is empty, or has one array for (n, k − 1) edges.
 
-
-def prox_array_rows(y: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Unchecked: y is contiguous (n, k), and a bad row comes back as NaN.
-
-    mu is float64 (n,), and the weights are float64 and broadcast to (n, k − 1).
+    A row with a bad value is refused if `checked`, and else comes back as NaN.
     Each kernel is called only if there is work for it, since its first call compiles it.
     """
     threads = threads_for(len(y), NANOSECONDS_AN_ENTRY * y.size)
-    if weights is not None or y.shape[1] > kernels.SHORT:
-        return _any_rows(y, mu, weights, threads)
+    if weights or y.shape[1] > kernels.SHORT:
+        return _any_rows(y, mu, checked, weights, threads)
     u = np.empty_like(y)
     if run_on(threads, kernels.short_rows, kernels.short_threaded, y, mu, u):
         left = np.isnan(u[:, 0])
-        u[left] = _any_rows(y[left], mu[left], None, threads)
+        u[left] = _any_rows(y[left], mu[left], checked, [], threads)
     return u
 
 
-def _any_rows(y: np.ndarray, mu: np.ndarray, weights: np.ndarray | None, threads: int) -> np.ndarray:
-    (n, k), u = y.shape, np.empty_like(y)
-    if weights is not None:
-        weights = np.require(weights if weights.shape[1] == k - 1 else weights.repeat(k - 1, 1), float, "CW")
+def _any_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[ndarray], threads: int) -> ndarray:
+    (n, k), u, table = y.shape, np.empty_like(y), None
+    if weights:
+        if checked:
+            require_weights(mu, weights)
+        (table,) = weights
+        table = np.require(table if table.shape[1] == k - 1 else table.repeat(k - 1, 1), float, "CW")
         mu = np.minimum(mu, sys.float_info.max)  # so that a weight of 0 cuts its edge at any mu
-    shared = weights is None or len(weights) == 1
-    arguments = y, mu, weights, shared, u, np.empty(n, np.intp), np.empty(n)
+    shared = table is None or len(table) == 1
+    arguments = y, mu, table, shared, u, np.empty(n, np.intp), np.empty(n)
     if run_on(threads, kernels.scan_rows, kernels.scan_threaded, *arguments):
         run_on(threads, kernels.funnel_rows, kernels.funnel_threaded, *arguments, np.empty((threads, k, 4)))
+    if checked and np.isnan(u[:, 0]).any():
+        require_weights(mu, [])
+        raise InputError("y holds NaN or infinity")
     return u
 
 
@@ -76,8 +72,7 @@ class _Prox(Operator):
             if not (checked and u[:, 0].isnan().any()):  # else the CPU's path names the cause
                 return u
         rows, mus, *edges = [for_cpu_kernel("prox_tv", part) for part in (y, mu, *weights)]
-        u = checked_array_rows(rows, mus, edges) if checked else prox_array_rows(rows, mus, *edges)
-        return torch.from_numpy(u).to(y.device)
+        return torch.from_numpy(prox_array_rows(rows, mus, checked, edges)).to(y.device)
 
     def allocate(self, *arguments: Any) -> Tensor:
         return arguments[0].new_empty(arguments[0].shape)
