@@ -33,11 +33,11 @@ def gaps(sweep: Path) -> dict[str, list[str]]:
 
 
 def overhead(home: Path, logger: str) -> tuple[float, float]:
-    """The seconds of a sweep of one trivial job, and what each further job adds."""
+    """The seconds of two trivial jobs (a lone job starts sooner), and what each further job adds."""
     trivial = ["-m", "solver=pgd", "depth=1", f"logger={logger}"]
-    one = seconds(*trivial, f"out={home}/one-{logger}")
-    many = seconds(*trivial, f"seed=range({TRIVIAL_JOBS + 1})", f"out={home}/many-{logger}")
-    return one, (many - one) / TRIVIAL_JOBS
+    two = seconds(*trivial, "seed=0,1", f"out={home}/two-{logger}")
+    many = seconds(*trivial, f"seed=range({TRIVIAL_JOBS + 2})", f"out={home}/many-{logger}")
+    return two, (many - two) / TRIVIAL_JOBS
 
 
 def main(home: Path) -> None:

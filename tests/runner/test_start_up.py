@@ -2,6 +2,7 @@
 
 import os
 import random
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -59,6 +60,13 @@ def test_only_a_lone_job_that_cannot_need_lightning_goes_without(lab, words, las
     command = Command("config", Parser("", sweeps=True).parse_intermixed_args(words.split()), PATHS)
     _, launch, _ = plan(command, read_grid(command), last_command)
     assert (server.TRAINING in launch.modules) == lightning
+
+
+def test_a_plain_run_is_composed_once(lab, monkeypatch):
+    command = Command("config", Parser("", sweeps=True).parse_intermixed_args(TRIVIAL), PATHS)
+    monkeypatch.setattr(command, "compose", compose := Mock(wraps=command.compose))
+    [job], _, _ = plan(command, read_grid(command))
+    assert compose.call_count == 1 and job.config["data"]["n"] == 20
 
 
 def test_outside_a_job_a_data_set_is_a_data_module():

@@ -1,6 +1,7 @@
 """The values that a command gives to each key: those of its experiment, with the command line over them."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
@@ -8,9 +9,10 @@ from math import prod
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
+from omegaconf import DictConfig
 
 from proxlab.cli.command import Command, in_one_line
-from proxlab.errors import require, require_choice
+from proxlab.errors import InputError, require, require_choice
 from proxlab.runner.hydra_private import combinations
 from proxlab.runner.sweep.space import examples
 
@@ -27,6 +29,8 @@ class Grid:
     """One for each other key, with one value or many."""
     sweeper: str | None
     """None for a plain run."""
+    config: DictConfig | None = None
+    """A plain run's, which is composed already."""
 
     def variants(self) -> list[list[str]]:
         """Each job's overrides. Optuna chooses its jobs as it goes, so for it these are examples."""
@@ -41,9 +45,13 @@ def read_grid(command: Command) -> Grid:
     for key in map(key_of, typed):
         require(not re.match(r"hydra\.(run|sweep)\.", key), f"{key} has no effect: name the folder with out=")
     for_hydra = [text for text in typed if key_of(text).startswith("hydra")]
-    # Leave out keys such as solver.x for now: the solver that has them may be chosen by the grid.
+    whole = None
+    if not command.arguments.multirun:
+        with suppress(InputError):
+            whole = command.compose(typed)
+    # Or else leave out keys such as solver.x for now: the solver that has them may be chosen by the grid.
     outer = [text for text in typed if "." not in key_of(text) or text in for_hydra]
-    master = command.compose(outer, RunMode.MULTIRUN if command.arguments.multirun else RunMode.RUN)
+    master = whole or command.compose(outer, RunMode.MULTIRUN if command.arguments.multirun else RunMode.RUN)
     sweeper = master.hydra.runtime.choices["hydra/sweeper"]
     require_choice("hydra/sweeper", sweeper, ("basic", "optuna"))
     optuna = sweeper == "optuna"
@@ -52,7 +60,7 @@ def read_grid(command: Command) -> Grid:
         grid = [f"{key}={values}" for key, values in (master.hydra.sweeper.params or {}).items()]
         if not grid and not command.arguments.multirun:
             require(not optuna, "hydra/sweeper=optuna needs -m")
-            return Grid(typed, for_hydra, [], None)
+            return Grid(typed, for_hydra, [], None, whole)
         own = [text for text in typed if text not in for_hydra]
         parsed = OverridesParser.create(command.hydra.config_loader).parse_overrides(
             ["split=val"] * optuna + grid + own

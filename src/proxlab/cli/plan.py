@@ -26,9 +26,10 @@ def plan(command: Command, grid: Grid, last_command: bool = False) -> tuple[list
     """
     variants = grid.variants() if grid.sweeper else [grid.typed]
     sweep = command.arguments.multirun or len(variants) > 1
-    composed = (
-        command.compose_all(variants) if grid.sweeper else iter([(grid.typed, command.compose(grid.typed))])
-    )
+    if grid.sweeper:
+        composed = command.compose_all(variants)
+    else:  # if it has no config, composing it again says why
+        composed = iter([(grid.typed, grid.config or command.compose(grid.typed))])
     first_overrides, first = next(composed)
 
     token = secrets.token_hex(4)

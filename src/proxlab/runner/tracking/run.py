@@ -5,7 +5,7 @@ No fault of wandb's costs a result: each becomes a warning.
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -78,12 +78,15 @@ class Tracker:
         self.warnings: list[str] = []
 
     def prepare(self) -> None:
+        """Do what is slow while the job's process is still importing."""
         configured = self.job.config["logger"].get("mode")
         self.mode = mode_of(configured)
         if configured == "online" and self.mode != "online":
             self.warnings.append(f"WANDB_MODE={self.mode} overrides logger.mode=online")
         if self.mode != "disabled":
-            import_wandb()
+            wandb = import_wandb()
+            with suppress(Exception):  # `start` tries again, and warns
+                wandb.setup()
 
     def start(self, run_id: str, private: bool, history: Iterable[dict[str, float]]) -> None:
         """`history` is what earlier attempts logged. It is logged again, unless they were online too."""
