@@ -98,7 +98,7 @@ def seconds_of(peer: Peer, problem: TVRegression, targets: torch.Tensor, limit: 
                 break
         else:
             return math.inf
-        if seconds < 0.05:  # the first call may have paid for the set-up, and a short one is noisy
+        if seconds < 0.05:  # a short call is noisy
             seconds = min(seconds, *best_seconds(partial(peer, row, tol), seconds=1e-3, rounds=1))
         if (total := total + seconds) >= limit:
             return math.inf
@@ -113,7 +113,7 @@ def compare(name: str, problem: TVRegression, peers: dict[str, Callable[[TVRegre
     quickest, theirs = "none within", LONGEST
     for peer, make in peers.items():
         solve = make(problem)
-        solve(0, 1e3)  # compiles, and stops at once
+        solve(0, 1e3)  # builds what it keeps between calls, and stops at once
         if (seconds := seconds_of(solve, problem, targets, theirs)) < theirs:
             quickest, theirs = peer, seconds
     (ours,) = best_seconds(partial(solve_tv, *arguments))
@@ -121,7 +121,7 @@ def compare(name: str, problem: TVRegression, peers: dict[str, Callable[[TVRegre
 
 
 def cases() -> Iterator[tuple[str, TVRegression]]:
-    for k, n in (8, 100), (250, 20), (2500, 4):
+    for k, n in (8, 200), (250, 50), (2500, 16):
         gaussian = Simulated(lam=0.1, n=2 * n, k=k, m=5 * k // 8, nonzeros=max(2, k // 50))
         yield f"{n}x{k}, Gaussian", gaussian.splits.test.problem
         if k > 8:
@@ -167,14 +167,14 @@ def scaling(form: str) -> None:
 def main() -> None:
     warnings.filterwarnings("ignore", module="cvxpy")  # a loose tolerance is "inaccurate"
     anderson, gram = partial(skglm, by_gram=False), partial(skglm, by_gram=True)
+    for peer in anderson, gram:  # compiles
+        peer(Simulated(lam=0.1, n=4).splits.test.problem)(0, 1e-9)
     for name, problem in cases():
         peers = {"skglm AndersonCD": anderson, "skglm GramCD": gram, "Clarabel": clarabel}
-        if name.endswith("2500, HRF"):  # the likely winner goes first, so that the others are stopped sooner
+        if name.endswith("HRF"):  # the likely winner goes first, so that the others are stopped sooner
             peers = {"Clarabel": clarabel} | peers
-        if name.endswith(
-            "2500, Gaussian"
-        ):  # its first factorisation alone outlasts skglm, and cannot be stopped
-            del peers["Clarabel"]
+        if name.endswith("2500, Gaussian"):
+            del peers["Clarabel"]  # its first factorisation alone outlasts skglm, and cannot be stopped
         compare(name, problem, peers)
     for form in ("sparse", "LinearOperator"):
         scaling(form)

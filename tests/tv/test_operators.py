@@ -19,9 +19,8 @@ from proxlab.ops.blur import Blur
 from proxlab.ops.linear import Convolution, Dense, Operator
 from proxlab.ops.matrix_free import matrix_free
 from proxlab.ops.sampling import Mask
-from proxlab.problems import given as posing
 from proxlab.problems.tv import TVRegression
-from proxlab.solvers.tv import exact
+from proxlab.solvers.tv import exact, segments
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse", "error:a gradient")
 BLUR = np.exp(-(np.arange(-4, 5) ** 2) / 4)
@@ -127,14 +126,16 @@ def test_a_band_gives_the_gram_matrix_of_any_segments(reach, n, share, seed):
 
 
 def test_an_operator_that_is_not_banded_is_solved_on_its_segments(monkeypatch):
-    monkeypatch.setattr(exact, "MAX_ACTIVE_SET_LENGTH", 100)
-    monkeypatch.setattr(posing, "LONG", np.inf)
     A = np.random.default_rng(0).normal(size=(90, 120))
     x = measure(A, steps(2, 120))
     assert matrix_free(by_vectors(A), 0).band is None
+    expected = solve_tv(A, x, 20.0).u
+    monkeypatch.setattr(exact, "MAX_ACTIVE_SET_LENGTH", 100)
     solution = solve_tv(by_vectors(A), x, 20.0)
     assert solution.converged.all()
-    np.testing.assert_allclose(solution.u, solve_tv(A, x, 20.0).u, atol=1e-6)
+    np.testing.assert_allclose(solution.u, expected, atol=1e-6)
+    monkeypatch.setattr(segments, "MAX_PRODUCTS", 5)
+    assert not solve_tv(by_vectors(A), x, 20.0).converged.any()
 
 
 @pytest.mark.parametrize("lam", [1e-4, 0.1])

@@ -71,7 +71,7 @@ class MatrixFree(Operator):
     def step_responses(self, places: Tensor) -> Tensor:
         """One row for each place j: the response to a unit step between entries j and j + 1."""
         if self.matrix is not None:
-            return (self._running_sums[:, -1:] - self._running_sums[:, places]).T
+            return (self._running_sums[:, -1:] - self._running_sums.index_select(1, places)).T
         entries = torch.arange(self.shape[1])
         parts = in_parts(len(places), PROBE_ENTRIES // max(self.shape))
         return torch.cat([self((entries > places[part, None]).double()) for part in parts])

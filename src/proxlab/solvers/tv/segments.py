@@ -4,9 +4,7 @@ A round cuts the segments where a new jump would help most, and solves for their
 jump fixed. Where a jump would change its sign, it joins the two segments and solves again.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,7 +14,7 @@ from torch import Tensor
 
 from proxlab.ops.conjugate_gradients import conjugate_gradients
 from proxlab.ops.matrix_free import MatrixFree
-from proxlab.ops.tv.band import BandedGram
+from proxlab.ops.tv.band import Band
 from proxlab.problems.tv import EPS, MatrixFreeRegression
 from proxlab.solvers.tv.lasso import worst_violations
 
@@ -27,6 +25,8 @@ NEIGHBOURS = 2
 """Jumps that are more segments apart than this are taken not to affect each other, while that works."""
 CG_STEPS, CG_TOLERANCE, CG_DAMPING = 200, 1e-3, 1e-12
 """For an A that is not banded. The next round starts from the true residual, so a solve may be rough."""
+MAX_PRODUCTS = 20_000
+"""With AᵀA, for each signal of such an A."""
 
 
 class _Point(NamedTuple):
@@ -50,7 +50,7 @@ def on_segments(problem: MatrixFreeRegression, start: Tensor, tol: float) -> Ten
     """From `start` until each signal is certified or makes no more progress."""
     answer, rows = start.clone(), torch.arange(len(problem))
     point, stalls = _Point.at(problem, start), torch.zeros_like(rows)
-    least_gap = point.gap
+    least_gap, normal = point.gap, problem.operator.band or _GramByProducts(problem.operator)
     for _ in range(MAX_ROUNDS):
         at_floor = point.gap <= tol * point.objective + problem.rounding()
         patience = torch.where(at_floor, PATIENCE_AT_FLOOR, PATIENCE)
@@ -61,7 +61,7 @@ def on_segments(problem: MatrixFreeRegression, start: Tensor, tol: float) -> Ten
                 return answer
             problem, point = problem[going], _Point(*(field[going] for field in point))
             rows, stalls, least_gap = rows[going], stalls[going], least_gap[going]
-        trial = _Point.at(problem, _round(problem, point, NEIGHBOURS * 4 ** int(stalls.max())))
+        trial = _Point.at(problem, _round(problem, point, normal, NEIGHBOURS * 4 ** int(stalls.max())))
         gain = point.objective - trial.objective
         rounding = 8 * EPS * problem.x.norm(dim=1) * (2 * point.objective).sqrt()
         progress = (gain > rounding) | (trial.gap < 0.5 * least_gap)
@@ -75,7 +75,9 @@ def on_segments(problem: MatrixFreeRegression, start: Tensor, tol: float) -> Ten
     return answer
 
 
-def _round(problem: MatrixFreeRegression, point: _Point, neighbours: int) -> Tensor:
+def _round(
+    problem: MatrixFreeRegression, point: _Point, normal: "Band | _GramByProducts", neighbours: int
+) -> Tensor:
     """The signals lie end to end, and a segment is known by the flat index of its first entry."""
     operator, u, mu = problem.operator, point.u.numpy(), problem.mu.numpy()
     pull = np.pad(point.pull.numpy(), ((0, 0), (1, 0)))
@@ -90,14 +92,13 @@ def _round(problem: MatrixFreeRegression, point: _Point, neighbours: int) -> Ten
     # The sum of Aᵀr from each start to the end of its signal, and then over each segment.
     tails = pull + point.level_pull.numpy()[signals] * np.append(1, operator.jumps.shift.numpy())[places]
     forces = tails - np.append(np.where(places > 0, tails, 0)[1:], 0)
-    gram_on = partial(_GramByProducts, operator) if operator.band is None else operator.band.on_segments
-    starts, levels = _with_signs_kept(gram_on, u.size, starts, levels, weights, forces, neighbours)
+    starts, levels = _with_signs_kept(normal, u.size, starts, levels, weights, forces, neighbours)
     moved = torch.from_numpy(np.repeat(levels, np.diff(starts, append=u.size)).reshape(u.shape))
     return moved - moved[:, :1] if operator.jumps.hides_level else moved
 
 
 def _with_signs_kept(
-    gram_on: Callable[[ndarray, int], "BandedGram | _GramByProducts"],
+    normal: "Band | _GramByProducts",
     entries: int,
     starts: ndarray,
     levels: ndarray,
@@ -113,7 +114,7 @@ def _with_signs_kept(
     """
     costs = weights * np.diff(levels, prepend=0)
     while True:
-        gram = gram_on(starts, entries)
+        gram = normal.on_segments(starts, entries)
         best = levels + gram.solve(forces + np.diff(weights, append=0))
         best_costs = weights * np.diff(best, prepend=0)
         wrong = best_costs < 0
@@ -133,18 +134,25 @@ def _with_signs_kept(
 class _GramByProducts:
     """PᵀAᵀAP, where the columns of P mark the segments, for an A that is not banded."""
 
-    def __init__(self, operator: MatrixFree, starts: ndarray, entries: int) -> None:
-        self.operator, self.starts, self.lengths = operator, starts, np.diff(starts, append=entries)
+    def __init__(self, operator: MatrixFree) -> None:
+        self.operator, self.products_left = operator, MAX_PRODUCTS
+
+    def on_segments(self, starts: ndarray, entries: int) -> Self:
+        self.starts, self.lengths = starts, np.diff(starts, append=entries)
+        return self
 
     def times(self, levels: ndarray) -> ndarray:
+        self.products_left -= 1
         u = torch.from_numpy(np.repeat(levels, self.lengths)).view(-1, self.operator.shape[1])
         return np.add.reduceat(self.operator.normal(u).numpy().ravel(), self.starts)
 
     def solve(self, force: ndarray) -> ndarray:
+        """0 once the products are spent, so that the rounds make no progress and end."""
         scale, damping = self.lengths**-0.5, CG_DAMPING * self.operator.squared_norm
 
         def normal(v: Tensor) -> Tensor:
             return torch.from_numpy(scale * self.times(scale * v[0].numpy())) + damping * v
 
-        solved = conjugate_gradients(normal, torch.from_numpy(scale * force)[None], CG_STEPS, CG_TOLERANCE)
+        steps = min(CG_STEPS, self.products_left)
+        solved = conjugate_gradients(normal, torch.from_numpy(scale * force)[None], steps, CG_TOLERANCE)
         return scale * solved[0].numpy()
