@@ -6,7 +6,6 @@ no row waits for another.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import prange
@@ -25,11 +24,10 @@ SPARE = 3
 APART = 16
 """Unused entries at the end of a work array, so that no two threads write to one cache line."""
 
-# Nothing here allocates, so numba's runtime is left out, which shortens compiling.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
+_FASTMATH = {"reassoc", "contract", "nsz"}
 
 
-@helper(**_OPTIONS)
+@helper(fastmath=_FASTMATH)
 def apply_inverse(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float:
     """out ← G⁻¹v on the support; returns vᵀG⁻¹v. Four rows at a time, which are zero past the diagonal."""
     for j in range((size + 3) // 4 * 4):
@@ -48,7 +46,7 @@ def apply_inverse(factor: ndarray, size: int, v: ndarray, out: ndarray) -> float
     return total
 
 
-@helper(**_OPTIONS)
+@helper(fastmath=_FASTMATH)
 def project(
     gram: ndarray, factor: ndarray, index: ndarray, size: int, j: int, v: ndarray, out: ndarray
 ) -> float:
@@ -59,14 +57,14 @@ def project(
     return pivot if pivot > SINGULAR * gram[j, j] and size < len(factor) - SPARE else 0.0
 
 
-@helper(**_OPTIONS)
+@helper(fastmath=_FASTMATH)
 def append(factor: ndarray, size: int, imitation: ndarray, pivot: float) -> None:
     factor[size, size] = scale = 1 / math.sqrt(pivot)
     for i in range(size):
         factor[size, i] = -scale * imitation[i]
 
 
-@helper(**_OPTIONS)
+@helper(fastmath=_FASTMATH)
 def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size: int, place: int) -> None:
     """Drop one place of the support: Givens rotations gather its column into the last row, which goes."""
     at, one = np.uintp(place), np.uintp(1)
@@ -84,7 +82,7 @@ def remove(factor: ndarray, index: ndarray, sign: ndarray, value: ndarray, size:
         factor[size - 1, j] = 0.0
 
 
-@helper(**_OPTIONS)
+@helper(fastmath=_FASTMATH)
 def advance(sign: ndarray, value: ndarray, size: int, direction: ndarray, step: float) -> tuple[float, int]:
     """Move by `step` along `direction`, or to the first sign change. Returns the step and that place."""
     blocked = -1
@@ -98,7 +96,7 @@ def advance(sign: ndarray, value: ndarray, size: int, direction: ndarray, step: 
     return step, blocked
 
 
-@helper(**_OPTIONS)
+@helper(fastmath=_FASTMATH)
 def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size: int, j: int) -> float:
     """(c − Gz)ⱼ."""
     total = c[j]
@@ -107,7 +105,7 @@ def correlation(gram: ndarray, c: ndarray, index: ndarray, value: ndarray, size:
     return total
 
 
-@jit(nogil=True, error_model="numpy", **_OPTIONS)
+@jit(nogil=True, error_model="numpy", fastmath=_FASTMATH, _nrt=False)
 def solve_rows(
     thread: int,
     threads: int,
