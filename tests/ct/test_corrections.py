@@ -16,7 +16,7 @@ from proxlab.problems.imaging import psnr
 DEGREES = np.arange(60) * 3.0
 PLACE = np.linspace(-0.5, 0.5, 64)
 NOISE = 0.004
-quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=25)
 
 
 def clean(x, degrees=DEGREES):

@@ -77,7 +77,7 @@ def test_max_misfit_insists_on_a_geometry(rods):
     assert insisted.summary["geometry"]["center"] == 31.5
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@settings(max_examples=12)
 @given(
     views=st.integers(12, 90),
     span=st.sampled_from([120, 180, 200, 360]),

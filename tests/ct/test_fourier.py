@@ -39,7 +39,7 @@ def normal(*shape, dtype=torch.float32):
     return torch.randn(*shape, dtype=dtype, generator=torch.Generator().manual_seed(sum(shape)))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(scanners(), st.sampled_from([torch.float32, torch.float64]))
 def test_the_adjoint_is_exact(radon, dtype):
     u, r = normal(2, radon.size, radon.size, dtype=dtype), normal(2, radon.views, radon.bins, dtype=dtype)
@@ -49,7 +49,6 @@ def test_the_adjoint_is_exact(radon, dtype):
     assert abs((x * r).sum() - (u * back).sum()) < rounding
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
 @given(scanners().filter(lambda radon: radon.size >= 40), st.floats(-0.25, 0.25), st.floats(-0.25, 0.25))
 def test_a_smooth_image_is_projected_as_by_strips(radon, x, y):
     axis = torch.linspace(-0.5, 0.5, radon.size)

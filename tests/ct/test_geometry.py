@@ -47,7 +47,7 @@ def test_with_both_lengths_size_sets_the_field_of_view(rods):
     assert image.shape == (32, 32) and rods().error(image) < 0.08
 
 
-@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@settings(max_examples=20)
 @given(source=st.floats(70, 2000), center=st.floats(29, 34), start=st.floats(-400, 400))
 def test_a_fans_rays_are_those_of_parallel_views(rods, source, center, start):
     degrees = start + np.arange(120) * 2.0

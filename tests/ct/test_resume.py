@@ -31,7 +31,7 @@ def stack(rods):
 
 @pytest.fixture
 def solved(monkeypatch):
-    """The first slice of each batch that is solved. A batch is two slices, and `stop` is never reached."""
+    """The first slice of each batch that is solved. A batch is two slices; Ctrl-C comes at `stop`."""
 
     class Firsts(list):
         stop = None
@@ -127,7 +127,7 @@ def test_a_running_job_keeps_its_out_and_its_slices(stack, tmp_path, other_job):
         assert again.recovered() == [{}] and images.all()
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(damage=st.floats(0, 0.999), cut=st.booleans())
 def test_only_whole_batches_are_recovered(tmp_path_factory, damage, cut):
     """As after a power cut, which may end the file early or leave a part of it unwritten."""

@@ -14,7 +14,7 @@ from proxlab.apps.reconstruct.stripes import Variances
 BINS, MIDDLE = 256, 127.5
 DEGREES = np.arange(90) * 2.0
 BODY = ((9, -14, 100, 0.01), (40, 20, 25, 0.005), (-30, 45, 12, 0.01), (-35, -40, 20, -0.006))
-quick = settings(max_examples=10, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=10)
 
 
 @pytest.fixture(scope="module")

@@ -311,7 +311,6 @@ def test_a_faulty_frame_is_named(tmp_path, x):
     assert "proj_7.tif is truncated" in refusal(tmp_path)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     layout=st.sampled_from(list(SPELT_OUT)),
     first=st.integers(0, 9),
