@@ -10,6 +10,8 @@ from ct_reference import ROOT
 from PIL import Image, ImageDraw, ImageFont
 from skimage.data import shepp_logan_phantom
 
+from proxlab.io.dicom import hounsfield
+
 SIDE = 1024
 
 
@@ -20,8 +22,7 @@ def anatomy(count: int) -> list[np.ndarray]:
         for member in archive:
             file = pydicom.dcmread(io.BytesIO(archive.extractfile(member).read()))
             if file.PatientID in wanted:
-                hounsfield = file.pixel_array * float(file.RescaleSlope) + float(file.RescaleIntercept)
-                slices.setdefault(file.PatientID, (hounsfield + 1024).clip(min=0).T)
+                slices.setdefault(file.PatientID, (hounsfield(file)[0] + 1024).clip(min=0).T)
     return [slices[patient] for patient in sorted(slices)[:count]]
 
 

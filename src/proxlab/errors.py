@@ -1,7 +1,7 @@
 """The two ways in which a job ends early without a fault in proxlab, and checks that raise the first."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import TypeGuard
 
@@ -35,6 +35,12 @@ def require_seed(seed: object) -> None:
 def first_line(error: BaseException) -> str:
     """What a one-line message can say of an error in a user's code."""
     return f"{type(error).__name__}: {error}".partition("\n")[0]
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """For a line whose length must not grow with their number: "a, b and 7 more"."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
 
 
 def is_number(value: object) -> TypeGuard[float]:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from proxlab.errors import InputError, require
 
@@ -160,6 +160,19 @@ def _machine() -> str:
     namespace = Path("/proc/self/ns/pid")
     place = f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else ''}"
     return f"{zlib.crc32(place.encode()):08x}"
+
+
+def try_flock(file: IO[Any]) -> bool | None:
+    """Lock an open file. False if another holder has it, and None on a file system without `flock`."""
+    import fcntl  # Windows lacks it, and must still be able to write results
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):  # SMB shares give the second
+        return False
+    except OSError:  # Lustre mounted without it, or NFS without its lock service
+        return None
+    return True
 
 
 def no_formula(cell: Any) -> Any:

@@ -41,9 +41,8 @@ def chords(radon):
 @given(st.floats(0.76, 10), st.floats(0, 2 * math.pi))
 def test_a_disc_projects_to_its_chords(widths, start):
     radon = fan(start + 2 * even_angles(3), widths, center=41.2)
-    assert (project(radon, disc()) - chords(radon)).norm() < 0.02 * chords(
-        radon
-    ).norm()  # pixels blur its edge
+    exact = chords(radon)
+    assert (project(radon, disc()) - exact).norm() < 0.02 * exact.norm()  # pixels blur its edge
 
 
 @given(st.floats(0.76, 10), st.floats(0.1, 1.4))
@@ -124,9 +123,8 @@ def test_fbp_of_a_disc_is_flat_at_its_value(scan):
 @pytest.mark.parametrize("angles", [degrees(10, 11), degrees(0, 30), degrees(50, 140), degrees(0, 360, 90)])
 def test_fbp_of_few_directions_keeps_the_value_at_a_discs_centre(angles):
     radon = fan(angles, 5)
-    assert filtered_back_projection(radon, chords(radon))[0, 28:30, 20:22].mean() == pytest.approx(
-        1, abs=0.06
-    )
+    image = filtered_back_projection(radon, chords(radon))[0]
+    assert image[28:30, 20:22].mean() == pytest.approx(1, abs=0.06)
 
 
 def test_fbps_weighting_by_depth_is_the_same_in_every_path():

@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
@@ -18,6 +17,7 @@ from proxlab.apps.reconstruct.auto import Verdict
 from proxlab.apps.reconstruct.general import General
 from proxlab.apps.reconstruct.held_out import image_error
 from proxlab.cli.reconstruct import main
+from proxlab.data.imaging.base import VAL
 from proxlab.data.imaging.ellipses import random_ellipses
 from proxlab.data.imaging.materials import FAMILIES
 from proxlab.data.imaging.mixed import Mixed
@@ -26,7 +26,6 @@ from proxlab.data.imaging.scanners import SCANNERS, line_integrals
 from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon, even_angles
 from proxlab.ops.radon.noise import noise_variance
-from proxlab.presets import CONF
 from proxlab.problems.imaging import psnr
 from proxlab.solvers.imaging import multiscale
 from proxlab.solvers.imaging.tv import TV
@@ -84,9 +83,17 @@ def test_scanners_take_turns_and_a_seed_repeats_the_batches():
     assert all(torch.equal(one.fine, other.fine) for one, other in zip(first, again, strict=True))
 
 
-def test_the_recipe_leaves_out_the_benchmarks_patients(shared):
-    recipe = yaml.safe_load((CONF / "experiment/train_general.yaml").read_text(encoding="utf-8"))
-    assert set(recipe["data"]["exclude"]) == set(np.load(shared / "reference/chest.npz")["patient"])
+def test_validating_draws_no_test_sample(monkeypatch):
+    data = Mixed(size=16, families=["parts"], n_val=1)
+    data.reads_test, streams, random = False, [], data.random
+    monkeypatch.setattr(data, "random", lambda *stream: streams.append(stream) or random(*stream))
+    assert data.splits.test is data.splits.val and streams == [(VAL,)]
+
+
+@pytest.mark.parametrize("widths", [[], [0], [4] * 7, 4, [4.5]])
+def test_bad_widths_are_named(widths):
+    with pytest.raises(InputError, match=r"solver\.widths"):
+        multiscale.Multiscale(widths, guides=1)
 
 
 def test_the_noise_of_counted_photons_is_found(shared):
@@ -98,10 +105,9 @@ def test_the_noise_of_counted_photons_is_found(shared):
 
 def test_held_out_views_rank_images_as_their_error_does():
     """Plain line integrals would rank a faint smooth error above a strong rough one."""
-    smooth, rough = torch.full((1, SIZE, SIZE), 0.03), 0.2 * torch.randn(1, SIZE, SIZE)
-    assert RADON(smooth).norm() > RADON(rough).norm() and image_error(RADON(smooth)) < image_error(
-        RADON(rough)
-    )
+    noise = torch.randn(1, SIZE, SIZE, generator=torch.Generator().manual_seed(0))
+    smooth, rough = RADON(torch.full_like(noise, 0.03)), RADON(0.2 * noise)
+    assert smooth.norm() > rough.norm() and image_error(smooth) < image_error(rough)
 
 
 def test_the_default_takes_the_model_where_it_is_better(scan):
@@ -140,6 +146,19 @@ def test_a_learned_image_that_did_not_converge_is_never_returned(scan, monkeypat
     monkeypatch.setattr(method, "contest", lambda *_: Verdict(True, "by decree", 1.0))
     result = reconstruct(scan[0].x, **keys)
     assert result.summary["slices"][0]["solver"] == "tv" and (result.image == tv.image).all()
+
+
+def test_any_given_depth_limits_the_model_too(scan, monkeypatch):
+    depths = []
+    monkeypatch.setattr(
+        method, "contest", lambda _, model, tv: depths.append(model.depth) or Verdict(False, "")
+    )
+    monkeypatch.setattr(method, "weight_for", lambda *_: 5.0)
+    for depth in None, method.TV_DEPTH:
+        method.choose(None, None, weight=None, window=None, cutoff=None, depth=depth, adapt=False).for_scan(
+            scan[0], False, False
+        )
+    assert depths == [150, method.TV_DEPTH]
 
 
 def test_a_weight_means_tv(scan):

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import yaml
 
 from proxlab import InputError, load, reconstruct
+from proxlab.cli.command import Command, Parser
 from proxlab.data.imaging.tomography import simulate
 from proxlab.ops.radon import Radon
 from proxlab.ops.ssim import ssim
-from proxlab.presets import CONF
 from proxlab.problems.imaging import psnr
 from proxlab.problems.tomography import Tomography
 from proxlab.shipped import FOR_ONE_SCANNER, NAMES, model_path
@@ -88,6 +87,8 @@ def test_noise_beyond_training_is_refused(reference, standard):
         reconstruct(x, model="chest", detector="diagonal")
 
 
-def test_the_chest_recipe_leaves_out_the_benchmarks_patients(shared):
-    recipe = yaml.safe_load((CONF / "experiment/train_chest.yaml").read_text(encoding="utf-8"))
-    assert set(recipe["data"]["exclude"]) == set(np.load(shared / "reference/chest.npz")["patient"])
+@pytest.mark.parametrize("recipe", ["train_chest", "train_general"])
+def test_a_recipe_leaves_out_the_benchmarks_patients(shared, recipe):
+    command = Command("config", Parser("", sweeps=True).parse_intermixed_args([]), [])
+    excluded = command.compose([f"experiment={recipe}"]).data.exclude
+    assert set(excluded) == set(np.load(shared / "reference/chest.npz")["patient"])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from proxlab.errors import require
+from proxlab.errors import first_few, require
 from proxlab.io.hdf5 import attribute
 from proxlab.io.recording import ANGLES, LAYOUT_WORDS, Recording, fields_named, in_degrees, words
 from proxlab.io.stacks import size_of, whole
@@ -32,8 +32,7 @@ def path_of(arrays: Arrays, name: str) -> str | None:
 def listed(arrays: Arrays) -> str:
     """The largest arrays, with their shapes."""
     names = sorted(distinct(arrays), key=lambda name: -size_of(arrays[name]))
-    more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
-    return ", ".join(f"{name} {arrays[name].shape}" for name in names[:MOST_LISTED]) + more or "no numbers"
+    return first_few([f"{name} {arrays[name].shape}" for name in names], MOST_LISTED) or "no numbers"
 
 
 def candidates(arrays: Arrays) -> Arrays:

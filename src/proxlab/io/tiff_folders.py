@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from proxlab.errors import InputError, require
+from proxlab.errors import InputError, first_few, require
 from proxlab.io.recording import FULL_TURN, fields_named, squeezed
 
 TIFF, PNG = (".tif", ".tiff"), (".png",)
@@ -181,9 +181,7 @@ def _require_one_series(key: str, files: list[Path]) -> None:
 
 
 def _some(files: list[Path]) -> str:
-    return ", ".join(file.name for file in files[:3]) + (
-        f" and {len(files) - 3} more" if len(files) > 3 else ""
-    )
+    return first_few([file.name for file in files], 3)
 
 
 def _series(file: Path) -> str:

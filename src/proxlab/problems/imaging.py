@@ -84,14 +84,12 @@ class Imaging(Problem):
         """Where an iteration does best to start."""
         return self.rough_inverse(self.x)
 
-    def scale(self) -> Tensor:
-        """Each image's typical value, (n,). Solvers work in this unit, so that scaling x scales the image."""
-        return mean_of_mass(self.start()).flatten()
+    def scale(self, start: Tensor | None = None) -> Tensor:
+        """Each image's typical value, (n,). Solvers work in this unit, so that scaling x scales the image.
 
-    def start_and_scale(self) -> tuple[Tensor, Tensor]:
-        """Both, with one solve where the scale is read from the start."""
-        start = self.start()
-        return start, mean_of_mass(start).flatten() if type(self).scale is Imaging.scale else self.scale()
+        A caller that has the `start` already may save a solve by giving it.
+        """
+        return mean_of_mass(self.start() if start is None else start).flatten()
 
     def data_step(self, damping: Tensor) -> Step:
         """u − Aᵀ(AAᵀ + damping)⁻¹(Au − x), roughly: towards the data, as far as their noise warrants.

@@ -64,7 +64,7 @@ class Tomography(Imaging):
     def start(self) -> Tensor:
         return streak_free_image(self.operator, self.x)
 
-    def scale(self) -> Tensor:
+    def scale(self, start: Tensor | None = None) -> Tensor:
         return mean_of_mass(filtered_back_projection(self.operator, self.x, cutoff=0.5)).flatten()
 
     def data_step(self, damping: Tensor) -> Step:

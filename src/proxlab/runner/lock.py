@@ -1,12 +1,10 @@
 """A lock that ends with its holder, on file systems with `flock` and without."""
 
-import errno
-import fcntl
 from contextlib import ExitStack
 from pathlib import Path
 
 from proxlab.errors import InputError
-from proxlab.files import DRAFT, draft_prefix, writer_has_died
+from proxlab.files import DRAFT, draft_prefix, try_flock, writer_has_died
 
 
 class LockedError(InputError):
@@ -17,13 +15,10 @@ def take_lock(path: Path, launch: str = "") -> ExitStack:
     """Hold the lock `path` until the result is closed, or this process dies. `launch` is `Launch.token`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
-        file = held.enter_context(path.open("a"))
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):  # SMB shares give the second for a held lock
-                raise LockedError("is locked by a job that is still running") from None
-            # No `flock` here: Lustre mounted without it, or NFS without its lock service.
+        taken = try_flock(held.enter_context(path.open("a")))
+        if taken is False:
+            raise LockedError("is locked by a job that is still running")
+        if taken is None:
             _take_by_marker(path, launch, held)
         return held.pop_all()
 

@@ -130,6 +130,10 @@ class Solver(nn.Module):
         """The same for what is costly to measure; a run asks after its first batch alone."""
         return {}
 
+    def claim(self, problem: Any, u: Tensor) -> tuple[Any, Tensor]:
+        """What a misfit compares: the measurements that it models, and the part of `u` that it trusts."""
+        return problem, u
+
     def rungs(self) -> Sequence["Solver"]:
         """What the benchmark traces: a grown network has one solver for each depth it was trained for."""
         return [self]

@@ -3,6 +3,8 @@
 from statistics import median
 from typing import Any
 
+from proxlab.errors import first_few
+
 Records = list[dict[str, Any]]
 
 SETTINGS = ("model", "weight", "window", "cutoff")
@@ -63,7 +65,7 @@ def _angles(geometry: dict[str, Any]) -> str:
     angles, dropped = geometry["angles"], geometry["dropped_views"]
     text = f"{len(angles)} from {min(angles):g}° to {max(angles):g}° ({geometry['angles_from']})"
     text += ", negated because the scan turns the other way" * geometry["reversed"]
-    return f"{text}, without views {_named(dropped)}" if dropped else text
+    return f"{text}, without views {first_few(dropped, MOST_NAMED)}" if dropped else text
 
 
 def _solver(summary: dict[str, Any]) -> str:
@@ -77,7 +79,7 @@ def _solver(summary: dict[str, Any]) -> str:
     if summary["choice"]:
         text += f": {summary['choice']['reason']}"
     if fell_back := [index for index, record in enumerate(summary["slices"]) if record.get("solver") == "tv"]:
-        text += f"; tv in slice {_named(fell_back)}, where the model did not converge"
+        text += f"; tv in slice {first_few(fell_back, MOST_NAMED)}, where the model did not converge"
     return text
 
 
@@ -92,7 +94,7 @@ def _corrections(records: Records) -> str:
             parts.append(f"{name}: {total}")
     for key, name in LISTED.items():
         if found := sorted({index for record in records for index in record[key]}):
-            parts.append(f"{name} at {_named(found)}")
+            parts.append(f"{name} at {first_few(found, MOST_NAMED)}")
     return "; ".join(parts) or "nothing"
 
 
@@ -101,7 +103,7 @@ def _fit(records: Records) -> str:
     parts = [f"misfit {misfit:.3g}, noise {noise:.3g}" + " (medians)" * (len(records) > 1)]
     for key, warning in {"fits": "fits BADLY", "converged": "NOT converged"}.items():
         if failed := [index for index, record in enumerate(records) if record[key] is False]:
-            parts.append(f"{warning} in slice {_named(failed)}")
+            parts.append(f"{warning} in slice {first_few(failed, MOST_NAMED)}")
     if all(record["converged"] for record in records):
         parts.append("converged")
     return "; ".join(parts)
@@ -109,8 +111,3 @@ def _fit(records: Records) -> str:
 
 def _share(count: int, records: Records) -> str:
     return f" in {count} of {len(records)} slices" if count < len(records) else ""
-
-
-def _named(indices: list[int]) -> str:
-    more = f" and {len(indices) - MOST_NAMED} more" if len(indices) > MOST_NAMED else ""
-    return ", ".join(map(str, indices[:MOST_NAMED])) + more

@@ -15,8 +15,11 @@ class Destination(NamedTuple):
     summary: Path
     preview: Path
     page: Path
-    model: Path
-    """Written with `adapt=true` only."""
+    model: Path | None = None
+    """With `adapt=true` only."""
+
+    def paths(self) -> list[Path]:
+        return [path for path in self if path]
 
 
 def destination(
@@ -24,6 +27,7 @@ def destination(
 ) -> Destination:
     image = Path(out).expanduser()
     require(image.name.lower().endswith(ENDINGS), f"out={out} must end in {', '.join(ENDINGS)}")
-    files = Destination(image, *(Path(f"{image}.{ending}") for ending in ("json", "png", "html", "ckpt")))
-    check_destination(files if with_model else files[:-1], inputs, overwrite)
+    endings = ["json", "png", "html"] + ["ckpt"] * with_model
+    files = Destination(image, *(Path(f"{image}.{ending}") for ending in endings))
+    check_destination(files.paths(), inputs, overwrite)
     return files

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -44,6 +45,10 @@ class General(Stopping):
             u = u.index_copy(0, rows, last(self.fallback.iterates(problem[rows])))
             self.converged = self.converged.index_copy(0, rows, self.fallback.converged)
             yield u
+
+    def outcomes(self) -> dict[str, list[Any]]:
+        solvers = ["tv" if fell_back else "ffpn" for fell_back in self.fell_back.tolist()]
+        return super().outcomes() | ({"solver": solvers} if self.fallback else {})
 
 
 def lifted(problem: Tomography, negative: bool) -> tuple[Tomography, Tensor | float]:

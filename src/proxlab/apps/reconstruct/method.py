@@ -50,6 +50,8 @@ class Choice:
     model: str | Path | None = None
     trained_on: Tomography | None = None
     adapt: bool = False
+    depth: int | None = None
+    """`depth=`, if it was given."""
     findings: dict[str, Any] = field(default_factory=dict)
     """How it was chosen or adapted, for the summary."""
 
@@ -71,7 +73,7 @@ class Choice:
             weight = float(f"{weight_for(probe, negative):.3g}" if solver.from_data else solver.weight)
             solver = TV(depth=solver.depth, tol=solver.tol, weight=weight, negative=negative)
             if self.name == "auto":
-                return _better_of(probe, solver, progress)
+                return _better_of(probe, solver, self.depth, progress)
         if self.adapt and isinstance(solver, FFPN):
             findings["adaptation"] = adapt(solver, lifted(probe, negative)[0], progress)._asdict()
         if isinstance(solver, AnyScanFFPN):
@@ -154,7 +156,7 @@ def choose(
         require(choice.name != "fbp", "depth= means nothing to solver=fbp")
         require_count("depth", depth)
         choice.solver.depth = depth
-    return replace(choice, adapt=adapt)
+    return replace(choice, adapt=adapt, depth=depth)
 
 
 def _saved(model: str | Path) -> Choice:
@@ -166,14 +168,14 @@ def _saved(model: str | Path) -> Choice:
     return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, model, saved.template)
 
 
-def _better_of(probe: Tomography, tv: TV, progress: bool) -> Choice:
+def _better_of(probe: Tomography, tv: TV, depth: int | None, progress: bool) -> Choice:
     chosen = Choice("tv", tv)
     if (verdict := ruled_out(probe)) is None:
         if progress and probe.operator.size > SLOW_CONTEST:
             print("Comparing general with tv, which takes as long as a slice of each", file=sys.stderr)
         learned = _saved("general")
         network: Any = learned.solver
-        network.depth = network.depth if tv.depth == TV_DEPTH else tv.depth
+        network.depth = depth or network.depth
         verdict = contest(probe, General(network=network, negative=tv.negative), tv)
         if verdict.general_wins:
             chosen = replace(learned, solver=General(network=network, negative=tv.negative, fallback=tv))

@@ -6,13 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
 from proxlab.apps.reconstruct.sketch import spread
 from proxlab.ops.radon import Radon
-from proxlab.ops.radon.noise import noise_variance
+from proxlab.ops.radon.noise import noise_variance, root_mean_square
 from proxlab.problems.tomography import Tomography
 
 USUAL_MAX_MISFIT = 0.03
@@ -28,11 +27,14 @@ CELLS = 32
 """The verdict looks at no more cells than this across the detector: FBP blurs finer details on purpose."""
 
 
-def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> list[dict[str, Any]]:
+def judged(
+    problem: Tomography, u: Tensor, tolerance: float, length: float
+) -> tuple[list[dict[str, Any]], Tensor]:
     """Each slice's misfit and noise, as root mean squares times `length`, and whether it fits.
 
     It fits if its misfit, averaged in cells, is within twice the noise or within `tolerance`. A slice that is
     cut off and was not continued, as the few that stood for its stack were not cut off, never fits.
+    The residuals come second, also times `length`, with their views in the order of the angles.
     """
     views, radon = _judged_views(problem.operator)
     x = problem.x[:, views]
@@ -44,9 +46,10 @@ def judged(problem: Tomography, u: Tensor, tolerance: float, length: float) -> l
     allowed = (NOISE_MULTIPLE * noise).clamp(min=tolerance)
     far_end = x[..., 0 if radon.center > (radon.bins - 1) / 2 else -1].median(1).values
     fits = (broad <= allowed) & (far_end <= CUT_OFF * x.amax((1, 2)) + allowed / length)
-    return [
+    verdicts = [
         {"misfit": float(misfit[i]), "noise": float(noise[i]), "fits": bool(fits[i])} for i in range(len(u))
     ]
+    return verdicts, residual[:, radon.angles.argsort(stable=True)] * length
 
 
 @lru_cache(maxsize=1)
@@ -56,16 +59,3 @@ def _judged_views(radon: Radon) -> tuple[np.ndarray | slice, Radon]:
         return slice(None), radon
     views = spread(radon.angles.numpy(), MOST_VIEWS)
     return views, replace(radon, angles=radon.angles[views])
-
-
-def within_reach(problem: Tomography, u: Tensor) -> Tensor:
-    """Without the corners that the detector does not sweep. What FBP leaves there means nothing."""
-    radon = problem.operator
-    reach = (max(radon.center, radon.bins - 1 - radon.center) + 0.5) * radon.bin_width
-    reach /= math.hypot(1, reach * radon.vergence)  # a fan's outermost ray passes nearer to the axis
-    axis = torch.arange(radon.size) - (radon.size - 1) / 2
-    return u * (axis[:, None] ** 2 + axis**2 <= reach**2)
-
-
-def root_mean_square(values: Tensor) -> Tensor:
-    return values.double().square().mean((1, 2)).sqrt()

@@ -25,14 +25,14 @@ def write(
     from proxlab.apps.reconstruct.page import page_of  # a call without `out` need not import jinja2
 
     with ExitStack() as stack:
-        drafts = Destination._make([*(stack.enter_context(atomic(path)) for path in files[:-1]), files.model])
+        drafts = Destination(*(stack.enter_context(atomic(path)) for path in files.paths()))
         _write_image(drafts.image, image, summary["geometry"]["pixel_size"] or 1.0)
         drafts.summary.write_text(to_json(summary), encoding="utf-8")
         _preview(volume.image[volume.slices.shown]).save(drafts.preview)
         page = page_of(files.image.name, volume, summary)
         drafts.page.write_text(page, encoding="utf-8", errors="replace")  # a file's name may be any bytes
-        if model:
-            model.save(files.model, overwrite=True)  # the caller has guarded it
+        if model and drafts.model:
+            model.save(drafts.model)
     clear_unfinished(files.image)
 
 

@@ -16,13 +16,14 @@ from proxlab.apps.reconstruct.destination import destination
 from proxlab.apps.reconstruct.field import Field, require_options
 from proxlab.apps.reconstruct.geometry import geometry_of, given_axis, require_no_cone
 from proxlab.apps.reconstruct.method import Choice, choose
-from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, WIDER, root_mean_square
+from proxlab.apps.reconstruct.misfit import USUAL_MAX_MISFIT, WIDER
 from proxlab.apps.reconstruct.scan import Scan
 from proxlab.apps.reconstruct.sign import has_negative_values, require_not_inverted
 from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.volume import Volume
 from proxlab.errors import require
 from proxlab.files import nearest_existing
+from proxlab.ops.radon.noise import root_mean_square
 from proxlab.solvers.saved import Model
 
 log = logging.getLogger(__name__)

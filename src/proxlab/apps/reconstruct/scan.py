@@ -18,7 +18,7 @@ from proxlab.apps.reconstruct.fields import ROLES, drop_unsuited, mean_frame
 from proxlab.apps.reconstruct.orientation import Oriented, looks_transposed, oriented, require_angle_count
 from proxlab.apps.reconstruct.selection import binned, kept_views, rows_of
 from proxlab.apps.reconstruct.sinograms import Sinograms, progress_bar
-from proxlab.errors import InputError, require, require_choice, require_count
+from proxlab.errors import InputError, first_few, require, require_choice, require_count
 from proxlab.io.recording import Recording
 from proxlab.io.stacks import size_of
 from proxlab.io.tiff_folders import missing_after
@@ -155,9 +155,7 @@ class Scan:
         names = {"sinogram": own, "angles": [angles.file] if angles.file else []}
         names |= {"flat": list(source.flat), "dark": list(source.dark)}
         self.files = {
-            role: each[0] + (f" and {len(each) - 1} more" if len(each) > 1 else "")
-            for role, each in names.items()
-            if each and each[0] != f"{role}="
+            role: first_few(each, 1) for role, each in names.items() if each and each[0] != f"{role}="
         }
         """What was read, by role, in words for the user."""
         self.paths = [Path(name) for each in names.values() for name in each]

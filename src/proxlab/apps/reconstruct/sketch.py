@@ -9,10 +9,10 @@ from torch.nn.functional import avg_pool1d, pad
 
 from proxlab.apps.reconstruct.beam import merged_place
 from proxlab.apps.reconstruct.defects import stripe_size
+from proxlab.apps.reconstruct.held_out import arc_of
 from proxlab.ops.arrays import evenly
 from proxlab.ops.radon import BandLimited
 from proxlab.ops.radon.noise import noise_variance
-from proxlab.ops.radon.redundancy import view_gaps
 from proxlab.ops.radon.strips import NEAREST_SOURCE
 from proxlab.problems.imaging import held_out_residuals
 from proxlab.problems.tomography import Tomography
@@ -158,7 +158,7 @@ def is_cut_off(
 
 def is_limited(degrees: np.ndarray, arc: float = LIMITED) -> bool:
     """Whether all the views' directions lie within this arc."""
-    return 180 - math.degrees(view_gaps(torch.from_numpy(np.radians(degrees)))[0].max()) < arc
+    return arc_of(torch.from_numpy(np.radians(degrees))) < arc
 
 
 def covers_detector(x: Tensor) -> bool:

@@ -11,12 +11,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from proxlab.errors import require
-from proxlab.files import plain
+from proxlab.files import plain, try_flock
 
 MARK, DIGITS = ".unfinished-", 12
 NAME_BYTES = 255 - len(MARK) - DIGITS
@@ -59,7 +59,7 @@ class OnDisk:
         with ExitStack() as if_refused:
             if_refused.callback(self.file.close)
             busy = f"another job is still writing {out}: choose another out="
-            require(_take_lock(self.file), busy)
+            require(try_flock(self.file) is not False, busy)
             if_refused.callback(self.close)
             require(not any(_is_running(path) for path in _unfinished(out) if path != self.path), busy)
             if_refused.pop_all()
@@ -131,17 +131,8 @@ def _unfinished(out: Path) -> Iterator[Path]:
 
 def _is_running(path: Path) -> bool:
     with suppress(OSError), path.open("r+b") as file:
-        return not _take_lock(file)
+        return try_flock(file) is False
     return False
-
-
-def _take_lock(file: BinaryIO) -> bool:
-    """False if another job holds it. A file system without `flock` cannot tell."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError | PermissionError)  # SMB shares give the second
-    return True
 
 
 def _prefix(out: Path) -> str:

@@ -49,7 +49,7 @@ class Variances(NamedTuple):
 
 def stripes_of(steady: Steady, sharp: bool = True) -> np.ndarray:
     """`sharp` says that the bins are fine enough to tell an edge from a strong stripe by its shape."""
-    return learned_variances(steady, sharp).offsets(steady.curvature)
+    return learned_variances(steady, usual_variances(steady), sharp).offsets(steady.curvature)
 
 
 def usual_variances(steady: Steady) -> Variances:
@@ -60,15 +60,14 @@ def usual_variances(steady: Steady) -> Variances:
     return Variances(stripe, running_mean(scatter, AROUND) + FAINT * stripe)
 
 
-def learned_variances(steady: Steady, sharp: bool = True) -> Variances:
+def learned_variances(steady: Steady, usual: Variances, sharp: bool = True) -> Variances:
     def unexplained(offsets: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
         """The squared curvature that is left around each bin, and around its mirror image."""
         rest = running_mean((steady.curvature - second_difference(offsets)) ** 2, reach)
         return rest, steady.mirrored(rest, UNSEEN)
 
-    # Two strong stripes may face each other by chance. Unlike an edge, they are spikes with no tail.
-    usual = usual_variances(steady)
     usual = usual if sharp else usual._replace(stripe=BROADER * usual.stripe)
+    # Two strong stripes may face each other by chance. Unlike an edge, they are spikes with no tail.
     spikes = sharp * _spikes(steady, usual)
     rest, opposite = unexplained(spikes, NEARBY)
     strong = spikes**2 + running_mean(np.maximum(rest - LOPSIDED * opposite, 0), NEARBY)

@@ -38,7 +38,8 @@ PEERS = 128
 def without_tubes(steady: Steady) -> Steady:
     if np.isnan(steady.axis):
         return steady
-    usual, learned = usual_variances(steady), learned_variances(steady)
+    usual = usual_variances(steady)
+    learned = learned_variances(steady, usual)
     is_stripe = learned.offsets(steady.curvature) ** 2 > STRONG_STRIPE**2 * usual.stripe
     is_edge = running_mean(learned.object - usual.object > STRONG_EDGE**2 * usual.stripe, APART) > 0
     variances = Variances(*np.where([is_stripe, is_edge], learned, usual))

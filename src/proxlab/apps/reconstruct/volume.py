@@ -9,22 +9,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from proxlab.apps.reconstruct.cleaning import Cleaned
 from proxlab.apps.reconstruct.field import Field
-from proxlab.apps.reconstruct.general import General
-from proxlab.apps.reconstruct.misfit import MOST_VIEWS, judged, within_reach
+from proxlab.apps.reconstruct.misfit import judged
 from proxlab.apps.reconstruct.progress import Progress
-from proxlab.apps.reconstruct.sketch import spread
 from proxlab.apps.reconstruct.slices import Slices
 from proxlab.apps.reconstruct.store import InMemory, OnDisk
 from proxlab.ops.record import fingerprint
-from proxlab.problems.discs import without_hardening
-from proxlab.problems.tomography import Tomography
 from proxlab.solvers.base import Solver
-from proxlab.solvers.ct.fbp import FBP
-from proxlab.solvers.ct.htc import DiscFFPN
 from proxlab.solvers.imaging.fixed_point import CHUNK_PIXELS
 from proxlab.solvers.imaging.stopping import Stopping
 
@@ -73,36 +66,24 @@ class Volume:
         problem = self.field.problem(torch.from_numpy(np.stack([piece.x[usable] for piece in batch])), usable)
         for step, u in enumerate(solver.iterates(problem), 1):  # noqa: B007 (the last u is used below)
             progress.stepped(step, len(batch))
-        claimed = within_reach(problem, u) if isinstance(solver, FBP) else u
-        if isinstance(solver, DiscFFPN):  # it undoes the beam's hardening, so it explains the corrected views
-            problem = without_hardening(problem)
-        verdicts = judged(problem, claimed, tolerance, self.field.pixel_size)
+        verdicts, residuals = judged(*solver.claim(problem, u), tolerance, self.field.pixel_size)
+        outcomes = {"converged": [None] * len(u)} | (
+            solver.outcomes() if isinstance(solver, Stopping) else {}
+        )
         note: dict[str, Any] = {
             "records": [
-                verdict | {"converged": converged} | piece.corrections
-                for verdict, converged, piece in zip(verdicts, _converged(solver, len(u)), batch, strict=True)
+                verdicts[i] | {key: each[i] for key, each in outcomes.items()} | piece.corrections
+                for i, piece in enumerate(batch)
             ]
         }
-        if isinstance(solver, General) and solver.fallback:
-            for record, fell_back in zip(note["records"], solver.fell_back.tolist(), strict=True):
-                record["solver"] = "tv" if fell_back else "ffpn"
         if self.out and 0 <= (place := self.slices.shown - first) < len(u):
-            note["residual"] = self._residual(problem[place : place + 1], claimed[place : place + 1])
+            note["residual"] = residuals[place].numpy()
         return self.field.cropped(u).numpy(), note
-
-    def _residual(self, problem: Tomography, u: Tensor) -> np.ndarray:
-        few = problem.from_views(torch.from_numpy(spread(problem.operator.angles.numpy(), MOST_VIEWS)))
-        return (few.operator(u) - few.x)[0].numpy() * self.field.pixel_size
 
     def _job(self, solver: Solver, tolerance: float) -> str:
         """A hash of all that decides the images and their records."""
         slices, field = self.slices, self.field
         scan = slices.scan.digest.hexdigest(), slices.corrections, slices.rings, slices.center
-        geometry = field.problem(*slices.probes()).operator, field.size, field.pixel_size
+        geometry = field.radon, field.pixel_size
         method = type(solver).__name__, solver.options, solver.depth, *solver.state_dict().values()
         return fingerprint(metadata.version("proxlab"), *scan, *geometry, *method, f"{tolerance:.4g}")
-
-
-def _converged(solver: Solver, count: int) -> list[bool | None]:
-    """None where the solver has no tolerance to reach."""
-    return solver.converged.tolist() if isinstance(solver, Stopping) and solver.tol else [None] * count

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from proxlab.data.imaging.draws import Draws
 from proxlab.problems.discs import ATTENUATION, HARDENING, RADIUS
 
 NOISE = 0.0041
@@ -16,10 +17,8 @@ THROUGH_CENTRE = 2.15
 
 def readings_of(lengths: Tensor, random: torch.Generator) -> Tensor:
     """For the rays' lengths in acrylic, (n, views, bins), in mm."""
-    n, views, bins = lengths.shape
-
-    def normal(rows: int = 1, columns: int = 1) -> Tensor:
-        return torch.randn(n, rows, columns, generator=random, device=lengths.device)
+    views, bins = lengths.shape[1:]
+    normal = Draws(lengths, random).normal
 
     def smooth(rows: int, columns: int) -> Tensor:
         return interpolate(normal(rows, columns)[:, None], (views, bins), mode="bicubic")[:, 0]

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from proxlab.data.imaging.draws import log_uniform
 from proxlab.data.imaging.hole_outlines import OUTLINES, turned
 from proxlab.ops.jit import jit
 from proxlab.problems.discs import PIXEL, RADIUS, SIZE
@@ -35,7 +36,7 @@ def random_depth(rng: Generator) -> np.ndarray:
     centre *= min(1, FARTHEST_CENTRE / np.hypot(*centre))
     x, y = np.meshgrid(AXIS - np.float32(centre[0]), AXIS - np.float32(centre[1]), indexing="ij")
     disc = np.float32(RADIUS + rng.normal(0, 0.08)) - np.hypot(x, y)
-    inside_rim = disc - np.float32(_log_uniform(rng, 1.8, 7))
+    inside_rim = disc - np.float32(log_uniform(rng, 1.8, 7))
     if rng.random() < CELLS_SHARE:
         holes = _cells(x, y, inside_rim, rng)
         if rng.random() < 0.2:
@@ -54,11 +55,11 @@ def _cells(x: np.ndarray, y: np.ndarray, inside_rim: np.ndarray, rng: Generator)
     if rng.random() < 0.45:  # curved walls
         x, y = x + _waves(x, y, rng), y + _waves(x, y, rng)
     cell, to_walls = (_between_seeds if rng.random() < 0.75 else _between_lines)(x, y, rng)
-    wall = _log_uniform(rng, 1.5 * THINNEST_WALL, 8)
+    wall = log_uniform(rng, 1.5 * THINNEST_WALL, 8)
     half_walls = wall / 2 * (1 + rng.choice([0, 1]) * rng.random(cell.max() + 1))
     half_walls[rng.random(len(half_walls)) < rng.choice([0, 0, 0.15, 0.4])] = 2 * RADIUS  # left solid
     to_edges = np.concatenate([to_walls - half_walls.astype(np.float32)[cell], inside_rim[None]])
-    rounding = np.float32(_log_uniform(rng, 0.1, 2.2))
+    rounding = np.float32(log_uniform(rng, 0.1, 2.2))
     nearest = to_edges.min(0)
     # A soft minimum rounds the corners.
     return rounding * np.log(np.exp(((nearest - to_edges) / rounding).clip(min=-20)).sum(0)) - nearest
@@ -66,7 +67,7 @@ def _cells(x: np.ndarray, y: np.ndarray, inside_rim: np.ndarray, rng: Generator)
 
 def _between_seeds(x: np.ndarray, y: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each point's Voronoi cell, and its distance to the border with each other cell."""
-    count, choices = round(_log_uniform(rng, 4, 22)), rng.choice([1, 3, 10])
+    count, choices = round(log_uniform(rng, 4, 22)), rng.choice([1, 3, 10])
     places = _in_circle(rng, (count, choices), RADIUS - 4)
     seeds = places[:, 0].copy()
     for k in range(1, count):  # more choices spread the seeds more evenly
@@ -94,7 +95,7 @@ def _waves(x: np.ndarray, y: np.ndarray, rng: Generator) -> np.ndarray:
     """A smooth displacement, too gentle to fold the plane."""
     shift = np.zeros_like(x)
     for _ in range(3):
-        wave = np.exp(2j * math.pi * rng.random()) * _log_uniform(rng, 0.06, 0.4)
+        wave = np.exp(2j * math.pi * rng.random()) * log_uniform(rng, 0.06, 0.4)
         phase = float(wave.real) * x + float(wave.imag) * y + rng.uniform(0, 2 * math.pi)
         shift += float(rng.uniform(0.05, 0.25) / abs(wave)) * np.sin(phase)
     return shift
@@ -103,7 +104,7 @@ def _waves(x: np.ndarray, y: np.ndarray, rng: Generator) -> np.ndarray:
 def _scatter(holes: np.ndarray, inside_rim: np.ndarray, count: int, rng: Generator) -> None:
     """Adds up to `count` holes to the depth `holes`. Those of one disc often share a shape or a direction."""
     kinds = rng.choice(len(OUTLINES), rng.choice([1, 1, 2, 8]))
-    wall, rounding = _log_uniform(rng, THINNEST_WALL, 5), rng.choice([0, rng.uniform(0, 2)])
+    wall, rounding = log_uniform(rng, THINNEST_WALL, 5), rng.choice([0, rng.uniform(0, 2)])
     radius = RADIUS * math.sqrt(rng.uniform(0.1, 0.65) / max(count, 2))
     radii = np.sort(radius * rng.lognormal(0, rng.choice([0.05, 0.25, 0.5]), count).clip(0.35, 2.2))[::-1]
     alike, direction, spread = rng.random() < 0.15, rng.uniform(0, 2 * math.pi), rng.choice([0.15, 9, 9, 9])
@@ -167,7 +168,3 @@ def _cut(holes: np.ndarray, polygon: np.ndarray, grown: float) -> None:
 
 def _in_circle(rng: Generator, shape: tuple[int, ...], radius: float) -> np.ndarray:
     return radius * np.sqrt(rng.random(shape)) * np.exp(2j * math.pi * rng.random(shape))
-
-
-def _log_uniform(rng: Generator, low: float, high: float) -> float:
-    return low * (high / low) ** rng.random()

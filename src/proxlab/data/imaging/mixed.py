@@ -16,6 +16,7 @@ from proxlab.data.base import Split, Splits
 from proxlab.data.imaging.base import TEST, VAL, require_counts, require_views
 from proxlab.data.imaging.ct_images import CTImages
 from proxlab.data.imaging.ct_resampling import augmented, resized
+from proxlab.data.imaging.draws import log_uniform
 from proxlab.data.imaging.materials import FAMILIES, random_field
 from proxlab.data.imaging.scan_faults import with_faults
 from proxlab.data.imaging.scanners import FINER, SCANNERS, ManyScanners, line_integrals
@@ -78,14 +79,10 @@ class Mixed(ManyScanners):
     private = property(lambda self: self.anatomy is not None)
 
     def load(self) -> Splits:
-        scored = []
-        for split, n, stream in ("val", self.n_val, VAL), ("test", self.n_test, TEST):
-            rng = self.random(stream)
-            slices = [] if self.anatomy is None else list(getattr(self.anatomy.splits, split).truth[: n // 2])
-            made = [self._generated(FINER * self.operator.size, rng) for _ in range(n - len(slices))]
-            images = torch.stack([*slices, *_pixels(torch.stack(made))])
-            scored.append(Split(simulate(self.operator, images, self.noise, rng), images))
-        return Splits(None, *scored)
+        if self.anatomy is not None:
+            self.anatomy.reads_test = self.reads_test
+        val = self._scored("val", self.n_val, VAL)
+        return Splits(None, val, self._scored("test", self.n_test, TEST) if self.reads_test else val)
 
     def fingerprint(self) -> str:
         return fingerprint(super().fingerprint(), self.anatomy and self.anatomy.fingerprint())
@@ -93,8 +90,7 @@ class Mixed(ManyScanners):
     def scanner(self, turn: int, rng: Generator) -> Radon:
         factor, fewest, most = SCANS[turn]
         size = max(round(factor * self.operator.size), 8)
-        views = math.exp(rng.uniform(math.log(fewest), math.log(most)))
-        views = max(round(views * math.sqrt(self.operator.size / USUAL_SIZE)), 2)
+        views = max(round(log_uniform(rng, fewest, most) * math.sqrt(self.operator.size / USUAL_SIZE)), 2)
         source = size * math.exp(rng.uniform(0, 1.6)) if rng.random() < FAN_SHARE else None
         half_turns = rng.choice([1.25, 2, 2]) if source else rng.choice([1, 2], p=[0.9, 0.1])
         if rng.random() < ARC_SHARE:
@@ -118,6 +114,13 @@ class Mixed(ManyScanners):
 
     def measure(self, scanner: Radon, fine: Tensor, random: torch.Generator) -> Split:
         return Split(Tomography(scanner, with_faults(line_integrals(scanner, fine), random)), _pixels(fine))
+
+    def _scored(self, split: str, n: int, stream: int) -> Split:
+        rng = self.random(stream)
+        slices = [] if self.anatomy is None else list(getattr(self.anatomy.splits, split).truth[: n // 2])
+        made = [self._generated(FINER * self.operator.size, rng) for _ in range(n - len(slices))]
+        images = torch.stack([*slices, *_pixels(torch.stack(made))])
+        return Split(simulate(self.operator, images, self.noise, rng), images)
 
     def _object(self, scanner: Radon, rng: Generator) -> Tensor:
         side = FINER * scanner.size

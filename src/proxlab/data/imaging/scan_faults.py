@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from proxlab.data.imaging.draws import Draws
+from proxlab.ops.radon.noise import root_mean_square
+
 USUAL_NOISE, NOISE_SPREAD, MOST_NOISE = 0.013, 1.1, 0.12
 """As a share of the signal. Its logarithm is normal, with this standard deviation."""
 CLEAN_SHARE = 0.1
@@ -19,30 +22,14 @@ MOST_HARDENING = 0.04
 """The share of its value that the darkest ray may lose."""
 
 
-class Draws:
-    """Random numbers for each sinogram of a batch, on its device."""
-
-    def __init__(self, like: Tensor, random: torch.Generator) -> None:
-        self.n, self.options = len(like), {"generator": random, "device": like.device}
-
-    def uniform(self, low: float = 0, high: float = 1) -> Tensor:
-        return low + (high - low) * torch.rand(self.n, 1, 1, **self.options)  # type: ignore[call-overload]
-
-    def normal(self, *shape: int) -> Tensor:
-        return torch.randn(self.n, *shape or (1, 1), **self.options)  # type: ignore[call-overload]
-
-    def chance(self, share: float) -> Tensor:
-        return self.uniform() < share
-
-
 def with_faults(clean: Tensor, random: torch.Generator) -> Tensor:
     """Each sinogram of (n, views, bins) gets faults of its own."""
     draws = Draws(clean, random)
     peak = clean.amax((1, 2), keepdim=True).clamp(min=1e-6)
-    signal = _root_mean_square(clean)
     hardened = clean * (1 - draws.chance(HARDENED_SHARE) * draws.uniform(0, MOST_HARDENING) * clean / peak)
+    signal, dimmed = (root_mean_square(x).clamp(min=1e-6).to(x)[:, None, None] for x in (clean, hardened))
     # No scan can show a loss that all rays share.
-    hardened = hardened * signal / _root_mean_square(hardened)
+    hardened = hardened * signal / dimmed
 
     share = (USUAL_NOISE * (NOISE_SPREAD * draws.normal()).exp()).clamp(max=MOST_NOISE)
     level = signal * torch.where(draws.chance(CLEAN_SHARE), share / 100, share)
@@ -65,7 +52,3 @@ def _counting_noise(attenuation: Tensor, level: Tensor, random: torch.Generator)
     expected = variance.mean((1, 2), keepdim=True) / level.double().square() / variance
     expected = expected.clamp(max=1e9)  # CUDA draws counts as 32-bit integers
     return (expected / torch.poisson(expected, random).clamp(min=0.5)).log().float()
-
-
-def _root_mean_square(x: Tensor) -> Tensor:
-    return x.square().mean((1, 2), keepdim=True).sqrt().clamp(min=1e-6)

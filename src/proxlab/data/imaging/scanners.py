@@ -1,9 +1,8 @@
 """What data sets share whose scanner changes from batch to batch, and whose objects are finer than pixels."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor
 
 from proxlab.data.base import Split
-from proxlab.data.imaging.base import ImagingData
+from proxlab.data.imaging.base import ImagingData, made_ahead
 from proxlab.ops.device import send
 from proxlab.ops.radon import Radon
 from proxlab.ops.record import per_record
@@ -64,12 +63,8 @@ class ManyScanners(ImagingData):
     def batches(self, n: int, rng: np.random.Generator) -> Iterator[Any]:
         scanners = [self.scanner(turn, rng) for turn in range(SCANNERS)]
         threads = max(joblib.cpu_count() // 2, 1)
-        with ThreadPoolExecutor(threads) as makers:
-            ahead: deque = deque()
-            for scanner in cycle(scanners):
-                ahead.append(makers.submit(self.drawn, scanner, n, rng.spawn(1)[0]))
-                if len(ahead) >= 2 * threads - 1:
-                    yield ahead.popleft().result()
+        draws = (partial(self.drawn, scanner, n, rng.spawn(1)[0]) for scanner in cycle(scanners))
+        return made_ahead(draws, threads, ahead=2 * (threads - 1))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Split:
         return super().transfer_batch_to_device(self.measured(batch, device), device, dataloader_idx)

@@ -47,6 +47,11 @@ def noise_variance(x: Tensor) -> Tensor:
     return (variance.minimum(9 * power) + FLOOR) * peak.square()
 
 
+def root_mean_square(x: Tensor) -> Tensor:
+    """Of each sinogram, in float64."""
+    return x.double().square().mean((1, 2)).sqrt()
+
+
 def _quadratic(rough: Tensor, level: Tensor, lit: Tensor) -> tuple[Tensor, Tensor]:
     """a and b, each (n, 1, 1), of the likeliest variance a + b·level. The arguments are (n, 1, rays)."""
     terms = torch.cat([lit, level], 1)

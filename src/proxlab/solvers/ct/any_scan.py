@@ -26,17 +26,14 @@ class AnyScanFFPN(FFPN):
     """`ffpn` with a larger U-Net that is told more about the scan, and that starts from FBP."""
 
     serves = (Tomography,)
+    regulariser: Multiscale
 
     def __init__(self, *, depth: int, tol: float = 5e-4, anderson: int = 5, widths: Sequence[int]) -> None:
-        super().__init__(depth=depth, tol=tol, anderson=anderson)
-        require(
-            isinstance(widths, list | tuple)
-            and 1 <= len(widths) <= 6
-            and all(isinstance(width, int) and 1 <= width <= 1024 for width in widths),
-            f"solver.widths={widths} must list 1 to 6 numbers of channels",
-        )
-        self.regulariser = Multiscale(widths, GUIDES + SCAN_GUIDES)
+        super().__init__(depth=depth, tol=tol, anderson=anderson, regulariser={"widths": widths})
         self.block = self.regulariser.block
+
+    def _regulariser_for(self, option: Any) -> Multiscale:
+        return Multiscale(guides=GUIDES + SCAN_GUIDES, **option)
 
     def require_trained_for(self, problem: Imaging, trained_on: Imaging) -> None:
         require(isinstance(problem, Tomography), "the model was trained for CT")

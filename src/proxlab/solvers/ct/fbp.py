@@ -1,7 +1,9 @@
 """Filtered back-projection."""
 
+import math
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 from proxlab.errors import require_choice
@@ -22,3 +24,11 @@ class FBP(Solver):
 
     def iterates(self, problem: Tomography) -> Iterator[Tensor]:
         yield filtered_back_projection(problem.operator, problem.x, self.window, self.cutoff)
+
+    def claim(self, problem: Tomography, u: Tensor) -> tuple[Tomography, Tensor]:
+        """What it leaves in the corners, which the detector does not sweep, means nothing."""
+        radon = problem.operator
+        reach = (max(radon.center, radon.bins - 1 - radon.center) + 0.5) * radon.bin_width
+        reach /= math.hypot(1, reach * radon.vergence)  # a fan's outermost ray passes nearer to the axis
+        axis = torch.arange(radon.size, device=u.device) - (radon.size - 1) / 2
+        return problem, u * (axis[:, None] ** 2 + axis**2 <= reach**2)

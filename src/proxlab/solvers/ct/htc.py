@@ -11,7 +11,15 @@ from torch.nn.functional import avg_pool2d
 from proxlab.errors import require
 from proxlab.ops.radon.filters import filtered_back_projection
 from proxlab.problems.disc_frame import framed, resampled
-from proxlab.problems.discs import ATTENUATION, PIXEL, SIZE, DiscScan, as_disc_scan, pixel_size
+from proxlab.problems.discs import (
+    ATTENUATION,
+    PIXEL,
+    SIZE,
+    DiscScan,
+    as_disc_scan,
+    pixel_size,
+    without_hardening,
+)
 from proxlab.problems.imaging import Rows
 from proxlab.solvers.ct.disc_checks import require_disc_scan
 from proxlab.solvers.ct.disc_fit import depth_in_disc
@@ -64,6 +72,9 @@ class DiscFFPN(FixedPoint):
         field = radon.size * pixel_size(radon) / (SIZE * PIXEL)
         for images in super().iterates(scan):
             yield acrylic * resampled(images, middle, radon.size, field)
+
+    def claim(self, problem: Any, u: Tensor) -> tuple[Any, Tensor]:
+        return without_hardening(problem), u
 
     def _symmetric(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
         """The regulariser's mean over an image and its mirror image, which the arc measures alike."""

@@ -58,13 +58,14 @@ class FFPN(FixedPoint):
         self, *, depth: int, tol: float = 3e-4, anderson: int = 5, regulariser: str | dict[str, Any] = "unet"
     ) -> None:
         super().__init__(depth=depth, tol=tol, anderson=anderson)
-        self.regulariser: nn.Module
-        if isinstance(regulariser, dict):
-            self.regulariser = OwnRegulariser(regulariser)
-        else:
-            require_choice("solver.regulariser", regulariser, REGULARISERS)
-            self.regulariser = REGULARISERS[regulariser]()
+        self.regulariser = self._regulariser_for(regulariser)
         self.damping = nn.Parameter(torch.zeros(BANDS))
+
+    def _regulariser_for(self, option: Any) -> nn.Module:
+        if isinstance(option, dict):
+            return OwnRegulariser(option)
+        require_choice("solver.regulariser", option, REGULARISERS)
+        return REGULARISERS[option]()
 
     def setup(self, problem: Imaging) -> None:
         if isinstance(self.regulariser, OwnRegulariser):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, conv_transpose2d
 from torch.utils.checkpoint import checkpoint
 
+from proxlab.errors import require
 from proxlab.ops.arrays import in_parts
 from proxlab.solvers.imaging.unet import Conv3x3, Residual, corrected, features_of
 
@@ -21,6 +22,12 @@ class Multiscale(nn.Module):
 
     def __init__(self, widths: Sequence[int], guides: int) -> None:
         super().__init__()
+        require(
+            isinstance(widths, list | tuple)
+            and 1 <= len(widths) <= 6
+            and all(isinstance(width, int) and 1 <= width <= 1024 for width in widths),
+            f"solver.widths={widths} must list 1 to 6 numbers of channels",
+        )
         self.head = Conv3x3(9 + guides, widths[0], gain=1.0)
         self.before, self.after = (nn.ModuleList(Residual(width) for width in widths) for _ in range(2))
         self.steps = nn.ModuleList(_Level(fine, coarse) for fine, coarse in pairwise(widths))

@@ -70,6 +70,10 @@ class Stopping(Solver):
             if len(rows) == 0:
                 return
 
+    def outcomes(self) -> dict[str, list[Any]]:
+        """How each image of the last problem ended, under each heading."""
+        return {"converged": self.converged.tolist()} if self.tol else {}
+
     def summary(self) -> dict[str, float]:
         return {"converged": float(self.converged.float().mean())}
 

@@ -78,7 +78,8 @@ class TV(Stopping):
         `weight` is one number, or one a sample. `variance` is σ² in x,
         for data whose roughness no longer shows it.
         """
-        operator, (start, typical) = problem.operator, problem.start_and_scale()
+        operator, start = problem.operator, problem.start()
+        typical = problem.scale(start)
         scale = typical.clamp(min=1e-30)
         x = problem.x / problem.per_measurement(scale)
         if variance is None:
