@@ -1,6 +1,7 @@
 """A wider and deeper U-Net than `unet.UNet`, for models that serve many kinds of object."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -44,14 +45,18 @@ class Multiscale(nn.Module):
         """Tiles overlap by the network's reach, so they give exactly the whole image's result."""
         if not u.is_cpu or max(u.shape[-2:]) <= TILE + 2 * self.reach:
             return self._whole(u, move, guides)
+        # In training, a tile's features are computed again for its gradient, so that none is kept.
+        # Otherwise `checkpoint` would only spend seconds on importing torch's compiler.
+        run = (
+            partial(checkpoint, self._whole, use_reentrant=False) if torch.is_grad_enabled() else self._whole
+        )
         result = torch.empty_like(u)
         for (rows, seen_rows, kept_rows), (columns, seen_columns, kept_columns) in product(
             *map(self._tiles, u.shape[-2:])
         ):
             seen = ..., seen_rows, seen_columns
             halved = ..., _halved(seen_rows), _halved(seen_columns)
-            # In training, a tile's features are computed again for its gradient, so that none is kept.
-            tile = checkpoint(self._whole, u[seen], move[seen], guides[halved], use_reentrant=False)
+            tile = run(u[seen], move[seen], guides[halved])
             result[..., rows, columns] = tile[..., kept_rows, kept_columns]
         return result
 
