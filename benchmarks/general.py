@@ -14,7 +14,6 @@ from ct_reference import ROOT, reference
 from timing import show, show_ratio
 
 from proxlab import load, reconstruct
-from proxlab.apps.reconstruct.general import General
 from proxlab.apps.reconstruct.method import Choice
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.imaging.tv import TV
@@ -104,24 +103,23 @@ def lodopab() -> None:
 def measured() -> None:
     """Images from a few of the views predict the others. All views set the geometry and the corrections."""
     for name, (file, keys, stride) in MEASURED.items():
-        scan, negative = corrected(ROOT / "data/ct" / file, keys)
+        scan, negative, is_wider = corrected(ROOT / "data/ct" / file, keys)
         known = torch.arange(scan.operator.views) % stride == 0
         few, others = scan.from_views(known), scan.from_views(~known)
-        solvers = (
-            General(network=load("general").solver, negative=negative),
-            TV(depth=300, tol=2e-4, negative=negative),
-        )
+        general = Choice("ffpn", load("general").solver).for_scan(few, negative, is_wider, progress=False)
+        solvers = general.solver, TV(depth=300, tol=2e-4, negative=negative)
         ours, theirs = (
             (others.operator(solve(few)) - others.x).norm() / others.x.norm() for solve in solvers
         )
         show(f"{name}, 1 view in {stride}: error", f"{ours:.4f}", f"tv {theirs:.4f}", "lower", ours < theirs)
 
 
-def corrected(path: Path, keys: dict) -> tuple[Tomography, bool]:
-    """The problem that the program poses for a scan's first probe, and whether it allows negative values."""
+def corrected(path: Path, keys: dict) -> tuple[Tomography, bool, bool]:
+    """The problem that the program poses for a scan's first probe, and its `negative` and `is_wider`."""
     with patch.object(Choice, "for_scan", side_effect=StopIteration) as asked, suppress(StopIteration):
         reconstruct(path, **keys)
-    return asked.call_args.args[0][:1], bool(asked.call_args.args[1])
+    probe, negative, is_wider, _ = asked.call_args.args
+    return probe[:1], bool(negative), is_wider
 
 
 def inserts() -> None:

@@ -1,7 +1,7 @@
 sinogram: ??? # .npy, TIFF or PNG (or a folder or pattern of them), HDF5, MRC or .mat
 out: ??? # .npy, .tif or .nii[.gz]
 method: null # typed as solver=; null is the model's, or auto without one
-model: null # general, ellipses, chest or a path
+model: null # general, ellipses, chest, htc or a path
 adapt: false # fine-tunes the model on this scan, and saves it as OUT.ckpt
 angles: null # degrees: a list, a file, FILE:NAME, "FIRST:LAST" or names
 center: null # in bins from 0; null finds it

@@ -10,10 +10,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
+from scipy.ndimage import gaussian_filter
+from skimage.data import grass
 
 from proxlab import InputError, load, reconstruct
 from proxlab.apps.reconstruct import adapt, method
 from proxlab.apps.reconstruct.auto import Verdict
+from proxlab.apps.reconstruct.clutter import noise_factor_for
 from proxlab.apps.reconstruct.general import General
 from proxlab.apps.reconstruct.held_out import image_error
 from proxlab.cli.reconstruct import main
@@ -24,7 +27,7 @@ from proxlab.data.imaging.mixed import Mixed
 from proxlab.data.imaging.scan_faults import with_faults
 from proxlab.data.imaging.scanners import SCANNERS, line_integrals
 from proxlab.data.imaging.tomography import simulate
-from proxlab.ops.radon import Radon, even_angles
+from proxlab.ops.radon import BandLimited, Radon, even_angles
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.imaging import psnr
 from proxlab.solvers.imaging import multiscale
@@ -115,6 +118,7 @@ def test_the_default_takes_the_model_where_it_is_better(scan):
     chosen, tv = (reconstruct(problem.x, **KNOWN, **keys) for keys in ({}, {"solver": "tv"}))
     summary = chosen.summary
     assert (summary["solver"], summary["model"], summary["weight"]) == ("ffpn", "general", None)
+    assert summary["noise_factor"] == 1
     assert summary["choice"]["lead_db"] > 0 and summary["slices"][0]["converged"]
     assert psnr(torch.from_numpy(chosen.image), truth) > psnr(torch.from_numpy(tv.image), truth)
     assert (reconstruct(problem.x, **KNOWN, solver="ffpn").image == chosen.image).all()
@@ -156,7 +160,7 @@ def test_any_given_depth_limits_the_model_too(scan, monkeypatch):
     monkeypatch.setattr(method, "weight_for", lambda *_: 5.0)
     for depth in None, method.TV_DEPTH:
         method.choose(None, None, weight=None, window=None, cutoff=None, depth=depth, adapt=False).for_scan(
-            scan[0], False, False
+            scan[0], False, False, False
         )
     assert depths == [150, method.TV_DEPTH]
 
@@ -185,10 +189,45 @@ def test_the_model_beats_tv_on_a_fan_with_uneven_views(scan):
     assert psnr(load("general").solver(problem), scan[1]) > best
 
 
+def test_the_details_of_what_lies_outside_count_as_noise(monkeypatch):
+    place = np.linspace(-1, 1, 256)
+    truth = gaussian_filter(np.float32(grass()[::2, ::2] / 255 * (np.hypot(place[:, None], place) < 0.95)), 1)
+    x = BandLimited(256, even_angles(24), 144, 1.0, 71.5)(torch.from_numpy(truth)[None])[0].numpy()
+    x += np.random.default_rng(0).normal(0, 0.4, x.shape)
+    keys = {"model": "general", "center": 71.5, "corrections": False, "max_misfit": 1, "negative": False}
+    keys |= {"input": "line_integrals", "layout": "sinograms"}
+    ours = reconstruct(x, **keys)
+    monkeypatch.setattr(method, "noise_factor_for", lambda *_: 1.0)
+    errors = [each.image[22:-22, 22:-22] - truth[78:-78, 78:-78] for each in (ours, reconstruct(x, **keys))]
+    assert ours.summary["noise_factor"] > 1.5 and errors[0].std() < 0.95 * errors[1].std()
+
+
+@pytest.mark.parametrize("views", [5, SIZE // 6])
+def test_no_noise_factor_is_tried_on_too_few_views_or_on_many(scan, views):
+    assert noise_factor_for(None, scan[0].from_views(torch.arange(views)), False) == 1
+
+
+def test_adapting_keeps_the_given_weights_unless_it_gains_enough(scan, monkeypatch):
+    monkeypatch.setattr(adapt, "STEPS", 2)
+    solver, given = (load("general").solver for _ in range(2))
+    solver.tol = 0.01
+    assert adapt.adapt(solver, scan[0], progress=False) == (0, 0) and solver.converged.all()
+    torch.testing.assert_close(solver.state_dict(), given.state_dict(), atol=0, rtol=0)
+
+
+def test_harm_that_held_out_views_cannot_see_counts_against_adapting(scan):
+    problem, truth = scan
+    held = torch.arange(RADON.views) == RADON.views // 2
+    fold = adapt.Fold(lambda known: truth, problem, ~held, held)
+    streaks = RADON.adjoint(torch.eye(RADON.views)[:1, :, None] * torch.arange(RADON.bins).sin()) / 20
+    missed = [image_error(fold.held.operator(u) - fold.held.x) for u in (truth, truth + streaks)]
+    assert missed[1] < 1.1 * missed[0] and fold.error(truth + streaks) > fold.error(truth) + 0.3
+
+
 def test_adapting_mends_a_model_and_saves_it_for_the_next_scan(scan, tmp_path, monkeypatch, capsys):
     problem, truth = scan
     monkeypatch.chdir(tmp_path)
-    for name, value in {"STEPS": 14, "JUDGED_EVERY": 14, "LEARNING_RATE": 2e-4}.items():
+    for name, value in {"STEPS": 14, "LEARNING_RATE": 2e-4}.items():
         monkeypatch.setattr(adapt, name, value)
     spoiled = load("general")
     spoiled.solver.regulariser.tail.bias += torch.tensor([0.6, -0.6, -0.6, 0.6])
@@ -203,7 +242,7 @@ def test_adapting_mends_a_model_and_saves_it_for_the_next_scan(scan, tmp_path, m
     ]
     main([*words, "model=spoiled.ckpt", "adapt=true", "out=image.npy"])
     assert "adapted, which gains" in capsys.readouterr().out
-    assert json.loads((tmp_path / "image.npy.json").read_text())["adaptation"]["gain_db"] > 0
+    assert json.loads((tmp_path / "image.npy.json").read_text())["adaptation"]["gain_db"] >= adapt.MARGIN
     image = np.load("image.npy")
     assert psnr(torch.from_numpy(image)[None], truth) > psnr(spoiled.solver(problem), truth) + 0.3
     assert (reconstruct("x.npy", **KNOWN, model="image.npy.ckpt").image == image).all()

@@ -16,73 +16,84 @@ from proxlab.problems.tomography import Tomography
 from proxlab.solvers.imaging.ffpn import FFPN
 from proxlab.solvers.imaging.fixed_point import ALL
 
-FOLDS = 8
-"""One of these parts of the views judges the weights, and training never sees it. The others take turns."""
+FOLDS, JUDGE = 8, 1
+"""The second of these parts of the views judges the result, and training never sees it."""
 FEWEST_VIEWS = 2 * FOLDS
-STEPS, JUDGED_EVERY = 84, 21
+STEPS = 84
 POSES = 8
 """Of a square. In one pose the network learns the scan's noise by heart, which no other view can show."""
 LEARNING_RATE = 6e-5
 SETTLING = 0.005
 """The weight of the last move in the loss, which keeps the iteration convergent."""
+MARGIN = 0.2
+"""In dB. A smaller gain on the judging views may be a loss in the image."""
 
 
 class Adaptation(NamedTuple):
     steps: int
-    """Those that led to the weights that were kept; 0 if none beat the given ones."""
+    """0 if the given weights were kept."""
     gain_db: float
-    """On the views that training never saw."""
+    """By the `Fold.error` of the views that training never saw."""
+
+
+class Fold:
+    """Images from the known views: the `first`, by the given weights, and the `latest` in training."""
+
+    def __init__(self, solver: FFPN, scan: Tomography, known: Tensor, held: Tensor) -> None:
+        self.known, self.held = scan.from_views(known), scan.from_views(held)
+        self.unit = scan.per_measurement(scan.scale().clamp(min=1e-30))
+        # Images that have seen the held-out views would teach the network to keep whatever it is given.
+        self.first = self.latest = solver(self.known)
+
+    def error(self, u: Tensor) -> Tensor:
+        """Its logarithm. A change that the known views see counts as an error too.
+
+        Each view measures one line of the image's spectrum. Held-out views are blind to the known ones'
+        lines, so training would be free to spoil those, and the judge would not notice.
+        """
+        missed = image_error((self.held.operator(u) - self.held.x) / self.unit)
+        changed = image_error(self.known.operator(u - self.first) / self.unit)
+        return (missed + changed + 1e-12).log().mean()
 
 
 def adapt(solver: FFPN, scan: Tomography, progress: bool) -> Adaptation:
-    """Change the solver's weights in place."""
+    """Change the solver's weights in place, if that gains enough."""
     views = scan.operator.views
     require(views >= FEWEST_VIEWS, f"adapt=true needs at least {FEWEST_VIEWS} views, not {views}")
     arc = arc_of(scan.operator.angles)
     require(arc >= SHORTEST_ARC, f"adapt=true needs an arc of {SHORTEST_ARC}°, not {arc:.0f}°")
     part = scan.operator.angles.argsort().argsort() % FOLDS
-    judge, seen = scan.from_views(part == 1), scan.from_views(part != 1)
-    turns = [
-        (scan.from_views((part != 1) & (part != fold)), scan.from_views(part == fold))
-        for fold in range(FOLDS)
-        if fold != 1
-    ]
-    unit = scan.per_measurement(scan.scale().clamp(min=1e-30))
+    seen, given = part != JUDGE, copy.deepcopy(solver.state_dict())
+    judge = Fold(solver, scan, seen, ~seen)
+    _train(solver, [Fold(solver, scan, seen & (part != k), part == k) for k in part[seen].unique()], progress)
+    gain = 10 * float(judge.error(judge.first) - judge.error(solver(judge.known))) / math.log(10)
+    if gain >= MARGIN and solver.converged.all():
+        return Adaptation(STEPS, round(gain, 3))
+    solver.load_state_dict(given)
+    return Adaptation(0, 0.0)
 
-    def error(held: Tomography, u: Tensor) -> Tensor:
-        return (image_error((held.operator(u) - held.x) / unit) + 1e-12).log().mean()
 
-    u = solver(seen)
-    first = least = float(error(judge, u))
-    kept, weights = 0, copy.deepcopy(solver.state_dict())
-    # Images that have seen a turn's held-out views would teach the network to keep whatever it is given.
-    images = [solver(known) for known, _ in turns]
-    optimiser = torch.optim.Adam(solver.requires_grad_().parameters(), LEARNING_RATE)
+def _train(solver: FFPN, folds: list[Fold], progress: bool) -> None:
+    """The folds take turns. Each carries its images on from its last turn, so that none is solved afresh."""
+    optimiser = torch.optim.Adam(solver.requires_grad_().parameters())
     for done in trange(1, STEPS + 1, desc="adapting", disable=not progress, leave=False):
-        known, held = turns[turn := done % len(turns)]
+        fold = folds[done % len(folds)]
         with torch.enable_grad():
-            step = solver.step_for(known)
+            step = solver.step_for(fold.known)
             step.regulariser = partial(_in_another_pose, step.regulariser, done % POSES)
             with torch.no_grad():
-                u = step(images[turn], ALL)
+                u = step(fold.latest, ALL)
             before = step(u, ALL)
             u = step(before, ALL)
-            move = ((u - before) / unit).square().mean() + 1e-8
+            move = ((u - before) / fold.unit).square().mean() + 1e-8
             optimiser.zero_grad()
-            (error(held, u) + SETTLING * move.log()).backward()
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(
-            done / len(turns), 2 * (1 - done / STEPS) + 0.1, 1
-        )
+            (fold.error(u) + SETTLING * move.log()).backward()
+        # The rate rises over the first round, and falls to a tenth over the second half.
+        rising, falling = done / len(folds), 2 * (1 - done / STEPS) + 0.1
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(rising, 1, falling)
         optimiser.step()
-        images[turn] = u.detach()
-        if (
-            done % JUDGED_EVERY == 0
-            and (now := float(error(judge, solver(seen)))) < least
-            and solver.converged.all()
-        ):
-            least, kept, weights = now, done, copy.deepcopy(solver.state_dict())
-    solver.requires_grad_(False).load_state_dict(weights)
-    return Adaptation(kept, round(10 * (first - least) / math.log(10), 3))
+        fold.latest = u.detach()
+    solver.requires_grad_(False)
 
 
 def _in_another_pose(regulariser: Callable[..., Tensor], pose: int, *images: Tensor) -> Tensor:

@@ -1,15 +1,13 @@
 """`solver=auto`: the model `general` or `tv`, whichever predicts held-out views better."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from torch import Tensor
 
 from proxlab.apps.reconstruct.general import General
-from proxlab.apps.reconstruct.held_out import SHORTEST_ARC, arc_of, image_error
+from proxlab.apps.reconstruct.held_out import SHORTEST_ARC, arc_of, held_out_error
 from proxlab.errors import DivergedError
-from proxlab.problems.imaging import held_out_residuals
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.imaging.tv import TV
 
@@ -37,10 +35,11 @@ def ruled_out(probe: Tomography) -> Verdict | None:
 def contest(probe: Tomography, general: General, tv: TV) -> Verdict:
     # Thinning the views would flatter the model, and hardly speeds the Fourier projector up.
     folds, settled = probe.folds(1) if probe.operator.uses_fourier else probe.held_out_folds(), []
+    alone = General(network=general.network, negative=general.negative, noise_factor=general.noise_factor)
 
     def by_general(known: Tomography) -> Tensor:
-        u = general(known)
-        settled.append(bool(general.converged.all()))
+        u = alone(known)
+        settled.append(bool(alone.converged.all()))
         return u
 
     def by_tv(known: Tomography) -> Tensor:
@@ -48,17 +47,13 @@ def contest(probe: Tomography, general: General, tv: TV) -> Verdict:
         factor = (known.expected_weight(1) or 1) / (probe.expected_weight(1) or 1)
         return TV(depth=tv.depth, tol=tv.tol, weight=factor * tv.weight, negative=tv.negative)(known)
 
-    def error(solve: Callable[[Tomography], Tensor]) -> float:
-        residuals = held_out_residuals(folds, solve) / probe.x.abs().max()
-        return float(image_error(residuals).sum()) + 1e-30
-
     try:
-        of_general = error(by_general)
+        of_general = held_out_error(folds, by_general)
     except DivergedError:
         settled = [False]
     if not all(settled):
         return Verdict(False, "general did not converge on a trial")
-    lead = 10 * math.log10(error(by_tv) / of_general)
+    lead = 10 * math.log10(held_out_error(folds, by_tv) / of_general)
     winner, loser = ("general", "tv") if lead > 0 else ("tv", "general")
     reason = f"{winner} predicts held-out views {abs(lead):.2f} dB better than {loser}"
     return Verdict(lead > 0, reason, round(lead, 3))

@@ -70,6 +70,8 @@ def _angles(geometry: dict[str, Any]) -> str:
 
 def _solver(summary: dict[str, Any]) -> str:
     parts = [summary["solver"], *(f"{key} {summary[key]}" for key in SETTINGS if summary[key] is not None)]
+    if (summary["noise_factor"] or 1) > 1:
+        parts.append(f"noise taken {summary['noise_factor']:g} times for what lies outside")
     if summary["negative"] and summary["solver"] != "fbp":
         parts.append("negative values allowed")
     if adaptation := summary["adaptation"]:

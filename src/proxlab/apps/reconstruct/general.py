@@ -1,7 +1,7 @@
 """The shipped model `general` on a user's scan: with negative values, and with `tv` to fall back on."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,19 +17,39 @@ HEADROOM = 1.5
 """An image with negative values is raised by this many times the depth of its smooth first estimate."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Noisier(Tomography):
+    factor: float
+
+    def variance(self, scale: Tensor) -> Tensor:
+        return self.factor**2 * super().variance(scale)
+
+
 class General(Stopping):
     """A slice that the network does not bring to rest is solved by `fallback` instead, if there is one."""
 
     fell_back: Tensor
     """For each slice of the last problem."""
 
-    def __init__(self, *, network: Stopping, negative: bool, fallback: TV | None = None) -> None:
+    def __init__(
+        self, *, network: Stopping, negative: bool, noise_factor: float = 1.0, fallback: TV | None = None
+    ) -> None:
+        """The network is told of `noise_factor` times the noise that the views' roughness shows."""
         super().__init__(depth=network.depth, tol=network.tol)
-        self.network, self.negative, self.fallback = network, negative, fallback
-        self.options = network.options | {"negative": negative, "fallback": fallback and fallback.options}
+        self.network, self.negative, self.noise_factor = network, negative, noise_factor
+        self.fallback = fallback
+        self.options |= {"network": network.options, "fallback": fallback and fallback.options}
+
+    def posed(self, problem: Tomography) -> tuple[Tomography, Tensor | float]:
+        """The network's problem, and the level by which its images are raised: it gives no values below 0."""
+        if not self.negative:
+            return _Noisier(problem.operator, problem.x, self.noise_factor), 0.0
+        level = HEADROOM * (-problem.start()).amax((1, 2), keepdim=True).clamp(min=0)
+        raised = problem.x + level * problem.operator.chords
+        return _Noisier(problem.operator, raised, self.noise_factor), level
 
     def iterates(self, problem: Tomography) -> Iterator[Tensor]:
-        raised, level = lifted(problem, self.negative)
+        raised, level = self.posed(problem)
         u = problem.blank()
         try:
             for raised_u in self.network.iterates(raised):
@@ -49,11 +69,3 @@ class General(Stopping):
     def outcomes(self) -> dict[str, list[Any]]:
         solvers = ["tv" if fell_back else "ffpn" for fell_back in self.fell_back.tolist()]
         return super().outcomes() | ({"solver": solvers} if self.fallback else {})
-
-
-def lifted(problem: Tomography, negative: bool) -> tuple[Tomography, Tensor | float]:
-    """The scan of each image plus a level, and that level: the network gives no values below 0."""
-    if not negative:
-        return problem, 0.0
-    level = HEADROOM * (-problem.start()).amax((1, 2), keepdim=True).clamp(min=0)
-    return replace(problem, x=problem.x + level * problem.operator.chords), level

@@ -1,11 +1,14 @@
 """How well images predict views that were held out of them, in a norm that ranks them as PSNR would."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from proxlab.ops.radon.redundancy import view_gaps
+from proxlab.problems.imaging import held_out_residuals
+from proxlab.problems.tomography import Tomography
 
 SHORTEST_ARC = 150
 """In degrees. No held-out view looks into a missing wedge, so none can show what a model invents there."""
@@ -14,6 +17,14 @@ SHORTEST_ARC = 150
 def arc_of(angles: Tensor) -> float:
     """The half circle less the widest gap between views, in degrees."""
     return round(180 - math.degrees(view_gaps(angles)[0].max()), 3)
+
+
+def held_out_error(
+    folds: list[tuple[Tomography, Tomography]], solve: Callable[[Tomography], Tensor]
+) -> float:
+    """The `image_error` of all slices together, for a peak of 1. It is never quite 0."""
+    peak = folds[0][0].x.abs().max()
+    return float(image_error(held_out_residuals(folds, solve) / peak).sum()) + 1e-30
 
 
 def image_error(residuals: Tensor) -> Tensor:

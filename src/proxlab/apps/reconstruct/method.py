@@ -7,7 +7,8 @@ from typing import Any
 
 from proxlab.apps.reconstruct.adapt import adapt
 from proxlab.apps.reconstruct.auto import contest, ruled_out
-from proxlab.apps.reconstruct.general import General, lifted
+from proxlab.apps.reconstruct.clutter import noise_factor_for
+from proxlab.apps.reconstruct.general import General
 from proxlab.errors import InputError, require, require_choice, require_count
 from proxlab.ops.radon.noise import noise_variance
 from proxlab.problems.tomography import Tomography
@@ -65,19 +66,24 @@ class Choice:
         """Whether it takes any size, and values below 0."""
         return isinstance(self.solver, FBP | TV | AnyScanFFPN)
 
-    def for_scan(self, probe: Tomography, negative: bool | None, progress: bool) -> "Choice":
-        """For every slice, given the few in `probe`; or a refusal if it cannot serve them."""
+    def for_scan(self, probe: Tomography, negative: bool | None, is_wider: bool, progress: bool) -> "Choice":
+        """For every slice, given the few in `probe`; or a refusal if it cannot serve them.
+
+        `is_wider` says that the object reaches past the image.
+        """
         self._require_served(probe, negative)
         solver, negative, findings = self.solver, bool(negative), {}
         if isinstance(solver, TV):
             weight = float(f"{weight_for(probe, negative):.3g}" if solver.from_data else solver.weight)
             solver = TV(depth=solver.depth, tol=solver.tol, weight=weight, negative=negative)
             if self.name == "auto":
-                return _better_of(probe, solver, self.depth, progress)
-        if self.adapt and isinstance(solver, FFPN):
-            findings["adaptation"] = adapt(solver, lifted(probe, negative)[0], progress)._asdict()
-        if isinstance(solver, AnyScanFFPN):
-            solver = General(network=solver, negative=negative)
+                return _better_of(probe, solver, self.depth, is_wider, progress)
+        network = solver
+        if isinstance(network, AnyScanFFPN):
+            solver = _general(network, probe, negative, is_wider)
+            probe = solver.posed(probe)[0]
+        if self.adapt and isinstance(network, FFPN):
+            findings["adaptation"] = adapt(network, probe, progress)._asdict()
         return replace(self, solver=solver, findings=findings)
 
     def adapted(self) -> Model | None:
@@ -89,10 +95,13 @@ class Choice:
 
     def summary(self) -> dict[str, Any]:
         """A setting that the solver lacks is None."""
-        solver, lacking = self.solver, dict.fromkeys(("weight", "window", "cutoff", "choice", "adaptation"))
+        solver = self.solver
+        lacking = dict.fromkeys(("weight", "noise_factor", "window", "cutoff", "choice", "adaptation"))
         settings: dict[str, Any] = {"negative": isinstance(solver, TV | General) and solver.negative}
         if isinstance(solver, TV):
             settings["weight"] = float(solver.weight)
+        if isinstance(solver, General):
+            settings["noise_factor"] = solver.noise_factor
         if isinstance(solver, FBP):
             settings = {"window": solver.window, "cutoff": float(solver.cutoff), "negative": True}
         model = None if self.model is None else str(self.model)
@@ -168,7 +177,14 @@ def _saved(model: str | Path) -> Choice:
     return Choice(SOLVERS.get(kind, kind.__name__), saved.solver, model, saved.template)
 
 
-def _better_of(probe: Tomography, tv: TV, depth: int | None, progress: bool) -> Choice:
+def _general(
+    network: AnyScanFFPN, probe: Tomography, negative: bool, is_wider: bool, fallback: TV | None = None
+) -> General:
+    factor = noise_factor_for(network, probe, negative) if is_wider else 1.0
+    return General(network=network, negative=negative, noise_factor=factor, fallback=fallback)
+
+
+def _better_of(probe: Tomography, tv: TV, depth: int | None, is_wider: bool, progress: bool) -> Choice:
     chosen = Choice("tv", tv)
     if (verdict := ruled_out(probe)) is None:
         if progress and probe.operator.size > SLOW_CONTEST:
@@ -176,7 +192,7 @@ def _better_of(probe: Tomography, tv: TV, depth: int | None, progress: bool) -> 
         learned = _saved("general")
         network: Any = learned.solver
         network.depth = depth or network.depth
-        verdict = contest(probe, General(network=network, negative=tv.negative), tv)
-        if verdict.general_wins:
-            chosen = replace(learned, solver=General(network=network, negative=tv.negative, fallback=tv))
+        general = _general(network, probe, tv.negative, is_wider, fallback=tv)
+        if (verdict := contest(probe, general, tv)).general_wins:
+            chosen = replace(learned, solver=general)
     return replace(chosen, findings={"choice": {"reason": verdict.reason, "lead_db": verdict.lead}})

@@ -129,7 +129,7 @@ def reconstruct(
             negative = has_negative_values(
                 slices.sample(), geometry.degrees, geometry.axis.center, geometry.beam.source
             )
-        chosen = choice.for_scan(field.problem(x, usable), negative, progress)
+        chosen = choice.for_scan(field.problem(x, usable), negative, field.outside is not None, progress)
         usual_misfit = USUAL_MAX_MISFIT * (WIDER if field.outside else 1)
         tolerance = (max_misfit or usual_misfit) * float(root_mean_square(x).max())
         records = volume.solve(chosen.solver, tolerance, progress)
