@@ -2,6 +2,7 @@ defaults:
   - _self_
   - data: simulated
   - solver: lpgd_taut
+  - optional pairing: ${data}_${solver} # a solver may have a class of its own for a data set
   - trainer: default
   - logger: wandb
   - experiment: null

@@ -75,7 +75,9 @@ PAIRS = [
     if issubclass(POSES[data], get_object(node["_target_"]).serves)
     and (solver not in BORROWED or data in ("ellipses", "mri"))  # they cost more, and know no data set
     and not {solver, data} & {"ffpn_general", "mixed", *TOO_LARGE}
+    and not solver.endswith("_plain")  # at depth 2 they are the others
 ]
+PAIRS += [("admm", "images"), ("lpgd_lpgd", "images")]  # through conf/pairing
 PAIRS += [("ffpn_general", "mixed"), ("ffpn_general", "ellipses"), ("tv", "mixed")]
 
 
@@ -141,7 +143,8 @@ def _by_step(rows):
 
 
 def test_no_solver_and_no_data_set_is_left_out():
-    assert {solver for solver, _ in PAIRS} == SOLVERS.keys() - TOO_LARGE
+    plain = {solver for solver in SOLVERS if solver.endswith("_plain")}
+    assert {solver for solver, _ in PAIRS} == SOLVERS.keys() - TOO_LARGE - plain
     assert {data for _, data in PAIRS} == DATA.keys() - TOO_LARGE
 
 
@@ -156,12 +159,22 @@ def test_a_job_gives_the_cpus_results(on_both, solver, data):
     on_cpu = on_both(solver, data)["environment"]["on_cpu"]
     if not issubclass(POSES[data], Regression):
         assert on_cpu == []
-    elif POSES[data] is ImageRegression and solver in ("exact", "pgd", "lpgd_taut"):
-        assert on_cpu == ["prox_tv2d"]
+    elif POSES[data] is ImageRegression:
+        by_solver = {"exact": ["regions"], "admm": [], "nested_admm": [], "lpgd_lpgd": []}
+        assert on_cpu == by_solver.get(solver, ["prox_tv2d"])
     elif solver == "exact":
         assert "active_set" in on_cpu
     elif solver in ("ista", "lista"):
         assert on_cpu == []
+
+
+def test_volumes_are_solved_on_the_device(on_both):
+    assert on_both("lpgd_lpgd", "images", "data.dims=3")["estimate"].shape == (5, 8, 8, 8)
+
+
+@pytest.mark.parametrize("solver", ["lpgd_taut", "lista_analysis", "lpgd_dual", "lpgd_lpgd"])
+def test_deep_layers_run_on_the_device(on_both, solver):
+    assert on_both(solver, "simulated", "depth=8")["curve"].depth.max() == 8
 
 
 @pytest.mark.parametrize(

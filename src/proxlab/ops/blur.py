@@ -1,65 +1,47 @@
-"""Filters on images with mirrored edges. The cosine transform diagonalises them, and DᵀD too."""
+"""Filters on images and volumes with mirrored edges. The cosine transform diagonalises them."""
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
 
+from proxlab.errors import require
+from proxlab.ops.cosines import by_products, laplacian_gains
 from proxlab.ops.linear import Operator
-
-
-def frequencies(n: int) -> Tensor:
-    return torch.arange(n, dtype=torch.float64) * (math.pi / n)
-
-
-@cache
-def _cosines(n: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """The orthonormal DCT-II, one frequency a row."""
-    waves = torch.outer(frequencies(n), torch.arange(n, dtype=torch.float64) + 0.5).cos()
-    return torch.nn.functional.normalize(waves).to(device, dtype)
-
-
-def to_cosines(images: Tensor) -> Tensor:
-    rows, columns = (_cosines(side, images.device, images.dtype) for side in images.shape[-2:])
-    return rows @ images @ columns.T
-
-
-def from_cosines(spectra: Tensor) -> Tensor:
-    rows, columns = (_cosines(side, spectra.device, spectra.dtype) for side in spectra.shape[-2:])
-    return rows.T @ spectra @ columns
-
-
-def filtered(images: Tensor, gains: Tensor) -> Tensor:
-    return from_cosines(gains * to_cosines(images))
 
 
 @dataclass(frozen=True, eq=False)
 class Blur(Operator):
-    """A convolution with a symmetric kernel, given by its gain (h, w) at each frequency."""
+    """A convolution with a symmetric kernel, given by its gain at each frequency: (h, w) or (d, h, w)."""
 
     gains: Tensor
 
     @classmethod
-    def gaussian(cls, sigma: float, h: int, w: int) -> "Blur":
+    def gaussian(cls, sigma: float, *shape: int) -> "Blur":
         """Of standard deviation `sigma` pixels; 0 is the identity.
 
         The kernel is the discrete Gaussian, the heat kernel of the grid, whose gain is never zero.
         """
-        return cls(torch.exp(-0.5 * sigma**2 * laplacian_gains(h, w)))
+        return cls(torch.exp(-0.5 * sigma**2 * laplacian_gains(*shape)))
+
+    def filtered(self, images: Tensor, gains: Tensor) -> Tensor:
+        """Never by FFT: data are made with this, and their fingerprint depends on how it rounds."""
+        dims = self.gains.ndim
+        return by_products(gains * by_products(images, dims, inverse=False), dims, inverse=True)
 
     def __call__(self, u: Tensor) -> Tensor:
-        return filtered(u, self.gains)
+        return self.filtered(u, self.gains)
 
     def adjoint(self, r: Tensor) -> Tensor:
         return self(r)
 
     def damped_inverse(self, r: Tensor, damping: Tensor) -> Tensor:
-        return filtered(r, self.gains / (self.gains.square() + damping))
+        return self.filtered(r, self.gains / (self.gains.square() + damping))
 
     def safely_whitened(self, r: Tensor, damping: Tensor) -> Tensor:
-        return filtered(r, 1 / (self.gains.square() + damping))
+        return self.filtered(r, 1 / (self.gains.square() + damping))
 
     @cached_property
     def squared_norm(self) -> float:
@@ -71,7 +53,31 @@ class Blur(Operator):
         floor = self.gains.numel() * torch.finfo(self.gains.dtype).eps * self.gains.abs().max()
         return Blur(torch.where(self.gains.abs() > floor, 1 / self.gains, 0))
 
+    @cached_property
+    def laplacian(self) -> Tensor:
+        """The gains of DᵀD at this size."""
+        return laplacian_gains(*self.gains.shape).to(self.gains.device)
 
-def laplacian_gains(h: int, w: int) -> Tensor:
-    """The eigenvalues of DᵀD."""
-    return (2 - 2 * frequencies(h).cos())[:, None] + (2 - 2 * frequencies(w).cos())
+    @cached_property
+    def inverse_laplacian(self) -> Tensor:
+        """The gains of its pseudo-inverse."""
+        return torch.where(self.laplacian > 0, 1 / self.laplacian, 0)
+
+    def resized(self, shape: tuple[int, ...]) -> "Blur":
+        """The same kernel, for images of another size."""
+        return self if shape == self.gains.shape else _gaussian(self._sigma, shape, self.gains.device)
+
+    @cached_property
+    def _sigma(self) -> float:
+        """Checkpoints and fingerprints hold the gains alone, so it is read back from the second of them."""
+        lowest = self.gains.flatten()[1:2].log() / self.laplacian.flatten()[1:2]
+        sigma = math.sqrt(2 * abs(float(lowest.sum())))
+        is_gaussian = self.equals(Blur.gaussian(sigma, *self.gains.shape))
+        require(is_gaussian, f"only a Gaussian blur can be resized: this one needs {tuple(self.gains.shape)}")
+        return sigma
+
+
+@lru_cache(maxsize=1)
+def _gaussian(sigma: float, shape: tuple[int, ...], device: torch.device) -> Blur:
+    """A model is often called on one image after another, all of one size."""
+    return Blur.gaussian(sigma, *shape).to(device)

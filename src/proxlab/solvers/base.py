@@ -31,6 +31,9 @@ class Solver(nn.Module):
     tunes_before_training: ClassVar[bool] = False
     """Whether its weights are learned around its settings, which must then stay as they are."""
 
+    any_size: ClassVar[bool] = False
+    """Whether its weights serve samples of any size. Its problems must then have a method `resized`."""
+
     options: dict[str, Any]
     """The constructor's arguments."""
 

@@ -49,7 +49,12 @@ class Model:
     def __call__(self, x: Any, **settings: Any) -> Any:
         shape = self.template.x.shape[1:]
         samples = as_tensor(split_complex(x) if len(shape) > 1 and shape[-1] == 2 else x, "x")
-        if len(shape) == 1:
+        self.template = self.template.to(samples.device)
+        template: Any = self.template
+        if self.solver.any_size:
+            shape = samples.shape[-len(shape) :]
+            template = template.resized(tuple(shape))
+        elif len(shape) == 1:
             require_one_layout(x, "x", *shape)
         batch = samples.shape[: samples.ndim - len(shape)]
         require(
@@ -57,9 +62,8 @@ class Model:
             f"x has shape {tuple(samples.shape)}, but the model takes samples of shape {tuple(shape)}",
         )
         require(samples.isfinite().all(), "x holds NaN or infinity")
-        self.template = self.template.to(samples.device)
         flat = samples.reshape(-1, *shape).to(self.template.x.dtype)
-        problem = self.template.with_data(flat, **settings)
+        problem = template.with_data(flat, **settings)
         self.solver.require_trained_for(problem, self.template)
         u = self.solver.to(samples.device)(problem)
         u = problem.for_user(u.to(samples.dtype))

@@ -50,9 +50,13 @@ class Layerwise(Training):
     def configure_optimizers(self) -> None:
         """BFGS lives for one rung, so there is no state for Lightning to keep."""
 
-    def on_fit_start(self) -> None:
+    def problems(self) -> tuple[Any, Any]:
+        """Those to train and to validate on."""
         splits = self.trainer.datamodule.splits  # type: ignore[attr-defined]
-        train, val = splits.train.problem.to(self.device), splits.val.problem.to(self.device)
+        return splits.train.problem, splits.val.problem
+
+    def on_fit_start(self) -> None:
+        train, val = (problem.to(self.device) for problem in self.problems())
         team = Team(self.global_rank, self.trainer.world_size)
         self.rung_training = RungTraining(self.solver, train, val, self.budget, team)
 

@@ -1,4 +1,4 @@
-"""Denoising and deblurring of small grey images: patches of a user's pictures, or random shapes."""
+"""Denoising and deblurring of grey images and volumes: parts of a user's pictures, or random shapes."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -18,13 +18,14 @@ from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
 
 MAX_SIZE, MAX_PIXELS = 2048, 2**26
-SHAPES, OVERSAMPLING = 12, 4
+SHAPES, SOLIDS, OVERSAMPLING = 12, 16, 4
 
 
 class Images(RegressionData):
     """x = blur(u) + noise for n images u of `size` a side, within [0, 1]. Half of them test.
 
     `blur` and `noise` are standard deviations, in pixels and in grey levels; blur=0 is denoising.
+    `dims` is 2, or 3 for volumes.
     """
 
     poses: ClassVar[type[Regression]] = ImageRegression
@@ -37,6 +38,7 @@ class Images(RegressionData):
         path: str | None = None,
         n: int = 64,
         size: int = 32,
+        dims: int = 2,
         blur: float = 1.0,
         noise: float = 0.02,
         seed: int = 0,
@@ -47,7 +49,12 @@ class Images(RegressionData):
                 isinstance(count, int) and count >= 2, f"data.{key}={count} must be a whole number from 2"
             )
         require(size <= MAX_SIZE, f"data.size={size} is over the limit of {MAX_SIZE}")
-        require(n * size**2 <= MAX_PIXELS, f"data.n × data.size² is over {MAX_PIXELS:,} pixels")
+        require(type(dims) is int and dims in (2, 3), f"data.dims={dims} must be 2, or 3 for volumes")
+        require(dims == 2 or path is None, "data.path holds pictures, which need data.dims=2")
+        require(
+            n * size**dims <= MAX_PIXELS,
+            f"data.n × data.size{'²' if dims == 2 else '³'} is over {MAX_PIXELS:,} pixels",
+        )
         for key, spread in {"blur": blur, "noise": noise}.items():
             require(
                 is_number(spread) and 0 <= spread <= 100,
@@ -55,13 +62,14 @@ class Images(RegressionData):
             )
         self.path = None if path is None else Path(path).expanduser()
         require(self.path is None or self.path.exists(), f"data.path={path} does not exist")
-        self.n, self.size, self.blur, self.noise, self.seed = n, size, blur, noise, seed
+        self.n, self.size, self.dims, self.blur, self.noise, self.seed = n, size, dims, blur, noise, seed
         self.private = path is not None  # type: ignore[misc]
 
     def load(self) -> Splits:
         random, n_train = np.random.default_rng(self.seed), self.n // 2
         if self.path is None:
-            images = [random_shapes(self.size, random) for _ in range(self.n)]
+            draw = random_shapes if self.dims == 2 else random_solids
+            images = [draw(self.size, random) for _ in range(self.n)]
         else:
             train, val, test = split_pictures(self.path)
             # `split` takes every fifth row for validation.
@@ -71,7 +79,7 @@ class Images(RegressionData):
             images = [(for_validation if held_out else for_training).pop(0) for held_out in validates]
             images += self._patches(test, self.n - n_train, random)
         u = torch.from_numpy(np.array(images, np.float64))
-        operator = Blur.gaussian(self.blur, self.size, self.size)
+        operator = Blur.gaussian(self.blur, *u.shape[1:])
         return self.split(
             operator, operator(u) + self.noise * torch.from_numpy(random.normal(size=u.shape)), n_train, u
         )
@@ -100,3 +108,14 @@ def random_shapes(size: int, random: np.random.Generator) -> np.ndarray:
         draw = pen.ellipse if random.random() < 0.5 else pen.rectangle
         draw([*(centre - reach), *(centre + reach)], fill=random.random())
     return np.asarray(canvas.reduce(OVERSAMPLING))
+
+
+def random_solids(size: int, random: np.random.Generator) -> np.ndarray:
+    """Grey boxes and ellipsoids on top of each other, whose edges fade over about a voxel."""
+    volume = np.full((size, size, size), random.random())
+    for _ in range(SOLIDS):
+        centre, reach = size * random.random((3, 1)), size * random.uniform(0.1, 0.35, (3, 1))
+        z, y, x = np.ix_(*np.abs(np.arange(size) + 0.5 - centre) / reach)
+        radius = np.sqrt(z**2 + y**2 + x**2) if random.random() < 0.5 else np.maximum(np.maximum(z, y), x)
+        volume += np.clip(0.5 + (1 - radius) * reach.mean(), 0, 1) * (random.random() - volume)
+    return volume

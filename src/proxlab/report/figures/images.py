@@ -1,4 +1,4 @@
-"""A few test images of 2-D TV regression: the truth, what was measured, and each solver's estimate."""
+"""A few test images or volumes of TV regression: the truth, what was measured, and each solver's estimate."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,8 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
         # Another seed draws other images.
         same = [run for run in same if run.draw == same[0].draw]
         deepest = [max(variant, key=lambda run: run.depth) for variant in curves(same).values()]
-        caption = f"{panel}: the first images, from black at 0 to white at 1. Gaps are {same[0].split} means."
+        what = "images" if same[0].samples["x"].ndim == 3 else "volumes' middle slices"
+        caption = f"{panel}: the first {what}, from black at 0 to white at 1. Gaps are {same[0].split} means."
         yield Picture(f"{study} estimates", caption, _figure(deepest[:MAX_SOLVERS]))
 
 
@@ -33,6 +34,7 @@ def _figure(runs: list[Run]) -> Figure:
     for column, (title, images) in zip(grid.T, columns.items(), strict=True):
         column[0].set_title(title, size="small")
         for axes, image in zip(column, images, strict=False):
-            axes.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
+            shown = image if image.ndim == 2 else image[len(image) // 2]
+            axes.imshow(shown, cmap="gray", vmin=0, vmax=1, interpolation="none")
             axes.set_axis_off()
     return figure

@@ -1,5 +1,6 @@
 """Is learning worth it? The time to each accuracy, and the number of signals that repays training."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
                 iterative = {name: rival for name, rival in rivals.items() if not rival.one_step}
                 payoffs.append(
                     {"setting": panel, "network": label, "accuracy": f"{accuracy:.0e}", "depth": ours.depth}
-                    | {"train s": ours.training}
+                    | {"train s": ours.training, "speed-up": _speed_up(ours, rivals)}
                     | {"against every solver": _break_even(ours, rivals)}
                     | {"against iterative ones": _break_even(ours, iterative)}
                 )
@@ -54,8 +55,8 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     if payoffs:
         caption = (
             "The number of signals from which training plus solving is quicker than the quickest untrained "
-            "solver in this report, named in brackets. Training time is that of the shallowest run "
-            "that holds the depth."
+            "solver in this report, named in brackets. The speed-up is that solver's time over the "
+            "network's. Training time is that of the shallowest run that holds the depth."
         )
         yield Table(f"{study} payoff", caption, pd.DataFrame(payoffs))
 
@@ -74,6 +75,11 @@ def _arrivals(runs: list[Run]) -> dict[float, Arrival]:
             seconds = reached.min() / runs[0].result["data"]["n_test"]
             arrivals[accuracy] = Arrival(int(depth), seconds, training, len(mean) == 1)
     return arrivals
+
+
+def _speed_up(network: Arrival, rivals: dict[str, Arrival]) -> float:
+    quickest = min((rival.seconds_a_signal for rival in rivals.values()), default=math.nan)
+    return quickest / network.seconds_a_signal if network.seconds_a_signal else math.nan
 
 
 def _break_even(network: Arrival, rivals: dict[str, Arrival]) -> str:

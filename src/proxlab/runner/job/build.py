@@ -28,7 +28,7 @@ def build_pair(job: Job) -> tuple[ProblemData, Solver]:
     solver = build("solver", node)
     require(isinstance(solver, Solver), f"{type(solver).__name__} is not a Solver")
     if not issubclass(data.poses, solver.serves):
-        able = ", ".join(_solvers_for(data))
+        able = ", ".join(_solvers_for(data, job.names["data"]))
         raise InputError(
             f"solver={job.names['solver']} cannot serve data={job.names['data']}; these can: {able}"
         )
@@ -110,6 +110,9 @@ def _literal(value: Any) -> Any:
     return value.replace("${", r"\${") if isinstance(value, str) else value
 
 
-def _solvers_for(data: ProblemData) -> list[str]:
+def _solvers_for(data: ProblemData, data_name: str | None) -> list[str]:
     targets = {name: presets.read(f"solver/{name}")["_target_"] for name in presets.names("solver")}
+    for name in targets:
+        if (pairing := f"{data_name}_{name}") in presets.names("pairing"):
+            targets[name] = presets.read(f"pairing/{pairing}")["_target_"]
     return [name for name, target in targets.items() if issubclass(data.poses, get_object(target).serves)]

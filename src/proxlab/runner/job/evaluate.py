@@ -22,6 +22,8 @@ from proxlab.solvers.imaging.stopping import Stopping
 SAMPLES = 8
 BRIEF_SECONDS, RETIMINGS = 0.1, 2
 """A trace as brief as this is mostly noise, so it is timed again."""
+BRIEF_PIXELS = 2**16
+"""For images, the limit is for each so many pixels, so that a network and its rivals are timed alike."""
 
 
 class Evaluation:
@@ -123,7 +125,9 @@ class Evaluation:
                 self.summary[name] += float(value) * batch.size / len(self.split)
             if rows == self.rows[0]:
                 self.summary.update({name: float(value) for name, value in rung.diagnosis().items()})
-        if not self.end_only and len(self.rows) == 1 and batch.columns["seconds"][-1] < BRIEF_SECONDS:
+        x = self.split.problem.x
+        brief = BRIEF_SECONDS * (max(x.numel() / BRIEF_PIXELS, 1) if self.best and x.ndim > 2 else 1)
+        if not self.end_only and len(self.rows) == 1 and batch.columns["seconds"][-1] < brief:
             for _ in range(RETIMINGS):
                 retime(batch, rung, self.split.problem[:])
 

@@ -11,8 +11,10 @@ from proxlab.ops.arrays import in_parts
 from proxlab.ops.linear import Dense
 from proxlab.ops.matrix_free import of_array
 from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression
+from proxlab.problems.tv2d import ImageRegression
 from proxlab.solvers.base import Solver, last
 from proxlab.solvers.tv import lasso
+from proxlab.solvers.tv.image_optimum import certified_images
 from proxlab.solvers.tv.pgd import ProximalGradient
 
 MAX_ACTIVE_SET_LENGTH = 8192
@@ -35,6 +37,8 @@ class Solution(NamedTuple):
 @torch.no_grad()
 def optimum(problem: Regression, tol: float | None = None, start: Tensor | None = None) -> Solution:
     tol = problem.tolerance if tol is None else tol
+    if isinstance(problem, ImageRegression):
+        return Solution(*certified_images(problem, tol))
     start = None if start is None else start.nan_to_num(0.0, 0.0, 0.0)
     if isinstance(problem, TVRegression) and problem.shape[0] > MAX_ACTIVE_SET_LENGTH and problem.x.is_cpu:
         problem = MatrixFreeRegression(of_array(problem.operator.matrix), problem.x, problem.mu)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from proxlab.ops.blur import Blur, filtered
+from proxlab.ops.blur import Blur
 from proxlab.solvers.tv.weights import Layer, zeros
 
-KNOTS = 8
+KNOTS = {2: (8, "bilinear"), 3: (4, "trilinear")}
+"""For images and for volumes: the learned gains along each axis of frequency, and what lies between them."""
 
 
 class Filters(Layer):
@@ -19,11 +20,12 @@ class Filters(Layer):
 
     def __init__(self, operator: Blur, tau: float, gains: int) -> None:
         super().__init__(operator, tau, gains)
-        self.knots = zeros(2, KNOTS, KNOTS)
+        knots, self.between = KNOTS[operator.gains.ndim]
+        self.knots = zeros(2, *[knots] * operator.gains.ndim)
 
     def descent(self, operator: Blur, x: Tensor) -> Callable[[Tensor], Tensor]:  # type: ignore[override]
         b, root = operator.gains, self.tau**0.5
-        w, v = interpolate(self.knots[None], b.shape, mode="bilinear", align_corners=True)[0]
+        w, v = interpolate(self.knots[None], b.shape, mode=self.between, align_corners=True)[0]
         wx = self.tau * b + root * w
-        wu, bias = 1 - wx * b + v * (1 - root * b), filtered(x, wx)
-        return lambda u: bias + filtered(u, wu)
+        wu, bias = 1 - wx * b + v * (1 - root * b), operator.filtered(x, wx)
+        return lambda u: bias + operator.filtered(u, wu)
