@@ -36,6 +36,19 @@ def row_by_row(peer: Callable, y: np.ndarray) -> list[np.ndarray]:
     return [peer(row, MU) for row in y]
 
 
+def race_with_weights(case: str, y: np.ndarray) -> None:
+    """Against the taut string of `tv1w_1d`. Its other method, projected Newton, is several times slower."""
+    weights = np.random.default_rng(1).uniform(0, 2 * MU, (len(y), y.shape[1] - 1))
+
+    def peer() -> list[np.ndarray]:
+        return [barbero.tv1w_1d(*row) for row in zip(y, weights, strict=True)]
+
+    ours = partial(prox_tv, y, 1.0, weights=weights)
+    np.testing.assert_allclose(ours(), peer(), atol=1e-8)
+    times = np.array(best_seconds(ours, peer, seconds=0.2)) * 1e9 / y.size
+    show_ratio(case, times[0], "tv1w_1d", times[1], 2)
+
+
 def main() -> None:
     for (n, k), target in TARGETS.items():
         for kind, y in signals(n, k).items():
@@ -49,6 +62,7 @@ def main() -> None:
             pull_back = partial(torch.autograd.grad, u, inputs, torch.randn_like(u), retain_graph=True)
             forward, backward = np.array(best_seconds(partial(prox_tv, *inputs), pull_back, seconds=0.2))
             show_ratio("  its backward pass", backward * 1e9 / y.size, "forward", forward * 1e9 / y.size, 1)
+            race_with_weights("  with weights", y)
 
 
 if __name__ == "__main__":

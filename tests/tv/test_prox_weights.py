@@ -50,6 +50,19 @@ def test_the_linear_method_alone_meets_them_too(seed, k, mu, compiled):
     assert_optimal(y, u, mu * weights)
 
 
+@given(seeds, st.sampled_from([0.01, 1.0, 1e4]), st.sampled_from([2, 3, 40]))
+def test_one_long_signal_is_shared_among_threads(seed, mu, threads):
+    y, weights = draw(seed, 3000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("proxlab.ops.tv.prox_rows.SHORTEST_PIECE", 10)
+        patch.setattr(torch, "get_num_threads", lambda: threads)
+        for row, own in zip(y, weights, strict=True):
+            assert_optimal(row, prox_tv(row, mu, weights=own), mu * own)
+        y[0, -1] = np.nan
+        with pytest.raises(InputError, match="y holds NaN"):
+            prox_tv(y[0], mu, weights=weights[0])
+
+
 @pytest.mark.parametrize("mu", [0.5, np.inf])
 def test_a_zero_cuts_the_signal_in_two(mu):
     y, weights = noise(3000), np.arange(2999) != 999

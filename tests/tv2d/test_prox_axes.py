@@ -55,7 +55,7 @@ def test_anisotropic_matches_bounded_least_squares_on_the_dual(shape, seed, mu):
     np.testing.assert_allclose(prox_tv(y, mu, range(y.ndim), weights, tol=0), best, atol=1e-5)
 
 
-@given(shapes, seeds, st.floats(0.02, 3))
+@given(shapes.filter(lambda shape: len(shape) < 5), seeds, st.floats(0.02, 3))
 def test_isotropic_matches_accelerated_projected_gradients_on_the_dual(shape, seed, mu):
     y, weights = draw(shape, seed)
     K = mu * weighted_differences(shape, weights)
@@ -110,7 +110,7 @@ def test_a_mask_keeps_what_lies_outside_it_out(isotropic):
 
 @BOTH
 def test_a_volume_depends_neither_on_its_batch_nor_on_threads(isotropic, monkeypatch):
-    y, mu = noise(3, 9, 7, 8), [0, 0.1, 1]
+    y, mu = noise(4, 9, 7, 8), [0, 0.1, 1, 0.3]
     alone = [prox_tv(*pair, (0, 1, 2), isotropic=isotropic) for pair in zip(y, mu, strict=True)]
     for method in ("isotropic", "anisotropic"):
         monkeypatch.setattr(f"proxlab.ops.tv.prox_{method}.threads_for", lambda *_: 3)

@@ -15,6 +15,7 @@ import numpy as np
 from numba import prange
 from numpy import ndarray
 
+from proxlab.ops.jit import jit
 from proxlab.ops.threads import run_on, threads_for
 from proxlab.ops.tv.prox_edges import Edges
 from proxlab.ops.tv.prox_kernels import inlined, prox_row, summing, threaded
@@ -28,6 +29,9 @@ WIDE_RANGE = 1000
 """In units of mu. An image whose values span more than this has its empty ranges closed before solving."""
 SURE_JUMP = 4 * HIGH_JUMP
 """In units of mu, for each axis. The prox never closes such a jump, and it still counts as high."""
+
+# Counting references to each line would take a tenth of a sweep's time. So a sweep can allocate nothing.
+sweeping = jit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, _nrt=False)
 
 
 class Sweeps:
@@ -80,10 +84,12 @@ class Sweeps:
         self.t = (1 + np.sqrt(1 + 4 * last_t**2)) / 2
         push, pixels = (last_t - 1) / self.t, len(active) * self.y[0].size
         threads = threads_for(pixels // STRIP, NANOSECONDS_A_PIXEL * pixels)
-        run_on(threads, _sweep_rows, _rows_threaded, active, checking, *self.along_rows)
-        for arguments in self.across:
-            keep = checking or arguments is not self.across[-1]
-            run_on(threads, _sweep_across, _across_threaded, active, checking, keep, push, *arguments)
+        room = _room(threads, 1, self.y.shape[-1])
+        run_on(threads, _sweep_rows, _rows_threaded, active, checking, *self.along_rows, *room)
+        for axis, arguments in enumerate(self.across, 1):
+            keep = checking or axis < len(self.across)
+            room = _room(threads, min(STRIP, math.prod(self.y.shape[axis + 1 :])), self.y.shape[axis])
+            run_on(threads, _sweep_across, _across_threaded, active, checking, keep, push, *arguments, *room)
         if checking and self.edges.any_cut:
             for bit, weights in enumerate(self.edges.weights):
                 self.out.joins[:] &= ~((weights == 0).astype(np.uint8) << bit)
@@ -114,6 +120,14 @@ class Sweeps:
             np.copyto(u, self.given, where=unmoved)
 
 
+def _room(threads: int, lines: int, k: int) -> tuple[ndarray, ndarray]:
+    """For each thread, lines before and after their prox, and its work space.
+
+    The padding keeps the lines of a power-of-two image out of each other's cache sets.
+    """
+    return np.empty((threads, 2, lines, k + 8)), np.empty((threads, k + 8, 4))
+
+
 def _empty_ranges_closed(y: ndarray, sure_jump: float) -> tuple[Any, Any]:
     """Sort the values into clusters that lie far apart, and move those to `sure_jump` from one another.
 
@@ -134,15 +148,15 @@ def _empty_ranges_closed(y: ndarray, sure_jump: float) -> tuple[Any, Any]:
 # The tasks of a sweep are interleaved over the threads, as neighbours cost alike.
 
 
-@summing
+@sweeping
 def _sweep_rows(
     thread: int, threads: int, active: ndarray, checking: bool,
     axis: int, mu: ndarray, table: Any, rows: ndarray, joins: ndarray, pushed: ndarray, carried: ndarray,
-    y: ndarray,
+    y: ndarray, spare: ndarray, works: ndarray,
 ) -> None:  # fmt: skip
     _, count, k = y.shape
-    lines, work = np.empty((2, k)), np.empty((k, 4))
-    line, levels, strips = lines[0], lines[1], -(-count // STRIP)
+    line, levels = spare[thread, 0, 0, :k], spare[thread, 1, 0, :k]
+    work, strips = works[thread], -(-count // STRIP)
     for task in range(thread, len(active) * strips, threads):
         image, first = active[task // strips], task % strips * STRIP
         for row in range(first, min(first + STRIP, count)):
@@ -162,30 +176,28 @@ def _sweep_rows(
 @inlined
 def _scatter(lines: ndarray, count: int, plane: ndarray, first: int, add: bool) -> None:
     for i in range(len(plane)):
-        out = plane[i, first:]
         for line in range(count):
-            out[line] = out[line] + lines[line, i] if add else lines[line, i]
+            at = i, np.uintp(first + line)
+            plane[at] = plane[at] + lines[line, i] if add else lines[line, i]
 
 
-@summing
+@sweeping
 def _sweep_across(
     thread: int, threads: int, active: ndarray, checking: bool, keep: bool, push: ndarray,
     axis: int, mu: ndarray, table: Any, rows: ndarray, joins: ndarray, pushed: ndarray, carried: ndarray,
-    u: ndarray, q: ndarray, lead: ndarray, uphill: ndarray,
+    u: ndarray, q: ndarray, lead: ndarray, uphill: ndarray, spare: ndarray, works: ndarray,
 ) -> None:  # fmt: skip
     """`uphill` gets ⟨q̄ − new q, new q − q⟩ of each strip: positive where momentum pointed uphill."""
     _, slabs, k, width = u.shape
-    # The padding keeps the lines of a power-of-two image out of each other's cache sets.
-    shape, strips = (min(STRIP, width), k + 8), -(-width // STRIP)
-    lines, solved, work = np.empty(shape), np.empty(shape), np.empty((k, 4))
+    lines, solved, work, strips = spare[thread, 0], spare[thread, 1], works[thread], -(-width // STRIP)
     for task in range(thread, len(active) * slabs * strips, threads):
         image, strip = active[task // (slabs * strips)], task % (slabs * strips)
         slab, first = strip // strips, strip % strips * STRIP
         count, momentum, slope = min(STRIP, width - first), push[image], 0.0
+        source = carried[image, slab]
         for i in range(k):
-            source = carried[image, slab, i, first:]
             for line in range(count):
-                lines[line, i] = source[line]
+                lines[line, i] = source[i, np.uintp(first + line)]
         for line in range(count):
             at = image, slab, first + line
             v, levels, old, ahead = lines[line, :k], solved[line, :k], q[at], lead[at]

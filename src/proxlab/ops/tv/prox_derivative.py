@@ -25,7 +25,7 @@ from proxlab.ops.torch_operator import Operator
 
 MAX_STEPS = 50_000
 LOOSEST, TIGHTEST = 1e-4, 1e-12
-"""The derivative of isotropic TV is solved for to the prox's own tolerance, within these."""
+"""The derivative of isotropic TV is solved for to a tenth of √tol, about the error of u, within these."""
 
 
 class Derivative:
@@ -87,7 +87,7 @@ class IsotropicDerivative(Derivative):
         self, levels: Tensor, mu: Tensor, weights: Sequence[Tensor], regions: Tensor, tol: float
     ) -> None:
         super().__init__(levels, mu, weights, regions)
-        self.tol = min(max(tol, TIGHTEST), LOOSEST)
+        self.tol = min(max(tol**0.5 / 10, TIGHTEST), LOOSEST)
         slopes = self.w * self.slopes
         steepest = slopes.detach().abs().amax(1, keepdim=True)  # taken out, so that no square overflows
         flat = steepest == 0

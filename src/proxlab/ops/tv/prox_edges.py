@@ -28,6 +28,7 @@ class Edges:
         """Of each image. It belongs to mu from here on, so that no weight is above 1."""
         self.weights = [part / self.largest.reshape(-1, *[1] * len(self.axes)) for part in padded]
         """Of each pixel's edge to the next."""
+        self.weighted = bool(weights)
         self.any_cut = not all(values.all() for values in given)
 
     @staticmethod
@@ -44,15 +45,15 @@ class Edges:
         table = np.ascontiguousarray(moved).reshape(-1, moved.shape[-1])
         return Lines(np.ones(lines), table, np.full(lines, np.arange(len(table)).reshape(moved.shape[:-1])))
 
-    def in_rows(self, *more: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray]:
-        """For kernels that walk along the last axis: the `Lines` of the weights of all axes, and of `more`.
+    def in_rows(self) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+        """For kernels that walk along the last axis: the `Lines` of the weights of all axes.
 
-        Returns the factors and rows, both (axes + more, n, rows); one table; and for each axis how many rows
+        Returns the factors and rows, both (axes, n, rows); one table; and for each axis how many rows
         ahead the next pixel lies. A row with no next one has the factor 0.
         """
         last = self.axes[-1]
         factors, tables, rows = [], [np.ones((1, self.shape[-1]))], []
-        for axis, weights in enumerate([*self.weights, *more], 1):
+        for axis, weights in enumerate(self.weights, 1):
             lines = self.along(last, weights)
             if axis < last:
                 lines.factors.swapaxes(0, axis)[-1] = 0

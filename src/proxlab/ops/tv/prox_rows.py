@@ -3,6 +3,8 @@
 import math
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ from proxlab.ops.tv.prox_derivative import Derivative
 from proxlab.ops.tv.prox_device import cuda_kernels
 
 NANOSECONDS_AN_ENTRY = 3
+SHORTEST_PIECE = 2**15
+OVERLAP = 0.01
+"""The share of a long signal by which each piece reaches into its neighbour."""
 
 
 def require_weights(mu: ndarray, weights: Sequence[ndarray]) -> None:
@@ -45,21 +50,59 @@ def prox_array_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[nd
 
 
 def _any_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[ndarray], threads: int) -> ndarray:
-    (n, k), u, table = y.shape, np.empty_like(y), None
+    (n, k), u, table = y.shape, None, None
     if weights:
         if checked:
             require_weights(mu, weights)
         (table,) = weights
         table = np.require(table if table.shape[1] == k - 1 else table.repeat(k - 1, 1), float, "CW")
         mu = np.minimum(mu, sys.float_info.max)  # so that a weight of 0 cuts its edge at any mu
-    shared = table is None or len(table) == 1
-    arguments = y, mu, table, shared, u, np.empty(n, np.intp), np.empty(n)
-    if run_on(threads, kernels.scan_rows, kernels.scan_threaded, *arguments):
-        run_on(threads, kernels.funnel_rows, kernels.funnel_threaded, *arguments, np.empty((threads, k, 4)))
+        if n == 1:
+            u = _in_pieces(y, mu, table)
+    if u is None:
+        u = _whole_rows(y, mu, table, threads)
     if checked and np.isnan(u[:, 0]).any():
         require_weights(mu, [])
         raise InputError("y holds NaN or infinity")
     return u
+
+
+def _whole_rows(y: ndarray, mu: ndarray, weights: ndarray | None, threads: int) -> ndarray:
+    (n, k), u = y.shape, np.empty_like(y)
+    shared = weights is None or len(weights) == 1
+    arguments = y, mu, weights, shared, u, np.empty(n, np.intp), np.empty(n)
+    if run_on(threads, kernels.scan_rows, kernels.scan_threaded, *arguments):
+        run_on(threads, kernels.funnel_rows, kernels.funnel_threaded, *arguments, np.empty((threads, k, 4)))
+    return u
+
+
+def _in_pieces(y: ndarray, mu: ndarray, weights: ndarray) -> ndarray | None:
+    """One long row as overlapping pieces, a thread each; or None if it is short, or they do not meet.
+
+    Where two solutions jump the same way, their duals agree. So one followed by the other is still exact.
+    """
+    k = y.shape[1]
+    count, reach = min(torch.get_num_threads(), k // SHORTEST_PIECE, int(0.25 / OVERLAP)), int(OVERLAP * k)
+    if count < 2:
+        return None
+    seams = [k * piece // count for piece in range(1, count)]
+    starts, stops = [0, *(seam - reach for seam in seams)], [*(seam + reach for seam in seams), k]
+
+    def solve(start: int, stop: int) -> ndarray:
+        return _whole_rows(y[:, start:stop], mu, weights[:, start : stop - 1], 1)[0]
+
+    with ThreadPoolExecutor(count) as pool:
+        pieces = list(pool.map(solve, starts, stops))
+    cuts = [0]
+    for (left, right), start in zip(pairwise(pieces), starts[1:], strict=True):
+        agree = np.sign(np.diff(left[-2 * reach :])) * np.sign(np.diff(right[: 2 * reach])) > 0
+        if not agree.any():
+            return None
+        cuts.append(start + int(agree.argmax()) + 1)
+    parts = zip(pieces, starts, pairwise([*cuts, k]), strict=True)
+    return np.concatenate([piece[first - start : stop - start] for piece, start, (first, stop) in parts])[
+        None
+    ]
 
 
 class _Prox(Operator):
