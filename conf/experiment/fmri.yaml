@@ -12,5 +12,5 @@ data:
 hydra:
   sweeper:
     params:
-      solver: lpgd_taut,exact,pgd,apgd
+      solver: lpgd_taut,lpgd_taut_plain,exact,pgd,apgd
       solver.start: pinv,zero

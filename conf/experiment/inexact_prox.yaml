@@ -9,6 +9,6 @@ probes:
 hydra:
   sweeper:
     params:
-      solver: pgd_ista,lpgd_lpgd
+      solver: pgd_ista,lpgd_lpgd,lpgd_lpgd_plain
       solver.inner_depth: 20,50
       lam: 0.1,0.8

@@ -31,6 +31,8 @@ MOVED = {
 """Each module that a `_target_` or a checkpoint names and that has moved, with its path today."""
 
 SCANNER = {"arc": 180, "photons": None, "source_distance": None}
+LAYERS = "solver.layers"
+"""The one new key whose default is new too. A job that goes on from older work runs without it."""
 PLAIN = {"layers": "plain"}
 ADDED: dict[str, dict[str, Any]] = {
     "": {"split": "test"},

@@ -10,17 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.io import savemat
+from torch.nn.functional import avg_pool1d, avg_pool2d
 
 from proxlab import InputError, load, reconstruct
 from proxlab.data.imaging.disc_readings import readings_of
 from proxlab.data.imaging.discs import images_of, random_depth
 from proxlab.data.imaging.htc import Helsinki
 from proxlab.ops.segmentation import matthews_correlation, otsu_threshold
-from proxlab.problems.disc_frame import framed, resampled
+from proxlab.problems.disc_frame import COARSER, resampled
 from proxlab.problems.discs import ATTENUATION, PIXEL, RADIUS, SIZE, DiscScan, helsinki_scanner, linearised
 from proxlab.problems.tomography import Tomography
 from proxlab.solvers.ct.disc_checks import require_disc_scan
-from proxlab.solvers.ct.disc_fit import fitted_disc
+from proxlab.solvers.ct.disc_fit import fitted_disc, framed_with_its_disc
 from proxlab.solvers.ct.htc import DiscFFPN
 from proxlab.solvers.saved import Model
 
@@ -101,9 +102,20 @@ def test_a_short_arc_fixes_the_disc(readings):
 def test_the_frame_turns_with_the_arc(disc, start, backwards):
     degrees = start + torch.arange(4.0) * (-10 if backwards else 10)
     radon = helsinki_scanner(degrees)
-    scan, middle = framed(DiscScan(radon, radon(disc)))
+    scan, middle = framed_with_its_disc(DiscScan(radon, radon(disc)))
     assert scan.operator.angles.rad2deg().tolist() == pytest.approx([-15, -5, 5, 15], abs=1e-3)
-    assert (scan.operator(resampled(disc, -middle, SIZE // 2)) - scan.x).norm() < 0.005 * scan.x.norm()
+    turned = avg_pool2d(resampled(disc, -middle, SIZE), COARSER)
+    assert (scan.operator(turned) - scan.x).norm() < 0.005 * scan.x.norm()
+    centre = (1.5 - 0.7j) * np.exp(-1j * middle)
+    assert (scan.disc[0] * COARSER * PIXEL).tolist() == pytest.approx(
+        [centre.real, centre.imag, RADIUS], abs=0.25
+    )
+
+
+def test_merged_bins_give_the_same_lengths(readings):
+    fine = linearised(helsinki_scanner(DEGREES), readings)
+    coarse = linearised(helsinki_scanner(DEGREES, bins=140), avg_pool1d(readings, 4))
+    assert float((coarse.x.mean() - fine.x.mean()).abs()) * PIXEL < 0.05
 
 
 @pytest.mark.parametrize(("discs", "count"), [("ta", 1), ("test", 3)])

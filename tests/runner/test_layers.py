@@ -4,8 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from proxlab.cli.folders import assign_folders
+from proxlab.files import write_json
 from proxlab.report.grouping import name_runs
 from proxlab.report.runs import find_runs
+from proxlab.runner.folder import RECORD
 
 DEEP = [
     "data=simulated",
@@ -32,3 +35,12 @@ def test_a_model_brings_its_kind_of_layers_and_its_own_curve(lab):
     runs, _ = find_runs(Path())
     name_runs(runs)
     assert len(runs) == 4 and all(f"layers={run.folder.name}" in run.label for run in runs)
+
+
+def test_a_growing_sweep_finds_a_run_that_began_without_the_key(tmp_path):
+    job = {"solver._target_": "proxlab.solvers.tv.pgd.LPGDTaut", "seed": 0}
+    record = {"identity": {"config": job, "content": {}}, "wandb_id": "a", "private": False}
+    write_json(tmp_path / "old" / RECORD, record)
+    jobs = [job | {"solver.layers": "adaptive", "seed": seed} for seed in (1, 0)]
+    for typed, name in ([], "old"), (["solver.layers=adaptive"], "seed=0,solver.layers=adaptive"):
+        assert assign_folders(tmp_path, jobs, [["seed=1", *typed], ["seed=0", *typed]])[1].name == name

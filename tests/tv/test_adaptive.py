@@ -69,7 +69,7 @@ def test_deep_layers_converge_whatever_came_before(pose, make):
     problem = pose(cond=3.0)
     curve = gaps(as_if_trained(make, problem, 200), problem)[PLAIN_DEPTH - 1 :]
     assert curve[0].mean() > 1e-3 and curve[-1].max() < 1e-7
-    assert make is LPGDDual or curve.diff(dim=0).max() < 1e-11  # the dual descends on its own objective
+    assert curve.diff(dim=0).max() < 1e-11
 
 
 @pytest.mark.parametrize("make", NETWORKS)

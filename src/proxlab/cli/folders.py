@@ -9,8 +9,8 @@ from typing import Any
 
 from proxlab.files import plain
 from proxlab.runner.folder import read_record
-from proxlab.runner.spec import deciding
-from proxlab.settings import comparable
+from proxlab.runner.spec import deciding, typed_keys
+from proxlab.settings import LAYERS, comparable
 
 MAX_NAME = 150
 
@@ -21,11 +21,18 @@ def assign_folders(out: Path, settings: list[dict[str, Any]], overrides: list[li
     folders: dict[int, Path] = {}
     # Find the folders that hold these jobs already.
     # Exact matches first: `trainer=cpu,gpu` is two jobs, and each must find its own folder.
-    for compared in (comparable, deciding):
+    # Last, a job that leaves its layers to the default may be one that ran without that key.
+    without_layers = [
+        {key: value for key, value in own.items() if key != LAYERS or key in typed_keys(typed)}
+        for own, typed in zip(settings, overrides, strict=True)
+    ]
+    older = {path for path, record in records.items() if LAYERS not in record["identity"]["config"]}
+    passes = (comparable, settings, records), (deciding, settings, records), (deciding, without_layers, older)
+    for compared, wanted, among in passes:
         free = defaultdict(list)
-        for path in sorted(records.keys() - folders.values()):
+        for path in sorted(set(among) - set(folders.values())):
             free[signature(compared(records[path]["identity"]["config"]))].append(path)
-        for job, own in enumerate(settings):
+        for job, own in enumerate(wanted):
             if job not in folders and (matches := free[signature(compared(plain(own, str)))]):
                 folders[job] = matches.pop(0)
 

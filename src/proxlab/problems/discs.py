@@ -37,7 +37,8 @@ class DiscScan(Tomography):
 
 def linearised(radon: Radon, readings: Tensor) -> DiscScan:
     """Removes the air's level, and undoes the beam's hardening."""
-    air = torch.cat([readings[..., :AIR_BINS], readings[..., -AIR_BINS:]], 2)
+    ends = AIR_BINS * radon.bins // BINS
+    air = torch.cat([readings[..., :ends], readings[..., -ends:]], 2)
     above_air = readings - air.mean((1, 2), keepdim=True)
     root = (ATTENUATION**2 - 4 * HARDENING * above_air).clamp(min=0).sqrt()
     return DiscScan(radon, 2 * above_air / (ATTENUATION + root) / pixel_size(radon))

@@ -49,8 +49,7 @@ class Job:
 
     @property
     def typed(self) -> set[str]:
-        """The keys that its command sets."""
-        return {override.partition("=")[0].lstrip("+") for override in self.overrides}
+        return typed_keys(self.overrides)
 
     @property
     def model(self) -> Path | None:
@@ -113,6 +112,11 @@ class Outcome:
     """Its result was there already."""
     warnings: list[str] = field(default_factory=list)
     split: str = "test"
+
+
+def typed_keys(overrides: list[str]) -> set[str]:
+    """The keys that a command sets."""
+    return {override.partition("=")[0].lstrip("+") for override in overrides}
 
 
 def settings_of(config: dict[str, Any]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def fit(
     lam: mu as a fraction of each signal's λmax, or with lam_scale="dataset" of the largest in x.
     solver: a network's name on the command line, a subclass of `Network`, or a new one, which is copied.
     options: the solver's, such as `weights` or `lam_range`, and its training's `evaluations` and `signals`.
-    What is left out has the command line's default.
+    What is left out has the command line's default, or for a class its constructor's, such as plain layers.
     """
     if isinstance(solver, Network):
         require(depth in (None, solver.depth), f"depth={depth}, but the network has depth={solver.depth}")

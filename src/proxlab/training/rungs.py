@@ -44,7 +44,8 @@ class Budget:
 class RungTraining:
     """Each rung starts from the one before, and minimises its last layer's log gap by full-batch BFGS.
 
-    It keeps the weights that do best on validation data, and is never worse on `val` than its algorithm.
+    It keeps the weights that do best on validation data, and is never worse on `val` than with the
+    layers that it trains at zero, where plain ones are its algorithm.
     """
 
     def __init__(
@@ -127,7 +128,9 @@ def _keep_layers(rung: Network, below: Network) -> list[nn.Parameter]:
     """Give `rung` the layers that it keeps as they are, and return the weights that this has frozen."""
     kept = rung.layers[: rung.kept_layers(below.depth)]
     kept.load_state_dict(below.layers[: len(kept)].state_dict())
-    return [weight.requires_grad_(False) for weight in kept.parameters() if weight.requires_grad]  # type: ignore[misc]
+    frozen = [weight for weight in kept.parameters() if weight.requires_grad]
+    kept.requires_grad_(False)
+    return frozen
 
 
 def _coarse(gradient: Tensor) -> Tensor:

@@ -181,7 +181,7 @@ class Execution:
         self.link.tell("leave_out", "solver", "layers")
         if began_without_the_key(self.job) and not self.job.model:
             log.warning(
-                "a run has solver.layers=plain, the default of its day: overwrite=true trains it anew"
+                "a run has solver.layers=plain, the default of its day: overwrite=true makes it adaptive"
             )
 
     def _certify(self, split: Split, name: str) -> Optimum | None:

@@ -4,10 +4,10 @@ import math
 
 from proxlab.errors import require
 from proxlab.ops.radon.redundancy import TURN, view_gaps
-from proxlab.problems.disc_frame import COARSER, framed
+from proxlab.problems.disc_frame import COARSER
 from proxlab.problems.discs import BINS, PIXEL, RADIUS, SOURCE_DISTANCE, as_disc_scan, pixel_size
 from proxlab.problems.tomography import Tomography
-from proxlab.solvers.ct.disc_fit import fitted_disc
+from proxlab.solvers.ct.disc_fit import framed_with_its_disc
 
 SHORTEST_ARC, WIDEST_GAP = 29, 2.1
 """In degrees. A few views may be missing."""
@@ -36,9 +36,9 @@ def require_disc_scan(problem: Tomography) -> None:
     _require(sum(gaps) >= SHORTEST_ARC, f"an arc of at least 30°, not {sum(gaps):.3g}°")
     _require(max(gaps) <= WIDEST_GAP, f"one arc of close views, but these leave a gap of {max(gaps):.3g}°")
 
-    scan, _ = framed(as_disc_scan(problem))
+    scan, _ = framed_with_its_disc(as_disc_scan(problem))
     pixel = pixel_size(scan.operator)
-    has_radius = (fitted_disc(scan)[:, 2] * pixel - RADIUS).abs() <= OFF_RADIUS
+    has_radius = (scan.disc[:, 2] * pixel - RADIUS).abs() <= OFF_RADIUS
     _require(
         bool(has_radius.all() and (scan.x * pixel <= LONGEST_RAY).all()),
         "an acrylic disc 70 mm wide, and lengths in mm",

@@ -1,8 +1,13 @@
 """Where a disc lies, from the edges of its shadow. Even a short arc fixes all of its rim."""
 
+import math
+from dataclasses import dataclass, field
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
+from proxlab.problems.disc_frame import framed
 from proxlab.problems.discs import RADIUS, DiscScan, pixel_size
 
 GRAZING = (2.0, 8.0)
@@ -27,9 +32,27 @@ def fitted_disc(scan: DiscScan) -> Tensor:
     return fit
 
 
+@dataclass(frozen=True, eq=False)
+class FittedScan(DiscScan):
+    """A scan in the frame, with the disc that its own, finer bins showed."""
+
+    disc: Tensor = field(kw_only=True)
+
+    per_sample: ClassVar[tuple[str, ...]] = ("x", "disc")
+
+
+def framed_with_its_disc(scan: DiscScan) -> tuple[FittedScan, float]:
+    """As `framed`."""
+    coarse, middle = framed(scan)
+    x, y, radius = fitted_disc(scan).T * (pixel_size(scan.operator) / pixel_size(coarse.operator))
+    cos, sin = math.cos(middle), math.sin(middle)
+    disc = torch.stack([cos * x + sin * y, cos * y - sin * x, radius], 1)
+    return FittedScan(coarse.operator, coarse.x, disc=disc), middle
+
+
 def depth_in_disc(scan: DiscScan) -> Tensor:
     """How far inside the rim each pixel lies, (n, size, size), in pixels."""
-    x, y, radius = fitted_disc(scan).T[..., None, None]
+    x, y, radius = (scan.disc if isinstance(scan, FittedScan) else fitted_disc(scan)).T[..., None, None]
     size = scan.operator.size
     axis = torch.arange(size, device=x.device) - (size - 1) / 2
     return radius - torch.hypot(axis[:, None] - x, axis - y)

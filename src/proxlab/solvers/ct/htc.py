@@ -10,7 +10,7 @@ from torch.nn.functional import avg_pool2d
 
 from proxlab.errors import require
 from proxlab.ops.radon.filters import filtered_back_projection
-from proxlab.problems.disc_frame import framed, resampled
+from proxlab.problems.disc_frame import resampled
 from proxlab.problems.discs import (
     ATTENUATION,
     PIXEL,
@@ -22,7 +22,7 @@ from proxlab.problems.discs import (
 )
 from proxlab.problems.imaging import Rows
 from proxlab.solvers.ct.disc_checks import require_disc_scan
-from proxlab.solvers.ct.disc_fit import depth_in_disc
+from proxlab.solvers.ct.disc_fit import depth_in_disc, framed_with_its_disc
 from proxlab.solvers.imaging.ffpn import Anchor
 from proxlab.solvers.imaging.fixed_point import FixedPoint
 from proxlab.solvers.imaging.multiscale import Multiscale
@@ -68,7 +68,7 @@ class DiscFFPN(FixedPoint):
     def iterates(self, problem: Any) -> Iterator[Tensor]:
         """It also takes a user's scan, as `as_disc_scan` does, and then gives attenuations per mm."""
         radon, acrylic = problem.operator, 1.0 if isinstance(problem, DiscScan) else ATTENUATION
-        scan, middle = framed(as_disc_scan(problem))
+        scan, middle = framed_with_its_disc(as_disc_scan(problem))
         field = radon.size * pixel_size(radon) / (SIZE * PIXEL)
         for images in super().iterates(scan):
             yield acrylic * resampled(images, middle, radon.size, field)

@@ -9,10 +9,10 @@ from itertools import chain, islice, repeat
 from typing import Any, ClassVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from proxlab.errors import require_choice
-from proxlab.problems.tv import Regression
+from proxlab.problems.tv import Regression, per_sample
 from proxlab.solvers.network import MAX_DEPTH, Network
 from proxlab.solvers.regression import FirstOrder
 from proxlab.solvers.tv.weights import GradientStep, zeros
@@ -75,3 +75,17 @@ class Adaptive(Network):
         if untrained <= 0:
             return plain
         return chain(plain, repeat(self.layer(self.operator_for(problem), problem.x), untrained))
+
+    def best_once_deep(self, problem: Regression, estimates: Iterator[Tensor]) -> Iterator[Tensor]:
+        """For a rule that does not always descend: a deep layer gives each signal's best estimate so far."""
+        plain = self.depth - len(self.deep_layers())
+        for best in islice(estimates, plain):
+            yield best
+        if plain == self.depth:
+            return
+        least = problem.objective(best)
+        for u in estimates:
+            objective = problem.objective(u)
+            best = torch.where(per_sample(objective <= least + problem.rounding(), u), u, best)
+            least = torch.minimum(least, objective)
+            yield best

@@ -65,10 +65,13 @@ class AnalysisLISTA(Adaptive, CondatVu):
             self.basis, self.shares = nn.Buffer(basis, persistent=False), nn.Buffer(shares, persistent=False)
 
     def updates(self, problem: TVRegression) -> Iterator[Tensor]:
+        return self.best_once_deep(problem, self._every_update(problem))
+
+    def _every_update(self, problem: TVRegression) -> Iterator[Tensor]:
         for u in super().updates(problem):
             yield u
         if layers := self.deep_layers():
-            yield from _best_so_far(problem, u, self._deep_updates(problem, u, layers))
+            yield from self._deep_updates(problem, u, layers)
 
     def _deep_updates(self, problem: TVRegression, u: Tensor, layers: list[DeepLayer]) -> Iterator[Tensor]:
         A, mu, previous, v = self.operator_for(problem), problem.mu[:, None], u, None
@@ -94,13 +97,3 @@ def _common_basis(gram: Tensor, beta: float) -> tuple[Tensor, Tensor]:
     whitening = vectors[:, seen] / values[seen].sqrt()
     shares, turn = torch.linalg.eigh(beta * (d @ whitening).T @ (d @ whitening))
     return whitening @ turn, shares.clamp(0, 1)
-
-
-def _best_so_far(problem: Regression, best: Tensor, iterates: Iterator[Tensor]) -> Iterator[Tensor]:
-    """A primal-dual method does not descend at every step."""
-    least = problem.objective(best)
-    for u in iterates:
-        objective = problem.objective(u)
-        best = torch.where((objective <= least + problem.rounding())[:, None], u, best)
-        least = torch.minimum(least, objective)
-        yield best

@@ -48,6 +48,9 @@ class DualPGD(ProximalGradient):
 class LPGDDual(Searching, DualPGD):
     """v ← clip(Wx x + Wv v, a learned multiple of μ)."""
 
+    def updates(self, problem: Regression) -> Iterator[Tensor]:
+        return self.best_once_deep(problem, super().updates(problem))
+
     def search_from(self, problem: Regression, v: Tensor, layers: list[DeepLayer]) -> Iterator[Tensor]:
         mu = problem.mu[:, None]  # the plain layers have learned boxes of their own
         return super().search_from(problem, v.clamp(-mu, mu), layers)

@@ -45,12 +45,15 @@ class InnerISTA(ISTA):
     def first(self, u: Tensor) -> Tensor:
         return to_synthesis(u)
 
+    def signal(self, z: Tensor) -> Tensor:
+        return z.cumsum(1)
+
     def approximate_prox(self, h: Tensor, mu: Tensor, layer: Any, near: Tensor | None = None) -> Tensor:
         unit = (self.tau * layer.log_gains[0].exp() * torch.where(mu > 0, mu, 1.0))[:, None]
         self._design, scaled = self._design.to(h.device), h / unit
         z = self.first(scaled if near is None else near / unit)
         z = last(self.descend(None, z, repeat(layer(self._design, scaled), self.depth)))
-        return torch.where(mu[:, None] > 0, unit * self.estimate(None, z), h)
+        return torch.where(mu[:, None] > 0, unit * self.signal(z), h)
 
 
 class CentredISTA(InnerISTA):
@@ -63,8 +66,8 @@ class CentredISTA(InnerISTA):
     def first(self, u: Tensor) -> Tensor:
         return torch.cat([u.mean(1, keepdim=True), u.diff()], 1)
 
-    def estimate(self, problem: Any, v: Tensor) -> Tensor:
-        return self._design(v)
+    def signal(self, z: Tensor) -> Tensor:
+        return self._design(z)
 
 
 @dataclass
