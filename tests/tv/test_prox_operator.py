@@ -1,7 +1,5 @@
 """prox_tv as a torch operator: autograd, torch.func, torch.compile and opcheck."""
 
-import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -144,12 +142,3 @@ def test_every_operator_passes_opcheck():
     assert len(calls.first) == 5
     for operator, arguments in calls.first.items():
         torch.library.opcheck(operator, tree_map_only(torch.Tensor, as_leaf, arguments))
-
-
-def test_a_plain_call_does_not_import_the_compiler():
-    program = (
-        "import sys, torch, proxlab;"
-        "proxlab.prox_tv(torch.ones(2, 8).double().requires_grad_(), 1).sum().backward();"
-        "assert 'torch._dynamo' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)

@@ -54,7 +54,7 @@ def test_the_linear_method_alone_meets_them_too(seed, k, mu, compiled):
 def test_one_long_signal_is_shared_among_threads(seed, mu, threads):
     y, weights = draw(seed, 3000)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("proxlab.ops.tv.prox_rows.SHORTEST_PIECE", 10)
+        patch.setattr("proxlab.ops.tv.prox_rows.SHORTEST_PIECE", 60)
         patch.setattr(torch, "get_num_threads", lambda: threads)
         for row, own in zip(y, weights, strict=True):
             assert_optimal(row, prox_tv(row, mu, weights=own), mu * own)

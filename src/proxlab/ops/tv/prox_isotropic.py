@@ -52,7 +52,7 @@ class PrimalDual:
         self.mu, self.per_mu = mu.reshape(-1, *[1] * len(shape)), 1 / np.maximum(mu, tiny)
 
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        # Along each axis, the next pixels of a run all lie in the image or all past it; and so do the last.
+        # Runs are cut so that a stride forwards or back takes all their pixels out of the image, or none.
         ends = np.array(sorted({*range(0, pixels, RUN), pixels, *strides, *(pixels - s for s in strides)}))
         has_next = np.full(shape, 2 ** len(shape) - 1, np.uint8)
         for axis in range(len(shape)):

@@ -22,8 +22,8 @@ from proxlab.ops.tv.prox_device import cuda_kernels
 
 NANOSECONDS_AN_ENTRY = 3
 SHORTEST_PIECE = 2**15
-OVERLAP = 0.01
-"""The share of a long signal by which each piece reaches into its neighbour."""
+PATCH = 0.02
+"""The share of a piece that the patch across a seam covers."""
 
 
 def require_weights(mu: ndarray, weights: Sequence[ndarray]) -> None:
@@ -50,59 +50,55 @@ def prox_array_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[nd
 
 
 def _any_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[ndarray], threads: int) -> ndarray:
-    (n, k), u, table = y.shape, None, None
+    (n, k), u, table = y.shape, np.empty_like(y), None
     if weights:
         if checked:
             require_weights(mu, weights)
         (table,) = weights
         table = np.require(table if table.shape[1] == k - 1 else table.repeat(k - 1, 1), float, "CW")
         mu = np.minimum(mu, sys.float_info.max)  # so that a weight of 0 cuts its edge at any mu
-        if n == 1:
-            u = _in_pieces(y, mu, table)
-    if u is None:
-        u = _whole_rows(y, mu, table, threads)
+    if table is None or n != 1 or not _in_pieces(y, mu, table, u):
+        _whole_rows(y, mu, table, u, threads)
     if checked and np.isnan(u[:, 0]).any():
         require_weights(mu, [])
         raise InputError("y holds NaN or infinity")
     return u
 
 
-def _whole_rows(y: ndarray, mu: ndarray, weights: ndarray | None, threads: int) -> ndarray:
-    (n, k), u = y.shape, np.empty_like(y)
-    shared = weights is None or len(weights) == 1
+def _whole_rows(y: ndarray, mu: ndarray, weights: ndarray | None, u: ndarray, threads: int) -> None:
+    (n, k), shared = y.shape, weights is None or len(weights) == 1
     arguments = y, mu, weights, shared, u, np.empty(n, np.intp), np.empty(n)
     if run_on(threads, kernels.scan_rows, kernels.scan_threaded, *arguments):
         run_on(threads, kernels.funnel_rows, kernels.funnel_threaded, *arguments, np.empty((threads, k, 4)))
-    return u
 
 
-def _in_pieces(y: ndarray, mu: ndarray, weights: ndarray) -> ndarray | None:
-    """One long row as overlapping pieces, a thread each; or None if it is short, or they do not meet.
+def _in_pieces(y: ndarray, mu: ndarray, weights: ndarray, u: ndarray) -> bool:
+    """Solve one long row as a piece a thread, with a patch across each seam. Says whether that worked.
 
     Where two solutions jump the same way, their duals agree. So one followed by the other is still exact.
     """
     k = y.shape[1]
-    count, reach = min(torch.get_num_threads(), k // SHORTEST_PIECE, int(0.25 / OVERLAP)), int(OVERLAP * k)
+    count = min(torch.get_num_threads(), k // SHORTEST_PIECE)
     if count < 2:
-        return None
-    seams = [k * piece // count for piece in range(1, count)]
-    starts, stops = [0, *(seam - reach for seam in seams)], [*(seam + reach for seam in seams), k]
+        return False
+    ends, reach = [k * piece // count for piece in range(count + 1)], int(PATCH * k / count)
+    patches = {seam: np.empty_like(u[:, : 2 * reach]) for seam in ends[1:-1]}
+    jobs = [(start, u[:, start:stop]) for start, stop in pairwise(ends)]
+    jobs += [(seam - reach, patch) for seam, patch in patches.items()]
 
-    def solve(start: int, stop: int) -> ndarray:
-        return _whole_rows(y[:, start:stop], mu, weights[:, start : stop - 1], 1)[0]
+    def solve(start: int, out: ndarray) -> None:
+        stop = start + out.shape[1]
+        _whole_rows(y[:, start:stop], mu, weights[:, start : stop - 1], out, 1)
 
     with ThreadPoolExecutor(count) as pool:
-        pieces = list(pool.map(solve, starts, stops))
-    cuts = [0]
-    for (left, right), start in zip(pairwise(pieces), starts[1:], strict=True):
-        agree = np.sign(np.diff(left[-2 * reach :])) * np.sign(np.diff(right[: 2 * reach])) > 0
-        if not agree.any():
-            return None
-        cuts.append(start + int(agree.argmax()) + 1)
-    parts = zip(pieces, starts, pairwise([*cuts, k]), strict=True)
-    return np.concatenate([piece[first - start : stop - start] for piece, start, (first, stop) in parts])[
-        None
-    ]
+        list(pool.map(solve, *zip(*jobs, strict=True)))
+    for seam, (patch,) in patches.items():
+        around = u[0, seam - reach : seam + reach]
+        agree = np.flatnonzero(np.sign(np.diff(around)) * np.sign(np.diff(patch)) > 0) + 1
+        if not (len(agree) and agree[0] < reach < agree[-1]):
+            return False
+        around[agree[0] : agree[-1]] = patch[agree[0] : agree[-1]]
+    return True
 
 
 class _Prox(Operator):
