@@ -318,6 +318,13 @@ def test_the_chosen_lam_is_nearly_the_best(noise):
     np.testing.assert_allclose(path.errors, dense.errors, rtol=0.05)
 
 
+def test_held_out_measurements_on_a_jump_do_not_decide():
+    u, lams = steps(10, 200, 30), np.geomspace(1e-4, 1, 9)
+    path = tv_path(np.eye(200), measure(np.eye(200), u, 0.03), lams, choose=True)
+    errors = np.square(path.u - u).sum((1, 2))
+    assert errors[path.best] < 1.5 * errors.min()
+
+
 def test_a_lam_is_chosen_for_images():
     blur, u = Blur.gaussian(0.5, 12, 12), torch.kron(torch.eye(2), torch.ones(6, 6)).double()
     x = blur(u) + 0.3 * torch.randn(12, 12, generator=torch.Generator().manual_seed(0))

@@ -101,10 +101,6 @@ class Regression(Problem, ABC):
         """The objective and the gap."""
         return self.objective(u), self.gap(u)
 
-    def strict(self) -> Self:
-        """This problem with a prox that is exact enough to certify an optimum."""
-        return self
-
     @cached_property
     def flat_response(self) -> Tensor:
         """a = A·1, as a batch of one."""

@@ -104,7 +104,7 @@ def _by_momentum(problem: Regression, solution: Solution, tol: float) -> Solutio
     u, left = solution.u.clone(), MAX_ITERATIONS
     while left > 0 and not solution.converged.all():
         rows = ~solution.converged
-        rest = problem[rows].strict()
+        rest = problem[rows]
         u[rows] = last(solver.descend(rest, u[rows], solver.steps(rest)))
         solution = _redo(solution, _certify(rest, u[rows], tol))
         left -= solver.depth

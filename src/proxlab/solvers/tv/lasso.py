@@ -44,7 +44,7 @@ def on_working_set(problem: MatrixFreeRegression, start: Tensor, most: int) -> T
         known = responses[: len(places)]
         steps[:, places] = z = _lasso(problem, gram, centred @ known.T, steps[:, places])
         pull = jumps.pull(centred - z @ known)
-        found = worst_violations(pull.numpy(), problem.mu.numpy(), chosen)
+        found = worst_violations(pull.numpy(), problem.mu.numpy(), chosen, active_set.BATCH)
         new = torch.from_numpy(np.unique(found % max(len(chosen), 1)))
         if not len(new) or len(places) + len(new) > most:
             _polish(problem, gram, pull[:, places], z)
@@ -52,13 +52,16 @@ def on_working_set(problem: MatrixFreeRegression, start: Tensor, most: int) -> T
             return jumps.signal(problem.level, steps)
 
 
-def worst_violations(pull: ndarray, mu: ndarray, taken: ndarray) -> ndarray:
+def worst_violations(pull: ndarray, mu: ndarray, taken: ndarray, share: float = 0.0) -> ndarray:
     """Where new jumps would help most: the flat index of the peak of each run in which |pull| passes mu.
 
     On the places that are `taken`, only rounding error passes mu. So a run must pass it by more than they do.
+    It must also pass it by this `share` of the most that its signal does.
     """
     excess = np.abs(pull)
     limit = np.maximum(mu, np.max(excess, axis=1, where=taken, initial=0))
+    if share:
+        limit += share * np.maximum(excess.max(1, initial=0) - limit, 0)
     places = np.flatnonzero(excess > limit[:, None])
     if not len(places):
         return places

@@ -12,7 +12,7 @@ from proxlab.ops.arrays import as_tensor
 from proxlab.ops.linear import Dense
 from proxlab.problems.given import Given
 from proxlab.problems.splitting import VALIDATION_EVERY
-from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression, dot, require_lam
+from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression, require_lam
 from proxlab.solvers.tv.derivative import with_derivative
 from proxlab.solvers.tv.exact import Solution, optimum
 from proxlab.solvers.tv.solve import require_tol
@@ -29,7 +29,7 @@ class Path(NamedTuple):
     converged: Any
     mu: Any
     errors: Any = None
-    """With `choose`: the mean squared error of each signal's held-out measurements."""
+    """With `choose`: the mean absolute error of each signal's held-out measurements."""
     best: int | None = None
     """With `choose`: the index of the lam with the least error over all signals."""
     lam: float | None = None
@@ -83,7 +83,10 @@ def _solutions(
 
 
 def _held_out_errors(problem: Regression, mus: Tensor, order: list[int]) -> Tensor:
-    """Each measurement is held out once, with every fifth one."""
+    """Each measurement is held out once, with every fifth one.
+
+    Squares would be ruled by the few that fall on a jump, whose side no other measurement may tell.
+    """
     errors, folds = torch.zeros_like(mus), _folds(problem.x.shape[1:]).to(mus.device)
     for fold in folds.unique():
         held = folds == fold
@@ -91,7 +94,7 @@ def _held_out_errors(problem: Regression, mus: Tensor, order: list[int]) -> Tens
         # The noise's pull on a jump, which mu must resist, grows as the root of the number of measurements.
         for index, _, solution in _solutions(known, mus * share**0.5, order, FOLD_TOLERANCE):
             missed = (problem.x - problem.operator(solution.u)) * held
-            errors[index] += dot(missed, missed)
+            errors[index] += missed.abs().flatten(1).sum(1)
     return errors / folds.numel()
 
 
