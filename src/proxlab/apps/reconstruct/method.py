@@ -193,6 +193,7 @@ def _better_of(probe: Tomography, tv: TV, depth: int | None, is_wider: bool, pro
         network: Any = learned.solver
         network.depth = depth or network.depth
         general = _general(network, probe, tv.negative, is_wider, fallback=tv)
-        if (verdict := contest(probe, general, tv)).general_wins:
+        verdict = contest(probe, general, tv)
+        if verdict.general_wins:
             chosen = replace(learned, solver=general)
     return replace(chosen, findings={"choice": {"reason": verdict.reason, "lead_db": verdict.lead}})
