@@ -57,7 +57,7 @@ corrections:
 
 solver:
   solver=NAME       auto, tv, fbp or ffpn; default: auto, which takes general or tv by held-out views
-  model=NAME        general (which solver=ffpn means), ellipses, chest, or a model's file
+  model=NAME        general (which solver=ffpn means), ellipses, chest, htc, or a model's file
   adapt=false       true fine-tunes the model on this scan, and saves it as FILE.ckpt for the next ones
   negative=BOOL     whether values may be below 0; default: chosen on held-out views
   weight=NUMBER     tv's weight; default: chosen on held-out views
@@ -85,7 +85,7 @@ def task(options: dict[str, Any]) -> None:
     lines = described(reconstruct(solver=options.pop("method"), **options, progress=True).summary)
     width = max(map(len, lines))
     print("\n".join(f"{label:<{width}}  {text}" for label, text in lines.items()))
-    *others, last = (path.name for path in (files[1:] if with_model else files[1:-1]))
+    *others, last = (path.name for path in files.paths()[1:])
     print(f"Wrote {files.image}, {', '.join(others)} and {last}")
 
 
