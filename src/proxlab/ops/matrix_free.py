@@ -174,8 +174,8 @@ def _of_sparse(given: Any, epsilon: float) -> MatrixFree:
     counts, largest = np.diff(matrix.indptr), max(matrix.data.max(initial=0), -matrix.data.min(initial=0))
     if (np.abs(sums) <= max(epsilon, FLOAT32_ERROR) * largest * counts).all():
         matrix = matrix.copy()  # its entries change, as in `without_rounded_level`
-        sizes = abs(matrix).sum(1)
-        shares = rounded_shares(*map(torch.from_numpy, (sums, sizes, matrix.data)), epsilon)
+        sizes = torch.from_numpy(abs(matrix).sum(1))
+        shares = rounded_shares(torch.from_numpy(sums), sizes, torch.from_numpy(matrix.data), epsilon)
         if shares is not None:
             matrix.data -= np.repeat(shares.numpy(), np.diff(matrix.indptr)) * np.abs(matrix.data)
     both = matrix, matrix.T

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from proxlab.ops.arrays import as_tensor, like
 from proxlab.ops.blur import Blur
-from proxlab.ops.linear import Dense, Operator
+from proxlab.ops.linear import Dense
 from proxlab.ops.matrix_free import is_matrix_free, matrix_free, of_array, with_gradient
 from proxlab.ops.torch_operator import is_differentiated
 from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression, checked_batch, checked_matrix
@@ -80,6 +80,6 @@ def _of_blur(A: Blur, x: Any, mu: Any, device: torch.device) -> tuple[Regression
     images, weights = checked_batch(x, mu, A.gains.shape, A.gains.shape)
     gains = A.gains.to(device, torch.float64)
     blur = replace(A, gains=gains.detach())
-    followed: Operator = replace(A, gains=gains) if gains.requires_grad else blur
+    followed = replace(A, gains=gains) if gains.requires_grad else blur
     problem = ImageRegression(blur, images.detach(), weights.detach())
     return problem, replace(problem, operator=followed, x=images, mu=weights)

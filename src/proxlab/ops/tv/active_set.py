@@ -176,7 +176,7 @@ def solve_rows(
                 continue
 
             for peak in range(count):
-                j = np.intp(peaks[peak])
+                j = np.intp(peaks[peak])  # type: ignore[assignment]
                 violation = correlation(gram, target, index, value, size, j)
                 side, excess = math.copysign(1.0, violation), abs(violation) - weight
                 if excess < BATCH * (worst - weight):

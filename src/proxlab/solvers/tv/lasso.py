@@ -76,10 +76,10 @@ def worst_violations(pull: ndarray, mu: ndarray, taken: ndarray, share: float = 
 
 def _lasso(problem: SignalRegression, gram: Tensor, c: Tensor, start: Tensor | None) -> Tensor:
     """argmin over z of ½zᵀGz − cᵀz + mu‖z‖₁, for each row of c. `start` is overwritten."""
-    arrays = [for_cpu_kernel("active_set", part) for part in (gram, c, problem.mu)]
+    matrix, targets, mu = (for_cpu_kernel("active_set", part) for part in (gram, c, problem.mu))
     z = np.empty(c.shape) if start is None else for_cpu_kernel("active_set", start)
     rank = min(problem.x.shape[1], len(gram))
-    active_set.solve(*arrays, z, rank, start is not None, threads_for(len(z), 30 * z.size))
+    active_set.solve(matrix, targets, mu, z, rank, start is not None, threads_for(len(z), 30 * z.size))
     steps = torch.from_numpy(z).to(problem.x.device)
     if not problem.mu.all():  # or rounding error would make jumps in a flat signal
         steps[problem.flat] = 0
