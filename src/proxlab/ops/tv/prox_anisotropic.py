@@ -101,7 +101,7 @@ class Sweeps:
         shape, sums = (len(self.y), -1, self.y.shape[-1]), np.empty((4, len(active)))
         planes = [plane.reshape(shape) for plane in (self.y, self.u, self.out.u if averaged else self.u)]
         _measure(active, self.mu, *planes, *self.in_rows, sums)
-        return Measures(*sums, floor=self.floor[active])
+        return Measures._make([*sums, self.floor[active]])
 
     def finish(self, averaged: ndarray) -> None:
         u, dual, _, _ = self.out

@@ -68,7 +68,7 @@ def solve(
     `weights` is empty, or has an array for each axis of an image, with as many axes as y, that broadcasts
     to the differences along it. If `checked`, images that are not finite are refused.
     """
-    y = np.require(y, float, "CW")
+    y = np.require(y, float, ["C", "W"])
     low, high = y.min(tuple(range(1, y.ndim))), y.max(tuple(range(1, y.ndim)))
     valid = np.isfinite(low) & np.isfinite(high) & (mu >= 0)
     require(not checked or valid.all(), "y holds NaN or infinity")

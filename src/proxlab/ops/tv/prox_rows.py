@@ -55,7 +55,7 @@ def _any_rows(y: ndarray, mu: ndarray, checked: bool, weights: Sequence[ndarray]
         if checked:
             require_weights(mu, weights)
         (table,) = weights
-        table = np.require(table if table.shape[1] == k - 1 else table.repeat(k - 1, 1), float, "CW")
+        table = np.require(table if table.shape[1] == k - 1 else table.repeat(k - 1, 1), float, ["C", "W"])
         mu = np.minimum(mu, sys.float_info.max)  # so that a weight of 0 cuts its edge at any mu
     if table is None or n != 1 or not _in_pieces(y, mu, table, u):
         _whole_rows(y, mu, table, u, threads)
