@@ -1,20 +1,20 @@
 """Layer-wise training on patches, so that its time does not grow with the size of the images."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from proxlab.errors import require_count
 from proxlab.problems.tv2d import ImageRegression, Resized
-from proxlab.solvers.network import Network
+from proxlab.solvers.tv.image_lpgd import ImageLPGD
 from proxlab.training.layerwise import Layerwise
 
 SPREAD = 2.0
 """A patch has its image's mu, times or over this at most: other images, and other sizes, have other mus."""
+WIDTHS, MAX_GROWTH = 16, 4
+"""mu flattens a patch whose side is lam of its image's. It should be WIDTHS times as wide, within a limit."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,9 +59,14 @@ def cut_patches(problem: ImageRegression, pixels: int, count: int, generator: to
 
 
 class OnPatches(Layerwise):
-    """`signals` patches of `patch_pixels` pixels train, and half as many validate."""
+    """`signals` patches of `patch_pixels` pixels train, and half as many validate.
 
-    def __init__(self, solver: Network, patch_pixels: int = 4096, **options: Any) -> None:
+    A strong lam gets fewer and larger ones.
+    """
+
+    solver: ImageLPGD
+
+    def __init__(self, solver: ImageLPGD, patch_pixels: int = 4096, **options: Any) -> None:
         super().__init__(solver, **options)
         require_count("solver.training.patch_pixels", patch_pixels)
         self.patch_pixels = patch_pixels
@@ -70,27 +75,16 @@ class OnPatches(Layerwise):
         (train, val), count = super().problems(), self.budget.signals
         if not (len(train) and len(val)):
             return train, val  # to be refused
+        # Other patches of the training images validate too: a few images may all have a weak mu.
+        val = replace(val, x=torch.cat([val.x, train.x]), mu=torch.cat([val.mu, train.mu]))
+        needed = min(WIDTHS * train.lam, 1) ** train.dims * train.operator.gains.numel()
+        growth = min(max(needed / self.patch_pixels, 1), MAX_GROWTH)
+        pixels, count = round(growth * self.patch_pixels), max(round(count / growth), 2)
         generator = torch.Generator().manual_seed(self.budget.seed)
-        return (
-            cut_patches(train, self.patch_pixels, count, generator),
-            cut_patches(val, self.patch_pixels, count // 2, generator),
-        )
+        return cut_patches(train, pixels, count, generator), cut_patches(val, pixels, count // 2, generator)
 
     def training_step(self, batch: Any) -> None:
-        """A rung is a schedule whose last layer flattens the image, so it grows before that layer."""
         *earlier, rung = self.solver.rungs()[: self.current_epoch + 1]
         if earlier and not any(weight.any() for weight in rung.layers.parameters()):
-            below, layers = list(earlier[-1].layers), list(rung.layers)
-            _stretch(below[:-1] or below, layers[:-1])
-            _stretch(below[-1:], layers[-1:])
+            rung.grow_from(earlier[-1])
         super().training_step(batch)
-
-
-@torch.no_grad()
-def _stretch(sources: Sequence[nn.Module], layers: Sequence[nn.Module]) -> None:
-    """Spread the weights of `sources` evenly over `layers`."""
-    for index, layer in enumerate(layers):
-        place = index * (len(sources) - 1) / max(len(layers) - 1, 1)
-        ends = (sources[rounded(place)].parameters() for rounded in (math.floor, math.ceil))
-        for weight, low, high in zip(layer.parameters(), *ends, strict=True):
-            weight.copy_(low.lerp(high, place % 1))

@@ -26,6 +26,8 @@ PLAIN_RELAXATION, NESTED_RELAXATION = 1.8, 1.6
 
 MARGIN = 1.1
 """On the most by which the dual steps overshoot. With less than 1, over-relaxation diverges."""
+HEADROOM = 0.1
+"""The dual steps allow for eigenvalues this much above the largest, and so damp the finest detail."""
 LEAST_GAIN = 1e-12
 """Stands in for DᵀD's gain of 0 on constants."""
 
@@ -178,19 +180,20 @@ class ImageADMM(RegressionSolver):
 def _chebyshev(settings: Settings, count: int, dims: int, factors: Tensor | None) -> tuple[Tensor, Tensor]:
     """The rule of Chebyshev's iteration on (1 + qDDᵀ)Δ = βDu, and its largest relative error.
 
-    `factors` (steps, 1, count, 3) multiply each dual step's extrapolation, its size and its β.
+    `factors` (steps, 1, count, 3) multiply each dual step's friction, its headroom and its β. No positive
+    factors make a step unstable, which would swamp the gradient of a deep network with noise.
     """
+    on_friction, on_headroom, on_penalty = (1, 1, 1) if factors is None else factors.unbind(-1)
     penalty, coupling = settings.penalty[..., None], settings.coupling[..., None]
-    condition = 1 + 4 * dims * coupling
-    rate = 1 - 2 / (condition.sqrt() + 1)
+    largest = 4 * dims * coupling  # of the eigenvalues of qDDᵀ
+    rate = 1 - 2 / ((1 + largest * (1 + HEADROOM)).sqrt() + 1)
     k = torch.arange(count, device=rate.device)
     powers, squared = rate ** (2 * k), rate.square()
-    weight = torch.where(k > 0, (1 + squared) * (1 + powers) / (1 + squared * powers), 1)
-    size = 2 * weight / (1 + condition)
-    if factors is not None:
-        weight, size, penalty = weight * factors[..., 0], size * factors[..., 1], penalty * factors[..., 2]
+    friction = torch.where(k > 0, (1 - squared) * (1 - powers) / ((1 + squared) * (1 + powers)), 1)
+    weight = 2 / (1 + friction * on_friction)
+    size = 2 * weight / (2 + largest * (1 + HEADROOM * on_headroom))
+    rule = torch.stack([weight - size, 1 - weight, size * penalty * on_penalty, size * coupling], -1)
     left = rate[..., 0] ** count
-    rule = torch.stack([weight - size, 1 - weight, size * penalty, size * coupling], -1)
     return rule, 2 * left / (1 + left.square())
 
 

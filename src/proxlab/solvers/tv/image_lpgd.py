@@ -26,7 +26,10 @@ REACHES = {
     "flattening": 0.8,
     "bound": 0.2,
 }
-INNER_REACHES, FILTER_REACH = (0.15, 0.7, 1.7), 1.2
+INNER_REACHES, FILTER_REACH = (3.0, 3.0, 1.7), 1.2
+
+JOINT_DEPTH, ENDING = 5, 2
+"""A deeper rung trains only its new layers and its last two. Through more, the gradient is mostly noise."""
 
 KNOTS, LEVELS, DECADES = 5, 256, 2.3
 """A filter is learned at KNOTS gains of DᵀD, which span this many decades below the largest.
@@ -75,6 +78,22 @@ class ImageLPGD(ImageADMM, Network):
     def new_layer(self, index: int) -> nn.Module:
         return ImageLayer(self.inner_depth)
 
+    def kept_layers(self, below: int) -> int:
+        return max(below - ENDING, 0) if self.depth > JOINT_DEPTH else 0
+
+    @torch.no_grad()
+    def grow_from(self, below: "ImageLPGD") -> None:
+        """A stack ends by flattening the image, so the new layers go before its ending.
+
+        They share the weights of one layer among them: a bold step is only stable if it is not repeated.
+        """
+        sources, new = list(below.layers), self.depth - below.depth
+        place = max(below.depth - ENDING, 1)
+        sources[place:place] = [sources[min(place, below.depth - 1)]] * new
+        for index, (layer, source) in enumerate(zip(self.layers, sources, strict=True)):
+            for weight, given in zip(layer.parameters(), source.parameters(), strict=True):
+                weight.copy_(given / new if place <= index < place + new else given)
+
     def schedule(self, problem: ImageRegression, strength: Tensor, dtype: torch.dtype) -> Iterator[Step]:
         def learned(name: str) -> Tensor:
             return torch.stack([getattr(layer, name) for layer in self.layers])
@@ -87,7 +106,10 @@ class ImageLPGD(ImageADMM, Network):
         knots = self.filter_reach * learned("filter")[None]
         tables = interpolate(knots, LEVELS, mode="linear", align_corners=True)[0].exp().to(dtype)
         filters = (table.index_select(0, _levels(problem.operator)).view(problem.shape) for table in tables)
-        return self.steps_for(problem, settings, dtype, inner_factors, filters)
+        steps = self.steps_for(problem, settings, dtype, inner_factors, filters)
+        for layer, step in zip(self.layers, steps, strict=True):
+            # The backward pass need not go through the layers that a rung keeps.
+            yield step if layer.settings.requires_grad else Step(*(part.detach() for part in step))
 
 
 def _constant(values: list[float]) -> Tensor:
