@@ -44,6 +44,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None, **SCANNER},
     "proxlab.data.imaging.ellipses.Ellipses": SCANNER,
     "proxlab.data.tv.images.Images": {"dims": 2},
+    "proxlab.solvers.tv.image_lpgd.ImageLPGD": PLAIN,
     "proxlab.data.imaging.lodopab.LoDoPaB": SCANNER,
 }
 """For each `_target_`, the keys that it has gained since 0.1.0, at the value that gives the old behaviour.

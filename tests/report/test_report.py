@@ -87,7 +87,7 @@ def test_training_pays_only_against_a_slower_rival():
         ),
     )
     assert times.frame.set_index("solver").loc["pgd"].tolist()[1:3] == [3e4, "not reached"]
-    assert pays.frame.iloc[0, -2:].tolist() == ["never (exact)", "500 (pgd)"]
+    assert pays.frame.iloc[0, -3:].tolist() == [0.5, "never (exact)", "500 (pgd)"]
 
 
 def test_the_program_writes_every_format_and_keeps_text_as_text(tmp_path):

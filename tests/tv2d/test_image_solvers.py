@@ -107,11 +107,20 @@ def test_adaptive_layers_keep_the_optimum_where_plain_ones_move_it():
 
 def test_the_network_follows_scale_and_offset_and_keeps_a_flat_image():
     problem = problem_of()
-    network = disturbed(problem, depth=3)
+    network = disturbed(problem, depth=3, layers="adaptive")
     moved = network(problem.with_data(1e4 * problem.x + 3e4))
     torch.testing.assert_close(moved, 1e4 * network(problem) + 3e4, rtol=1e-5, atol=0)
     flat = problem.with_data(torch.full_like(problem.x, 0.3))
     torch.testing.assert_close(network(flat), flat.x.float())
+
+
+def test_a_deep_rung_keeps_the_start_of_the_one_below_and_ends_like_it():
+    *_, below, rung = ready(ImageLPGD(depth=11, inner_depth=2), problem_of()).rungs()
+    for number, layer in enumerate(below.layers, 1):
+        layer.filter.fill_(number)
+    rung.grow_from(below)
+    assert [float(layer.filter[0]) for layer in rung.layers] == [1, 2, 3, 4, 5, *[6 / 4] * 4, 6, 7]
+    assert rung.kept_layers(below.depth) == 5
 
 
 def test_a_resized_problem_has_the_same_blur_and_lam():
@@ -148,8 +157,10 @@ def test_bad_options_are_refused(make, message):
         make()
 
 
-@pytest.mark.parametrize(("dims", "size", "other_shape"), [(2, 32, (37, 70)), (3, 10, (7, 12, 15))])
-def test_a_network_trained_on_patches_serves_any_size(tmp_path, dims, size, other_shape):
+@pytest.mark.parametrize(
+    ("dims", "size", "other_shape", "layers"), [(2, 32, (37, 70), "adaptive"), (3, 10, (7, 12, 15), "plain")]
+)
+def test_a_network_trained_on_patches_serves_any_size(tmp_path, dims, size, other_shape, layers):
     common = ["data=images", f"data.dims={dims}", "data.n=10", "lam=0.02", "depth=3", "logger=none"]
     brief = [f"solver.training.{key}" for key in ("evaluations=30", "signals=8", "patch_pixels=512")]
     model = tmp_path / "runs/net/model.ckpt"
@@ -160,7 +171,7 @@ def test_a_network_trained_on_patches_serves_any_size(tmp_path, dims, size, othe
         assert result["certified"]
         return result["metrics"]["gap"]
 
-    trained = gap("runs/net", "solver=lpgd_lpgd", f"data.size={size}", *brief)
+    trained = gap("runs/net", "solver=lpgd_lpgd", f"solver.layers={layers}", f"data.size={size}", *brief)
     assert 3 * trained < gap("runs/admm", "solver=admm", "solver.inner_depth=24", f"data.size={size}")
     gap("larger", "solver=lpgd_lpgd", f"data.size={size + 6}", f"model={model}", "train=false")
     samples, loaded = np.load(tmp_path / "larger/samples.npz"), load(model)
@@ -177,3 +188,9 @@ def test_a_network_trained_on_patches_serves_any_size(tmp_path, dims, size, othe
     if dims == 3:
         report.main([f"runs={tmp_path}/runs"])
         assert "middle slices" in (tmp_path / "runs/report/index.html").read_text()
+
+
+def test_a_refusal_names_the_solvers_that_are_paired_with_images(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        run.main(["data=images", "solver=ista", "logger=none", f"out={tmp_path}"])
+    assert "these can: admm, apgd, exact, " in "".join(capsys.readouterr())

@@ -60,7 +60,7 @@ class ImageLPGD(ImageADMM, Network):
     def __init__(
         self,
         *,
-        layers: str = "adaptive",
+        layers: str = "plain",
         inner_depth: int = 24,
         inner_weights: str = "per_layer",
         **options: Any,
