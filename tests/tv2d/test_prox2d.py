@@ -139,6 +139,7 @@ def test_compiled_kernels_match_their_python(monkeypatch, isotropic):
         u = prox_tv2d(y, 0.4, 1e-2, isotropic=isotropic)
         return u.detach(), torch.autograd.grad(u, y, u.sin())[0]
 
+    monkeypatch.setattr("proxlab.ops.tv.prox_nd.SHARP_TOL", {"anisotropic": 1, "isotropic": 1})
     compiled = value_and_gradient()
     for module in (prox_anisotropic, prox_isotropic, prox_regions):
         for name, kernel in vars(module).items():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.masked import MaskedTensor
 
-from proxlab.errors import InputError, require
+from proxlab.errors import InputError, first_line, require
 
 MASKED = "has masked entries, whose hidden values would count as data: fill them or leave them out"
 
@@ -19,6 +19,7 @@ def as_tensor(values: Any, name: str) -> Tensor:
     if isinstance(values, Tensor):
         require(not values.is_complex(), f"{name} must be real, not {values.dtype}")
         require(not isinstance(values, MaskedTensor), f"{name} {MASKED}")
+        require(values.layout == torch.strided, f"{name} must be dense, not sparse")
         narrow = values.is_floating_point() and values.itemsize <= 4
         return values.to(torch.float32 if narrow else torch.float64)
     return torch.from_numpy(as_array(values, name))
@@ -26,7 +27,10 @@ def as_tensor(values: Any, name: str) -> Tensor:
 
 def as_array(values: Any, name: str) -> np.ndarray:
     """The same for numpy; the array is contiguous and writable, as torch and the kernels need."""
-    array = np.asanyarray(values)
+    try:
+        array = np.asanyarray(values)
+    except (ValueError, RuntimeError) as error:  # a ragged list, or one of tensors with gradients
+        raise InputError(f"{name} must be one array or tensor: {first_line(error)}") from error
     require(not _has_masked(values if isinstance(values, list | tuple) else array), f"{name} {MASKED}")
     require(array.dtype.kind in "fiub", f"{name} must hold real numbers, not {array.dtype}")
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
@@ -108,8 +112,9 @@ def one_a_signal(mu: Any, signals: Any, axes: Sequence[int] | None = None) -> An
         return torch.from_numpy(weights).to(signals.device) if on_tensors else weights
     values = float64_like(signals, mu, "mu")
     shape = tuple(values.shape)
-    if len(shape) == signals.ndim and all(shape[axis] == 1 for axis in axes):
-        values = values.reshape([size for axis, size in enumerate(shape) if axis not in axes])
+    padded = (1,) * (signals.ndim - len(shape)) + shape
+    if len(batch) < len(shape) <= signals.ndim and all(padded[axis] == 1 for axis in axes):
+        values = values.reshape([size for axis, size in enumerate(padded) if axis not in axes])
     elif len(batch) + 1 == len(shape) < signals.ndim and shape[-1] == 1:
         values = values[..., 0]
     if not broadcasts(values.shape, batch):

@@ -16,6 +16,8 @@ from proxlab.ops.tv.jumps import StoredJumps
 
 CG_STEPS = 6
 """A solver repeats its data step from where it left off, so each need not be exact."""
+LONGEST_CONVOLUTION = 2**15
+"""Its matrix then takes 8 GB."""
 ADJOINT_TOLERANCE = 1e-3
 """It allows for float32. An adjoint that is only nearly right fails by more."""
 
@@ -94,6 +96,10 @@ class Convolution(Dense):
     @classmethod
     def full(cls, kernel: Tensor, k: int) -> "Convolution":
         """For signals of length k; the output has k + len(kernel) − 1 entries."""
+        require(
+            k <= LONGEST_CONVOLUTION,
+            f"a Convolution stores its matrix, so k={k} is too long: use a sparse one",
+        )
         return cls(toeplitz(kernel, k + len(kernel) - 1, k, 0), kernel)
 
 
@@ -118,7 +124,9 @@ class Product(torch.autograd.Function):
         return Product.apply(tangents[0], ctx.multiply, ctx.transposed)
 
 
-def require_adjoint(operator: Operator, u: Tensor, noise: Tensor, name: str) -> None:
+def require_adjoint(
+    operator: Operator, u: Tensor, noise: Tensor, name: str, tolerance: float = ADJOINT_TOLERANCE
+) -> None:
     """Check ⟨Au, r⟩ = ⟨u, Aᵀr⟩. u and `noise`, which is shaped like Au, have standard normal entries."""
     x = operator(u)
     length = x.double().norm()
@@ -127,8 +135,9 @@ def require_adjoint(operator: Operator, u: Tensor, noise: Tensor, name: str) -> 
     for r, size in (noise, length), (x, length**2):
         there, here = (x.double() * r).sum(), (u.double() * operator.adjoint(r)).sum()
         require(
-            (there - here).abs() <= ADJOINT_TOLERANCE * size,
-            f"the adjoint of {name} is wrong: ⟨Au, r⟩ is {there:.6g}, but ⟨u, Aᵀr⟩ is {here:.6g}",
+            (there - here).abs() <= tolerance * size,
+            f"the adjoint of {name} is wrong: ⟨Au, r⟩ is {there:.6g}, "
+            f"but ⟨u, Aᵀr⟩ differs by {here - there:.3g}",
         )
 
 

@@ -25,6 +25,8 @@ NORM_STEPS, NORM_MARGIN = 20, 1.03
 """Lanczos's iteration approaches the norm from below, and step sizes need a bound from above."""
 SPARSE_SHARE = 1 / 8
 """An array with fewer non-zeros than this share is quicker as a sparse matrix."""
+ADJOINT_IN_FLOAT64, ADJOINT_IN_FLOAT32 = 1e-9, 1e-5
+"""The error allowed in an adjoint. One that is wrong only at the ends of a long signal must not pass."""
 PROBE_ENTRIES = 2**18
 """The operator is given at most this many entries at a time when its columns are asked for."""
 
@@ -249,5 +251,7 @@ def _checked(build: Callable[[], MatrixFree], A: Any) -> MatrixFree:
         x.shape[1:] == operator.shape[:1], f"A gives {tuple(x.shape[1:])}, not {operator.shape[:1]} as in x"
     )
     require(x.isfinite().all() and back.isfinite().all(), "A gives NaN or infinity")
-    require_adjoint(operator, operator.noise, fixed_noise(2, operator.shape[0])[1:], "A")
+    in_float64 = (operator(3 * operator.noise) - 3 * x).norm() <= 1e-12 * x.norm()
+    tolerance = ADJOINT_IN_FLOAT64 if in_float64 else ADJOINT_IN_FLOAT32
+    require_adjoint(operator, operator.noise, fixed_noise(2, operator.shape[0])[1:], "A", tolerance)
     return operator

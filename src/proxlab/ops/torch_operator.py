@@ -13,9 +13,14 @@ from torch.autograd import Function, forward_ad
 LIBRARY = torch.library.Library("proxlab", "FRAGMENT")
 
 
+def is_transformed() -> bool:
+    """Whether a transform of `torch.func` is running."""
+    return torch._C._are_functorch_transforms_active()
+
+
 def is_differentiated(*values: Any) -> bool:
     """Whether autograd may be following any tensor among them, backwards or forwards."""
-    if torch._C._are_functorch_transforms_active():  # whose wrappers hide it
+    if is_transformed():  # whose wrappers hide it
         return True
     backwards = torch.is_grad_enabled()
     return any(
@@ -25,7 +30,7 @@ def is_differentiated(*values: Any) -> bool:
     )
 
 
-class Operator:
+class TorchOperator:
     """An instance of a subclass is registered in `torch.ops.proxlab`, and is called like a function.
 
     The first axis of every tensor counts independent problems; a later argument may have one entry for all.
@@ -76,7 +81,7 @@ class Operator:
 
     def _with_derivatives(self, *arguments: Any) -> Any:
         spread = arguments if self._list_at is None else (*arguments[:-1], *arguments[-1])
-        if torch._C._are_functorch_transforms_active():
+        if is_transformed():
             return self._transformed.apply(*spread)
         return self._plain.apply(*spread) if is_differentiated(*spread) else self._run(*spread)
 

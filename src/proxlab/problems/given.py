@@ -5,12 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
+from proxlab.errors import require
 from proxlab.ops.arrays import as_tensor, like
 from proxlab.ops.blur import Blur
 from proxlab.ops.linear import Dense
 from proxlab.ops.matrix_free import is_matrix_free, matrix_free, of_array, with_gradient
-from proxlab.ops.torch_operator import is_differentiated
+from proxlab.ops.torch_operator import is_differentiated, is_transformed
 from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression, checked_batch, checked_matrix
 from proxlab.problems.tv2d import ImageRegression
 
@@ -31,8 +33,16 @@ class Given:
 
     @classmethod
     def of(cls, A: Any, x: Any, mu: Any) -> "Given":
+        require(
+            not is_transformed(), "solve_tv, tv_path and lam_max work with torch.autograd, not torch.func"
+        )
         samples = as_tensor(x, "x")
         A = A.matrix if isinstance(A, Dense) else A
+        is_array = isinstance(A, Tensor) and not is_matrix_free(A)
+        require(
+            not is_array or unpack_dual(A).tangent is None,
+            "A has only backward derivatives, not forward ones",
+        )
         if isinstance(A, Blur):
             problem, followed = _of_blur(A, x, mu, samples.device)
         elif is_matrix_free(A):

@@ -70,8 +70,14 @@ def prox_tensor_rows(y: Tensor, mu: Tensor) -> Tensor:
     return prox_rows(y, mu.double(), False, [])
 
 
+def require_tol(tol: Any) -> None:
+    if not (isinstance(tol, (float, int, np.floating, np.integer)) and tol >= 0):
+        raise InputError(f"tol={tol} must be zero or more")
+
+
 def _one_an_axis(dim: Any, weights: Any) -> tuple[Sequence, Sequence]:
     """The axes as a sequence, and their weights as one of the same length, or an empty one."""
+    dim = dim.tolist() if isinstance(dim, np.ndarray) else dim
     if not isinstance(dim, (tuple, list, range)):
         return [dim], [] if weights is None else [weights]
     if weights is None:
@@ -80,6 +86,9 @@ def _one_an_axis(dim: Any, weights: Any) -> tuple[Sequence, Sequence]:
         return dim, weights
     if len(dim) == 1:
         return dim, [weights]
+    shape = getattr(weights, "shape", () if isinstance(weights, (float, int)) else None)
+    if shape is not None and tuple(shape[:1]) in [(), (len(dim),)]:
+        return dim, list(weights) if len(shape) else [weights] * len(dim)
     raise InputError(f"weights must be a tuple with one entry for each of the {len(dim)} axes in dim")
 
 
@@ -103,8 +112,7 @@ def _counted_from_0(dims: Sequence, ndim: int) -> list[int]:
 
 def _require_options(isotropic: Any, tol: Any) -> None:
     require(isinstance(isotropic, (bool, int, np.bool_)), "isotropic must be True or False")
-    if not (isinstance(tol, (float, int, np.floating, np.integer)) and tol >= 0):
-        raise InputError(f"tol={tol} must be zero or more")
+    require_tol(tol)
 
 
 def _edge_weights(given: Any, values: Any, axis: int, axes: list[int]) -> Any:

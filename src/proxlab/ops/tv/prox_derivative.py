@@ -21,7 +21,7 @@ from torch.nn.functional import pad
 
 from proxlab.errors import DivergedError
 from proxlab.ops.conjugate_gradients import conjugate_gradients
-from proxlab.ops.torch_operator import Operator
+from proxlab.ops.torch_operator import TorchOperator
 
 MAX_STEPS = 50_000
 LOOSEST, TIGHTEST = 1e-4, 1e-12
@@ -144,7 +144,7 @@ def _at_pixels(weights: Sequence[Tensor], images: Tensor) -> Tensor:
     return torch.stack([plane.expand(count, *images.shape[1:]) for plane in planes], 1)
 
 
-class _Solve(Operator):
+class _Solve(TorchOperator):
     """The z that is constant on each region, and for which (I + DᵀCD) z − force sums to 0 over each."""
 
     schema = "prox_tv_solve(Tensor force, Tensor curvature, Tensor regions, float tol) -> Tensor"

@@ -15,7 +15,7 @@ from torch import Tensor
 from proxlab.errors import DivergedError, InputError, require
 from proxlab.ops.arrays import in_parts
 from proxlab.ops.device import for_cpu_kernel
-from proxlab.ops.torch_operator import Operator
+from proxlab.ops.torch_operator import TorchOperator
 from proxlab.ops.tv.prox_anisotropic import Sweeps
 from proxlab.ops.tv.prox_derivative import Derivative, IsotropicDerivative, average
 from proxlab.ops.tv.prox_edges import Edges
@@ -26,6 +26,10 @@ from proxlab.ops.tv.prox_rows import require_weights
 
 MAX_ITERATIONS = {"anisotropic": 20_000, "isotropic": 200_000}
 """An isotropic iteration takes about a tenth of the time."""
+SHARP_TOL = {"anisotropic": 1e-9, "isotropic": 1e-12}
+"""A derivative needs the flat regions, which settle long after the objective. So it solves again, to this."""
+STRICT_TOL = 1e-8
+"""That solve has a tenth of the iterations, unless the user's own `tol` is below this."""
 MAX_PIXELS = 2**28
 GROUP_PIXELS = 2**16
 """Small images are iterated together up to this many pixels, which stay in cache."""
@@ -102,7 +106,7 @@ def _iterate(method: Method, valid: ndarray, tol: float, iterations: int) -> nda
     return ~np.isin(np.arange(len(valid)), active)
 
 
-class _Prox(Operator):
+class _Prox(TorchOperator):
     """On the CPU, wherever the tensors are. Returns u, its `joins`, and which images converged."""
 
     schema = (
@@ -132,8 +136,8 @@ class _Prox(Operator):
         )
 
     def keep(self, ctx: Any, arguments: tuple, results: tuple) -> tuple[Tensor, ...]:
-        _, mu, ctx.isotropic, ctx.tol, _, _, *weights = arguments
-        return *results[:2], mu, *weights
+        y, mu, ctx.isotropic, ctx.tol, _, ctx.checked, *weights = arguments
+        return *results[:2], y, mu, *weights
 
     def backward(self, ctx: Any, *gradients: Tensor) -> tuple:
         grad_y, grad_mu, *grad_weights = _derivative(ctx, *ctx.saved_tensors).pull_back(gradients[0])
@@ -144,7 +148,11 @@ class _Prox(Operator):
         return _derivative(ctx, *kept).push_forward(dy, dmu, dweights), None, None
 
 
-def _derivative(ctx: Any, u: Tensor, joins: Tensor, mu: Tensor, *weights: Tensor) -> Derivative:
+def _derivative(ctx: Any, u: Tensor, joins: Tensor, y: Tensor, mu: Tensor, *weights: Tensor) -> Derivative:
+    kind = "isotropic" if ctx.isotropic else "anisotropic"
+    if ctx.checked and ctx.tol > SHARP_TOL[kind]:
+        iterations = MAX_ITERATIONS[kind] // (1 if ctx.tol < STRICT_TOL else 10)
+        u, joins, _ = _prox(y, mu, ctx.isotropic, SHARP_TOL[kind], iterations, False, list(weights))
     regions = label_tensor(joins)
     arguments = average(u, regions), mu, weights, regions
     return IsotropicDerivative(*arguments, ctx.tol) if ctx.isotropic else Derivative(*arguments)

@@ -11,7 +11,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from proxlab.ops.torch_operator import Operator
+from proxlab.ops.torch_operator import TorchOperator
 from proxlab.ops.tv.prox_kernels import inlined, kernel
 
 MAX_AXES = 8
@@ -76,7 +76,7 @@ def _average(images: ndarray, labels: ndarray, active: ndarray, sizes: ndarray, 
             means[pixel] = means[first[pixel]] / sizes[first[pixel]]
 
 
-class _Label(Operator):
+class _Label(TorchOperator):
     schema = "prox_tv_regions(Tensor joins) -> Tensor"
 
     def compute(self, *arguments: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor
 from proxlab.errors import InputError, require
 from proxlab.ops.device import for_cpu_kernel
 from proxlab.ops.threads import run_on, threads_for
-from proxlab.ops.torch_operator import Operator
+from proxlab.ops.torch_operator import TorchOperator
 from proxlab.ops.tv import prox_kernels as kernels
 from proxlab.ops.tv.prox_derivative import Derivative
 from proxlab.ops.tv.prox_device import cuda_kernels
@@ -75,7 +75,8 @@ def _whole_rows(y: ndarray, mu: ndarray, weights: ndarray | None, u: ndarray, th
 def _in_pieces(y: ndarray, mu: ndarray, weights: ndarray, u: ndarray) -> bool:
     """Solve one long row as a piece a thread, with a patch across each seam. Says whether that worked.
 
-    Where two solutions jump the same way, their duals agree. So one followed by the other is still exact.
+    Where two solutions jump the same way, their duals agree. So one followed by the other is still exact,
+    if the jump from the one to the other goes that way too.
     """
     k = y.shape[1]
     count = min(torch.get_num_threads(), k // SHORTEST_PIECE)
@@ -94,14 +95,17 @@ def _in_pieces(y: ndarray, mu: ndarray, weights: ndarray, u: ndarray) -> bool:
         list(pool.map(solve, *zip(*jobs, strict=True)))
     for seam, (patch,) in patches.items():
         around = u[0, seam - reach : seam + reach]
-        agree = np.flatnonzero(np.sign(np.diff(around)) * np.sign(np.diff(patch)) > 0) + 1
-        if not (len(agree) and agree[0] < reach < agree[-1]):
+        way = np.sign(np.diff(patch))
+        agree = way * np.sign(np.diff(around)) > 0
+        onto = np.flatnonzero(agree & (way * (patch[1:] - around[:-1]) >= 0)) + 1
+        off = np.flatnonzero(agree & (way * (around[1:] - patch[:-1]) >= 0)) + 1
+        if not (len(onto) and len(off) and onto[0] < reach < off[-1]):
             return False
-        around[agree[0] : agree[-1]] = patch[agree[0] : agree[-1]]
+        around[onto[0] : off[-1]] = patch[onto[0] : off[-1]]
     return True
 
 
-class _Prox(Operator):
+class _Prox(TorchOperator):
     schema = "prox_tv(Tensor y, Tensor mu, bool checked, Tensor[] weights) -> Tensor"
 
     def compute(self, *arguments: Any) -> Tensor:
@@ -132,7 +136,7 @@ class _Prox(Operator):
         return Derivative.of_rows(u, mu, weights).push_forward(dy, dmu, dweights)
 
 
-class _PullBack(Operator):
+class _PullBack(TorchOperator):
     """`Derivative.pull_back` without weights, as one kernel, for the speed of training.
 
     It is linear in `grad_u`, and constant in u and mu while the segments stay.

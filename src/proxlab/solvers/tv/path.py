@@ -10,12 +10,13 @@ from torch import Tensor
 from proxlab.errors import require
 from proxlab.ops.arrays import as_tensor
 from proxlab.ops.linear import Dense
+from proxlab.ops.torch_operator import is_differentiated
+from proxlab.ops.tv.prox import require_tol
 from proxlab.problems.given import Given
 from proxlab.problems.splitting import VALIDATION_EVERY
 from proxlab.problems.tv import MatrixFreeRegression, Regression, TVRegression, require_lam
 from proxlab.solvers.tv.derivative import with_derivative
 from proxlab.solvers.tv.exact import Solution, optimum
-from proxlab.solvers.tv.solve import require_tol
 
 FOLD_TOLERANCE = 1e-4
 """The relative gap of the solutions that only predict held-out measurements."""
@@ -42,7 +43,7 @@ def tv_path(A: Any, x: Any, lams: Any, tol: float | None = None, choose: bool = 
     A, x and tol are as for `solve_tv`; `.u` is (len(lams), n, k).
     choose: also pick the lam whose solutions best predict measurements that were held out of them.
     """
-    require_tol(tol)
+    require_tol(tol or 0)
     require(isinstance(choose, bool), f"choose={choose} must be True or False")
     given, shares = Given.of(A, x, 0.0), as_tensor(lams, "lams").double()
     require(
@@ -51,6 +52,8 @@ def tv_path(A: Any, x: Any, lams: Any, tol: float | None = None, choose: bool = 
     )
     for lam in shares.tolist():
         require_lam(lam)
+    if is_differentiated(shares):
+        given = replace(given, kind=as_tensor(x, "x"))
     problem, followed = given.problem, given.followed
     require(
         not choose or problem.x.shape[1:].numel() >= 2,

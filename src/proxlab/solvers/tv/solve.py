@@ -9,6 +9,7 @@ from torch import Tensor
 from proxlab.errors import require
 from proxlab.ops.arrays import as_tensor, require_one_layout
 from proxlab.ops.matrix_free import fixed_noise
+from proxlab.ops.tv.prox import require_tol
 from proxlab.problems.given import Given
 from proxlab.problems.tv import Regression
 from proxlab.solvers.saved import Model
@@ -27,14 +28,10 @@ def solve_tv(A: Any, x: Any, mu: Any, tol: float | None = None, warm_start: Any 
     tol: the relative gap to certify: by default 1e-9, and 1e-6 for the images of a `Blur`.
     warm_start: estimates (n, k), or a model from `load`. It changes the time, never the answer.
     """
-    require_tol(tol)
+    require_tol(tol or 0)
     given = Given.of(A, x, mu)
     u, gap, converged = optimum(given.problem, tol, _start(given, warm_start))
     return Solution(*map(given.for_user, (with_derivative(u, given.problem, given.followed), gap, converged)))
-
-
-def require_tol(tol: float | None) -> None:
-    require(tol is None or tol >= 0, f"tol={tol} must be zero or more")
 
 
 def _start(given: Given, warm_start: Any) -> Tensor | None:
