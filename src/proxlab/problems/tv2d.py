@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -44,7 +44,7 @@ class ImageRegression(Regression):
             len(shape) == self.dims and all(shape),
             f"the model takes samples with {self.dims} axes, not of shape {tuple(shape)}",
         )
-        empty = {
+        empty: dict[str, Any] = {
             "operator": self.operator.resized(shape),
             "x": self.x.new_zeros(0, *shape),
             "mu": self.mu[:0],

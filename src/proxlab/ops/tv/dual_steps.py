@@ -91,7 +91,7 @@ def _for_each_image(work: Callable[[int, tuple, np.ndarray], None], inputs: tupl
     shape = inputs[0].shape[1:]
     strides = np.array([math.prod(shape[axis:]) for axis in range(len(shape) + 1)])
     threads = max(min(len(u), torch.get_num_threads(), u.size * rule.shape[1] // WORTH_A_THREAD), 1)
-    trails = np.empty((threads, slots, *p.shape[1:]), p.dtype)
+    trails = inputs[1].new_empty(threads, slots, *p.shape[1:]).numpy()  # torch aligns it to a cache line
 
     def share(thread: int) -> None:
         for image in range(thread, len(u), threads):

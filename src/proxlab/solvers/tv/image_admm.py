@@ -97,7 +97,7 @@ class ImageADMM(RegressionSolver):
         self.setting("penalty", penalty, start=1.0)
         self.relaxation, self.inner_depth = relaxation, inner_depth
 
-    def require_trained_for(self, problem: ImageRegression, trained_on: ImageRegression) -> None:
+    def require_trained_for(self, problem: Any, trained_on: Any) -> None:
         super().require_trained_for(problem, trained_on.resized(problem.shape))
 
     def iterates(self, problem: Any) -> Iterator[Tensor]:
