@@ -29,7 +29,7 @@ from proxlab.solvers.imaging.multiscale import Multiscale
 
 GUIDES, X_GUIDE = 8, 4
 """The image and the second data step's move; the disc and its rim; x and y; the arc, and a constant."""
-ANCHOR = Anchor(step=30, strength=0.2)
+ANCHOR = Anchor(step=20, strength=0.2)
 MARGIN = 1.5
 """Pixels this far outside the fitted disc are air."""
 STEEPNESS = 5.0
