@@ -3,6 +3,7 @@ export HTC ?= datasets/htc2022
 
 .PHONY: htc weights-htc
 
+htc: JOBS ?= 1
 htc: $(INSTALLED) | $(HTC)
 	$(BIN)/proxlab -m experiment=htc data.path="$(HTC)" $(PARALLEL) out=outputs/$@ $(OVERRIDES)
 	$(BIN)/proxlab-report runs=outputs/$@ overwrite=true

@@ -18,7 +18,7 @@ COLOURS = {
     "lista_plain": "#c9a27e", "lpgd_taut_plain": "#f29aa3", "lpgd_lpgd_plain": "#a56fd6",
     "condat_vu": "#8ccb84", "lista_analysis": "#1b7837", "admm": "#8a8a8a",
     "dual_pgd": "#6fd0c8", "dual_apgd": "#0f9188", "lpgd_dual": "#084c47",
-    "exact": "#000000",
+    "nested_admm": "#9a9a1c", "exact": "#000000",
     "fbp": "#8a8a8a", "tvs": "#f0b060", "tvm": "#e08214", "tv": "#1b7837",
     "unrolled": "#6a3d9a", "ffpn_paper": "#2b7bba", "ffpn": "#c8102e",
     "fbp_tuned": "#4d4d4d", "ffpn_lipschitz": "#e377c2",

@@ -11,7 +11,7 @@ NAMES = {
     "lista_plain": "LISTA (plain)", "lpgd_taut_plain": "LPGD-Taut (plain)",
     "lpgd_lpgd_plain": "LPGD-LPGD (plain)",
     "dual_pgd": "Dual PGD", "dual_apgd": "Dual APGD", "lpgd_dual": "Dual LPGD",
-    "condat_vu": "Condat–Vũ", "admm": "ADMM", "exact": "Exact",
+    "condat_vu": "Condat–Vũ", "admm": "ADMM", "nested_admm": "Nested ADMM", "exact": "Exact",
     "fbp": "FBP", "fbp_tuned": "FBP (tuned)", "tvs": "TVS", "tvm": "TVM", "tv": "TV", "unrolled": "Unrolled",
     "ffpn": "F-FPN", "ffpn_paper": "F-FPN (paper)", "ffpn_lipschitz": "F-FPN (Lipschitz)",
     "ffpn_general": "F-FPN (general)", "ffpn_htc": "F-FPN (HTC)",
