@@ -174,7 +174,7 @@ def test_runs_from_before_a_new_key_share_the_curve_of_those_at_its_old_value(mo
     monkeypatch.setitem(ADDED, "a.Solver", {"rate": 1})
     variants = [{}, {"rate": 1, "seed": 1}, {"rate": 2}]
     runs = runs_of(*((result(_target_="a.Solver", **options), CURVE) for options in variants))
-    assert [run.label for run in runs] == ["pgd", "pgd", "pgd, rate=2"]
+    assert [run.label for run in runs] == ["pgd, rate=1", "pgd, rate=1", "pgd, rate=2"]
 
 
 def test_an_unwritable_place_is_refused_before_the_runs_are_read(tmp_path, capsys):

@@ -111,7 +111,7 @@ def test_the_network_follows_scale_and_offset_and_keeps_a_flat_image():
     moved = network(problem.with_data(1e4 * problem.x + 3e4))
     torch.testing.assert_close(moved, 1e4 * network(problem) + 3e4, rtol=1e-5, atol=0)
     flat = problem.with_data(torch.full_like(problem.x, 0.3))
-    torch.testing.assert_close(network(flat), flat.x.float())
+    torch.testing.assert_close(network(flat), flat.x)
 
 
 def test_a_deep_rung_keeps_the_start_of_the_one_below_and_ends_like_it():
@@ -194,3 +194,11 @@ def test_a_refusal_names_the_solvers_that_are_paired_with_images(tmp_path, capsy
     with pytest.raises(SystemExit):
         run.main(["data=images", "solver=ista", "logger=none", f"out={tmp_path}"])
     assert "these can: admm, apgd, exact, " in "".join(capsys.readouterr())
+
+
+def test_a_large_offset_costs_no_accuracy():
+    problem, solver = Images(lam=0.05, n=4, size=12).splits.test.problem, ImageADMM(depth=20, inner_depth=12)
+    raised = solver(problem.with_data(problem.x + 1e5))
+    torch.testing.assert_close(
+        problem.objective(raised - 1e5), problem.objective(solver(problem)), rtol=1e-4, atol=0
+    )

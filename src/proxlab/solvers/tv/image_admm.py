@@ -28,6 +28,8 @@ MARGIN = 1.1
 """On the most by which the dual steps overshoot. With less than 1, over-relaxation diverges."""
 HEADROOM = 0.1
 """The dual steps allow for eigenvalues this much above the largest, and so damp the finest detail."""
+FAR_FROM_ZERO = 8
+"""An offset of this many times its range would leave an image too few of float32's digits."""
 LEAST_GAIN = 1e-12
 """Stands in for DᵀD's gain of 0 on constants."""
 
@@ -101,7 +103,9 @@ class ImageADMM(RegressionSolver):
         super().require_trained_for(problem, trained_on.resized(problem.shape))
 
     def iterates(self, problem: Any) -> Iterator[Tensor]:
-        return (state.estimate for state in islice(self.states(problem, torch.float32), self.depth))
+        low, high = problem.x.flatten(1).aminmax(dim=1)
+        dtype = torch.float64 if (low.abs() > FAR_FROM_ZERO * (high - low)).any() else torch.float32
+        return (state.estimate for state in islice(self.states(problem, dtype), self.depth))
 
     def states(self, problem: ImageRegression, dtype: torch.dtype) -> Iterator[State]:
         """From the best constant. Only changes are transformed, so rounding error shrinks with them."""
