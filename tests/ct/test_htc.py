@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 from torch.nn.functional import avg_pool1d, avg_pool2d
 
 from proxlab import InputError, load, reconstruct
@@ -198,4 +198,10 @@ def test_the_shipped_model_segments_a_measured_disc(shared):
     test = Helsinki(path=shared / "data/ct/htc2022", discs="ta", arc=30, start=100).splits.test
     solver = load("htc").solver
     solver.depth, solver.mirror = 10, False
-    assert test.problem.quality(solver(test.problem), test.truth)["mcc"] > 0.9
+    assert test.problem.quality(solver(test.problem), test.truth)["mcc"] > 0.97
+
+
+def test_a_denser_disc_still_fits(folder, tmp_path):
+    scan = loadmat(folder / "htc2022_07a_limited.mat", simplify_cells=True)["CtDataLimited"]
+    savemat(tmp_path / "denser.mat", {"CtDataLimited": scan | {"sinogram": 1.04 * scan["sinogram"]}})
+    assert reconstruct(tmp_path / "denser.mat", model="htc").summary["slices"][0]["fits"]

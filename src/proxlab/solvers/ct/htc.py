@@ -34,6 +34,8 @@ MARGIN = 1.5
 """Pixels this far outside the fitted disc are air."""
 STEEPNESS = 5.0
 """Of the sigmoid that keeps an image between air and acrylic."""
+DENSER = 0.1
+"""The measured discs attenuate up to 7% more than the one that calibrated the model."""
 FAINT = 0.02
 """The size of a second move that the regulariser sees as 1. It sees larger ones compressed."""
 
@@ -74,7 +76,11 @@ class DiscFFPN(FixedPoint):
             yield acrylic * resampled(images, middle, radon.size, field)
 
     def claim(self, problem: Any, u: Tensor) -> tuple[Any, Tensor]:
-        return without_hardening(problem), u
+        """It draws a shape, with one value for all acrylic. So the fit may scale that value a little."""
+        straight = without_hardening(problem)
+        seen = straight.operator(u)
+        gain = (seen * straight.x).sum((1, 2)) / seen.square().sum((1, 2))
+        return straight, u * straight.per_image(gain.clamp(1 - DENSER, 1 + DENSER))
 
     def _symmetric(self, u: Tensor, move: Tensor, guides: Tensor) -> Tensor:
         """The regulariser's mean over an image and its mirror image, which the arc measures alike."""
