@@ -19,6 +19,7 @@ DATA = Path(
 )
 K8 = ("data=arrays", f"data.path={DATA / 'reference/k8.npz'}", "data.n_train=1000")
 HAXBY = ("data=bold", f"data.path={DATA / 'data/fmri/haxby2001'}", "data.lam_scale=dataset", "depth=11")
+PLAIN = "solver.layers=plain"
 AUTHORS_TAUT = {0.1: {3: 2.1e-2, 5: 1.5e-2}, 0.8: {3: 9.5e-4, 5: 4.0e-4}}
 AUTHORS_LISTA = {0.1: 4.0e-2, 0.8: 8.9e-3}
 AUTHORS_SECONDS = {0.1: 369, 0.8: 159}
@@ -57,8 +58,8 @@ def against_the_authors(lam: float) -> None:
 
 def any_lam() -> None:
     ranged, dedicated, apgd = (
-        run("experiment=any_lam", *K8, "lam=0.1", f"solver={solver}", table="across_lam")[0]
-        for solver in ("lpgd_any_lam", "lpgd_one_lam", "apgd")
+        run("experiment=any_lam", *K8, "lam=0.1", *solver.split(), table="across_lam")[0]
+        for solver in (f"solver=lpgd_any_lam {PLAIN}", f"solver=lpgd_one_lam {PLAIN}", "solver=apgd")
     )
     show_ratio("any lam at 0.1, depth 10", ranged[0.1], "dedicated", dedicated[0.1], 1 / 3)
     show_ratio("any lam at 0.1, depth 10", ranged[0.1], "apgd", apgd[0.1], 10)
@@ -68,7 +69,7 @@ def any_lam() -> None:
 
 def haxby(start: str) -> None:
     ours, theirs = (
-        run(*HAXBY, f"solver={name}", f"solver.start={start}")[0] for name in ("lpgd_taut", "apgd")
+        run(*HAXBY, f"solver={name}", f"solver.start={start}")[0] for name in ("lpgd_taut_plain", "apgd")
     )
     for depth, gap in ours.items():
         target = 100 if depth <= 5 and start == "pinv" else 1
