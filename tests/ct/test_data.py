@@ -7,7 +7,6 @@ import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from itertools import islice
 from pathlib import Path, PurePath
 
 import h5py
@@ -55,15 +54,11 @@ def test_an_ellipse_covers_the_points_of_its_equation(paint):
     np.testing.assert_array_equal(image, 2 * ((along / 1.3) ** 2 + (across / 0.3) ** 2 <= 1))
 
 
-@pytest.mark.parametrize(
-    ("collection", "count"), [("tcga_lung", 94), ("lidc_idri", 3), ("lung_pet_ct_dx", 3)]
-)
-def test_dicom_slope_intercept_and_padding(shared, collection, count):
-    """Only the first collection's slopes and intercepts vary from file to file."""
+@pytest.mark.parametrize("collection", ["tcga_lung", "lidc_idri", "lung_pet_ct_dx"])
+def test_dicom_slope_intercept_and_padding(shared, collection):
     folder = shared / "data/ct" / collection
     index = {row["file"]: row for row in csv.DictReader((folder / "index.csv").read_text().splitlines())}
-    unread = len(index) - count
-    for name, content in islice(files_under(folder / "dicom.tar.bz2"), count):
+    for name, content in files_under(folder / "dicom.tar.bz2"):
         row, slices = index.pop(name.name), read_slices(name, content)
         stored = pydicom.dcmread(io.BytesIO(content)).pixel_array[75:-75, 75:-75].T
         hounsfield = np.maximum(stored * float(row["rescale_slope"]) + float(row["rescale_intercept"]), -1024)
@@ -71,7 +66,7 @@ def test_dicom_slope_intercept_and_padding(shared, collection, count):
         np.testing.assert_allclose(
             slices.images[0], np.clip((20 + 0.01998 * hounsfield) / 81.35858, 0, 1), atol=1e-5
         )
-    assert len(index) == unread
+    assert not index
 
 
 def dicom(patient, stored, **tags):

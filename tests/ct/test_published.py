@@ -24,11 +24,10 @@ def test_ffpn_paper_matches_the_published_psnr(shared, reference, name, regulari
 
 
 def test_unrolled_matches_the_published_psnr(shared, reference):
-    """The last of the 16 images whose mean is the published 30.17 dB; benchmarks/ffpn.py gives that."""
     problem, truth, _ = reference["ellipses"]
     solver = Unrolled(depth=20).requires_grad_(False)
     restore(solver, shared / "reference/published/unrolled_ellipses.pt", problem)
-    assert psnr(solver(problem[-1:]), truth[-1:]).item() == pytest.approx(31.08, abs=0.01)
+    assert psnr(solver(problem), truth).mean() == pytest.approx(30.17, abs=0.01)
 
 
 @pytest.fixture(scope="module")
