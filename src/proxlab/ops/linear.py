@@ -173,3 +173,9 @@ def toeplitz(kernel: Tensor, rows: int, columns: int, lead: int) -> Tensor:
 def diff_adjoint(v: Tensor) -> Tensor:
     """Dᵀv along the last axis, for D = `Tensor.diff`."""
     return -torch.nn.functional.pad(v, (1, 1)).diff()
+
+
+def differences_adjoint(p: Tensor) -> Tensor:
+    """Dᵀp over all axes of images (n, *shape), for p of (n, axes, *shape) with a 0 at each line's end."""
+    first, *others = [edges.roll(1, axis) - edges for axis, edges in enumerate(p.unbind(1), 1)]
+    return sum(others, first)

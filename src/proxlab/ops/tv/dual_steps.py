@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from proxlab.ops.linear import differences_adjoint
 from proxlab.ops.tv import dual_steps_kernels as kernels
 
 SLOTS = 3
@@ -25,11 +26,6 @@ def differences(u: Tensor) -> Tensor:
     """Du."""
     ends = {axis: u.narrow(axis, -1, 1) for axis in range(1, u.ndim)}
     return torch.stack([u.diff(dim=axis, append=end) for axis, end in ends.items()], 1)
-
-
-def differences_adjoint(p: Tensor) -> Tensor:
-    """Dᵀp."""
-    return torch.stack([edges.roll(1, axis) - edges for axis, edges in enumerate(p.unbind(1), 1)]).sum(0)
 
 
 def dual_steps(u: Tensor, p: Tensor, bound: Tensor, rule: Tensor) -> tuple[Tensor, Tensor]:

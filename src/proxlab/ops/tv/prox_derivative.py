@@ -21,6 +21,7 @@ from torch.nn.functional import pad
 
 from proxlab.errors import DivergedError
 from proxlab.ops.conjugate_gradients import conjugate_gradients
+from proxlab.ops.linear import differences_adjoint
 from proxlab.ops.torch_operator import TorchOperator
 
 MAX_STEPS = 50_000
@@ -67,7 +68,7 @@ class Derivative:
         if dweights:
             dw = _at_pixels(dweights, self.levels)
             flows = flows + self.mu * dw * p + self.w * self.turn(dw * self.slopes)
-        du = self.solve(torch.where(self.idle, 0, dy) - _adjoint(flows))
+        du = self.solve(torch.where(self.idle, 0, dy) - differences_adjoint(flows))
         return (du + torch.where(self.idle, dy, 0)).to(self.dtype)
 
     def directions(self) -> Tensor:
@@ -124,11 +125,6 @@ def _differences(images: Tensor) -> Tensor:
     return torch.stack([images.roll(-1, axis) - images for axis in range(1, images.ndim)], 1)
 
 
-def _adjoint(flows: Tensor) -> Tensor:
-    first, *others = [flow.roll(1, axis) - flow for axis, flow in enumerate(flows.unbind(1), 1)]
-    return sum(others, first)
-
-
 def _times(curvature: Tensor, slopes: Tensor) -> Tensor:
     return (curvature * slopes.unsqueeze(1)).sum(2)
 
@@ -164,7 +160,7 @@ class _Solve(TorchOperator):
 
         def normal(unknowns: Tensor) -> Tensor:
             z = image(unknowns)
-            return scale * _totals(z + _adjoint(_times(curvature, _differences(z))), regions)
+            return scale * _totals(z + differences_adjoint(_times(curvature, _differences(z))), regions)
 
         target = scale * _totals(force, regions)
         size = target.abs().amax(1, keepdim=True).clamp_min(torch.finfo(force.dtype).tiny)
@@ -188,7 +184,9 @@ class _Solve(TorchOperator):
 
     def jvp(self, ctx: Any, kept: list[Tensor], *tangents: Tensor) -> Tensor:
         (z, curvature, regions), (dforce, dcurvature, *_) = kept, tangents
-        return self(dforce - _adjoint(_times(dcurvature, _differences(z))), curvature, regions, ctx.tol)
+        return self(
+            dforce - differences_adjoint(_times(dcurvature, _differences(z))), curvature, regions, ctx.tol
+        )
 
 
 _solve = _Solve()

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from proxlab.ops.arrays import in_parts
 from proxlab.ops.device import for_cpu_kernel
+from proxlab.ops.linear import differences_adjoint
 from proxlab.ops.tv import prox_regions
-from proxlab.ops.tv.dual_steps import differences, differences_adjoint
+from proxlab.ops.tv.dual_steps import differences
 from proxlab.problems.tv import per_sample
 from proxlab.problems.tv2d import ImageRegression
 from proxlab.solvers.tv.image_admm import ImageADMM
