@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg import orth, toeplitz
 from threadpoolctl import ThreadpoolController
 
@@ -89,6 +90,13 @@ class Design:
     @property
     def degrees_of_freedom(self) -> int:
         return int(self.fit.sum()) - self.basis.shape[1] - 1
+
+    def convolved(self, u: np.ndarray) -> np.ndarray:
+        """Hu for each row of u."""
+        n = u.shape[-1]
+        length = next_fast_len(n + len(self.kernel), real=True)
+        transfer = rfft(self.kernel.astype(u.dtype), length)
+        return u[..., :1] + irfft(rfft(u - u[..., :1], length) * transfer, length)[..., :n]
 
     def centred(self, x: np.ndarray) -> np.ndarray:
         return x - x[:, self.fit].mean(1, keepdims=True)
