@@ -1,22 +1,32 @@
-"""BIDS and fMRIPrep file names: entities, inherited sidecars and the matching brain mask.
+"""BIDS and fMRIPrep file names: entities, inherited sidecars, and the files that go with a scan.
 
 An entity is a key-value pair in a name, such as task-rest. A sidecar is a JSON file that describes every scan
 whose name has all of its entities.
 """
 
 import json
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from proxlab.errors import InputError, require
 
-ENDING = re.compile(r"(\.dtseries)?\.(nii|json|tsv|csv|txt|1d)(\.gz)?$", re.IGNORECASE)
+ENDING = re.compile(
+    r"((\.([dp]tseries|dlabel))?\.(nii|json|tsv|csv|txt|1d)|(\.(func|time|label))?\.gii"
+    r"|(\+(orig|acpc|tlrc))?\.(head|brik))(\.gz)?$",
+    re.IGNORECASE,
+)
 NIFTI = re.compile(r"^[^.].*\.nii(\.gz)?$", re.IGNORECASE)
 GRID_ENTITIES = ("space", "cohort", "res")
 """Files that differ in one of these have different voxels."""
 INDEXES = ("run", "echo", "res")
 """Entities whose values are numbers."""
+VERSION_KEYS = ("space", "res", "den", "cohort", "desc", "variant", "proc", "echo", "part", "rec", "hemi")
+"""The entities that tell the files of one recording apart."""
+CONFOUNDS = ("*desc-confounds_timeseries.tsv", "*desc-confounds_regressors.tsv", "*_bold_confounds.tsv")
+"""fMRIPrep's names for its table, the newest first."""
 
 
 def stem(name: str) -> str:
@@ -37,7 +47,7 @@ def sidecar_of(path: Path) -> dict[str, Any]:
     for folder in reversed(_levels(path)):
         applying = [file for file in folder.glob("*.json") if entities(file.name).items() <= own]
         for file in sorted(applying, key=lambda file: (len(entities(file.name)), file.name)):
-            merged |= _read_json(file)
+            merged |= read_json(file)
     return merged
 
 
@@ -58,6 +68,60 @@ def mask_of(path: Path) -> Path | None:
     return next((mask for mask in masks_of(path) if grid(mask) == grid(path)), None)
 
 
+def confounds_of(path: Path) -> Path | None:
+    """fMRIPrep's table beside the scan. It is never inherited, since it describes one recording."""
+    own = _labels(path)
+    tables = (table for pattern in CONFOUNDS for table in _applying(path.parent, pattern, own))
+    return next((t for t in tables if all(key in VERSION_KEYS for key, _ in own - _labels(t))), None)
+
+
+def events_of(path: Path) -> Path | None:
+    """The task's timings: beside the scan, inherited, or in the raw data set that the scan derives from."""
+    levels, name = _levels(path), stem(path.name)
+    beside = (path.with_name(f"{start}_events.tsv") for start in (name, name.removesuffix("_bold")))
+    if found := next(filter(Path.is_file, beside), None):
+        return found
+    places = [level.relative_to(levels[-1]) for level in levels]
+    folders = (tree / place for tree in _trees(levels[-1]) for place in places)
+    tables = (table for folder in folders for table in _applying(folder, "*events.tsv", _labels(path)))
+    return next((table for table in tables if entities(table.name)["suffix"] == "events"), None)
+
+
+def region_names_of(atlas: Path) -> Path | None:
+    """The table beside an atlas that names its regions: its namesake, or a `dseg.tsv` that applies to it."""
+    suffixes = (entities(atlas.name)["suffix"], "dseg")
+    tables = _applying(atlas.parent, "*.tsv", _labels(atlas))
+    return next((t for suffix in suffixes for t in tables if entities(t.name)["suffix"] == suffix), None)
+
+
+def dataset_of(path: Path) -> Path:
+    """The top of the BIDS tree that holds a file; outside such a tree, its folder."""
+    return _levels(path)[-1]
+
+
+def _trees(dataset: Path) -> Iterator[Path]:
+    """A data set, and then the places where the one that it derives from may be."""
+    yield dataset
+    yield from (dataset / "sourcedata", *sorted(dataset.glob("sourcedata/*/")))
+    for folder in (dataset, *dataset.parents):
+        if folder.name in ("derivatives", "sourcedata"):
+            project = folder.parent
+            yield from (project, project / "rawdata", project / "sourcedata")
+            yield from sorted(project.glob("sourcedata/*/"))
+
+
+def _applying(folder: Path, pattern: str, labels: set[tuple[str, str]]) -> list[Path]:
+    """The files whose entities are all among `labels`, the most specific first."""
+    files = [file for file in folder.glob(pattern) if file.name[0] != "." and _labels(file) <= labels]
+    return sorted(files, key=lambda file: (-len(_labels(file)), file.name))
+
+
+def _labels(file: Path) -> set[tuple[str, str]]:
+    """The entities that say what a file belongs to, without those that say what it holds."""
+    pairs = _comparable(entities(file.name))
+    return {(key, value) for key, value in pairs if key != "suffix" and (key, value) != ("desc", "confounds")}
+
+
 def _comparable(pairs: dict[str, str]) -> set[tuple[str, str]]:
     """With numbers stripped of leading zeros, since fMRIPrep writes `run-01` as `run-1`."""
     return {(key, value.lstrip("0") if key in INDEXES else value) for key, value in pairs.items()}
@@ -65,7 +129,8 @@ def _comparable(pairs: dict[str, str]) -> set[tuple[str, str]]:
 
 def _levels(path: Path) -> list[Path]:
     """The file's folder and, inside a BIDS tree, those above it up to the one that holds the subjects."""
-    folders = list(path.absolute().parents)[:4]  # at most func, ses-*, sub-* and the tree's root
+    whole = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow DataLad's links out of the tree)
+    folders = list(whole.parents)[:4]  # at most func, ses-*, sub-* and the tree's root
     subject = f"sub-{entities(path.name).get('sub')}"
     for up, folder in enumerate(folders):
         if folder.name == subject:
@@ -73,10 +138,10 @@ def _levels(path: Path) -> list[Path]:
     return folders[:1]
 
 
-def _read_json(file: Path) -> dict[str, Any]:
+def read_json(file: Path) -> dict[str, Any]:
     try:
         content = json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"the sidecar {file} cannot be read as JSON: {error}") from error
-    require(isinstance(content, dict), f"the sidecar {file} does not hold a JSON object")
+        raise InputError(f"{file} cannot be read as JSON: {error}") from error
+    require(isinstance(content, dict), f"{file} does not hold a JSON object")
     return content

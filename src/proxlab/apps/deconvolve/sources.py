@@ -35,7 +35,10 @@ class LoadedBold(NamedTuple):
     masked_out: int = 0
 
 
-def read_source(bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any = None) -> LoadedBold:
+def read_source(
+    bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any = None, atlas: Any = None
+) -> LoadedBold:
+    require(atlas is None, "atlas= is not supported yet")
     is_table_file = isinstance(bold, str | Path) and not str(bold).lower().endswith((".nii", ".nii.gz"))
     for key, value in {"header": header, "decimal": decimal}.items():
         require(value is None or is_table_file, f"{key}= applies only when bold= is the file of a table")

@@ -1,0 +1,45 @@
+"""The files that go with a scan."""
+
+import pytest
+
+from proxlab.io import bids
+
+FUNC = "sub-01/ses-a/func/sub-01_ses-a_task-x"
+SCAN = f"{FUNC}_run-1_space-T1w_desc-preproc_bold.nii.gz"
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("scan", "right", "wrong"),
+    [
+        (SCAN, f"{FUNC}_run-01_events.tsv", f"{FUNC}_events.tsv"),
+        (SCAN, "task-x_events.tsv", f"{FUNC}_run-2_events.tsv"),
+        (SCAN, "sub-01/sub-01_task-x_events.tsv", "task-x_events.tsv"),
+        (SCAN, f"sourcedata/raw/{FUNC}_run-1_events.tsv", "task-y_events.tsv"),
+        (f"derivatives/fmriprep/{SCAN}", f"{FUNC}_run-01_events.tsv", "task-x_events.tsv"),
+        (f"derivatives/fmriprep/{SCAN}", "rawdata/task-x_events.tsv", "other/task-x_events.tsv"),
+        (f"derivatives/{SCAN}", f"sourcedata/{FUNC}_events.tsv", f"{FUNC}_run-10_events.tsv"),
+        (f"{FUNC}_hemi-L_bold.func.gii", f"{FUNC}_events.tsv", f"{FUNC}_old_events.tsv"),
+        ("ann.nii", "ann_events.tsv", "bob_events.tsv"),
+        ("run-01_bold.nii", None, "run-02_events.tsv"),
+        (f"fmriprep/{SCAN}", None, "task-x_events.tsv"),
+    ],
+)
+def test_events_are_found_beside_above_or_in_the_raw_tree(tmp_path, scan, right, wrong):
+    touch(tmp_path, scan, wrong, *filter(None, [right]))
+    assert bids.events_of(tmp_path / scan) == (right and tmp_path / right)
+
+
+@pytest.mark.parametrize(
+    "ending", ["desc-confounds_timeseries", "desc-confounds_regressors", "bold_confounds"]
+)
+def test_confounds_are_those_of_the_same_recording(tmp_path, ending):
+    touch(tmp_path, *(f"{FUNC}{run}_{ending}.tsv" for run in ("", "_run-2", "_run-1_acq-b")))
+    assert bids.confounds_of(tmp_path / SCAN) is None
+    touch(tmp_path, right := f"{FUNC}_run-01_{ending}.tsv")
+    assert bids.confounds_of(tmp_path / SCAN) == tmp_path / right
