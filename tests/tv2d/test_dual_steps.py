@@ -6,6 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from proxlab.ops import cosines
+from proxlab.ops.linear import differences, differences_adjoint
 from proxlab.ops.tv import dual_steps as steps
 from proxlab.problems.tv import dot
 
@@ -17,7 +18,7 @@ def draw(*shape, seed=0):
 
 
 def arguments(shape, count):
-    p = 0.3 * steps.differences(draw(3, *shape, seed=1))
+    p = 0.3 * differences(draw(3, *shape, seed=1))
     return draw(3, *shape), p, torch.tensor([0.4, 0.7, 9.0]), 0.2 * draw(3, count, 4, seed=2).abs()
 
 
@@ -57,5 +58,5 @@ def test_cosines_are_orthonormal_and_diagonalise_the_laplacian(shape):
     torch.testing.assert_close(torch.autograd.grad(dot(spectrum, spectrum).sum(), u)[0], 2 * u)
     torch.testing.assert_close(
         cosines.from_cosines(cosines.laplacian_gains(*shape) * spectrum, dims),
-        steps.differences_adjoint(steps.differences(u)),
+        differences_adjoint(differences(u)),
     )

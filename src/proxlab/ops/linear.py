@@ -73,6 +73,11 @@ class Dense(Operator):
     def gram(self) -> Tensor:
         return self.matrix.T @ self.matrix
 
+    def gram_with_differences(self, beta: float) -> tuple[Tensor, Tensor]:
+        """AᵀA + βDᵀD, and the matrix D."""
+        d = torch.eye(len(self.gram)).to(self.gram).diff(dim=0)
+        return self.gram + beta * d.T @ d, d
+
     @cached_property
     def pinv(self) -> "Dense":
         return Dense(torch.linalg.pinv(self.matrix))
@@ -175,7 +180,13 @@ def diff_adjoint(v: Tensor) -> Tensor:
     return -torch.nn.functional.pad(v, (1, 1)).diff()
 
 
+def differences(u: Tensor) -> Tensor:
+    """Du over all axes of images (n, *shape), as (n, axes, *shape) with a 0 at each line's end."""
+    ends = {axis: u.narrow(axis, -1, 1) for axis in range(1, u.ndim)}
+    return torch.stack([u.diff(dim=axis, append=end) for axis, end in ends.items()], 1)
+
+
 def differences_adjoint(p: Tensor) -> Tensor:
-    """Dᵀp over all axes of images (n, *shape), for p of (n, axes, *shape) with a 0 at each line's end."""
+    """Dᵀp, for a p laid out as `differences` gives it."""
     first, *others = [edges.roll(1, axis) - edges for axis, edges in enumerate(p.unbind(1), 1)]
     return sum(others, first)

@@ -13,19 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from proxlab.ops.linear import differences_adjoint
+from proxlab.ops.linear import differences, differences_adjoint
 from proxlab.ops.tv import dual_steps_kernels as kernels
 
 SLOTS = 3
 """A step reads two earlier moves and writes a third."""
 WORTH_A_THREAD = 2**18
 """Pixels times steps: about as long as a thread takes to start."""
-
-
-def differences(u: Tensor) -> Tensor:
-    """Du."""
-    ends = {axis: u.narrow(axis, -1, 1) for axis in range(1, u.ndim)}
-    return torch.stack([u.diff(dim=axis, append=end) for axis, end in ends.items()], 1)
 
 
 def dual_steps(u: Tensor, p: Tensor, bound: Tensor, rule: Tensor) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ from torch.nn.functional import pad
 
 from proxlab.errors import DivergedError
 from proxlab.ops.conjugate_gradients import conjugate_gradients
-from proxlab.ops.linear import differences_adjoint
+from proxlab.ops.linear import differences, differences_adjoint
 from proxlab.ops.torch_operator import TorchOperator
 
 MAX_STEPS = 50_000
@@ -34,7 +34,7 @@ class Derivative:
         """`levels` is u, exactly constant on each region. `regions` (n, pixels) numbers those."""
         self.dtype, self.weights, self.regions = levels.dtype, weights, regions
         self.levels = levels.double()
-        self.w, self.slopes = _at_pixels(weights, levels), _differences(self.levels)
+        self.w, self.slopes = _at_pixels(weights, levels), differences(self.levels)
         mu = mu.reshape(-1, *[1] * levels.ndim)
         self.mu = torch.where(mu.isinf(), 0, mu)  # nothing that it multiplies is left, but inf·0 is NaN
         self.idle = mu.squeeze(1) == 0
@@ -51,7 +51,7 @@ class Derivative:
         if torch.is_grad_enabled():  # so that a second derivative of 0 comes back as 0, not as an error
             grad_u = grad_u + 0 * self.levels
         pull = self.solve(grad_u.double())
-        p, strain = self.directions(), _differences(pull)
+        p, strain = self.directions(), differences(pull)
         # At mu = 0 the prox is the identity in y, though any rise of mu moves tied pixels together.
         gradients = [torch.where(self.idle, grad_u, pull).to(self.dtype)]
         gradients.append(-(self.w * p * strain).sum(list(range(1, p.ndim))))
@@ -111,18 +111,14 @@ class IsotropicDerivative(Derivative):
 
 
 def average(images: Tensor, regions: Tensor) -> Tensor:
-    sizes = _totals(torch.ones_like(regions, dtype=images.dtype), regions).gather(1, regions)
-    return _totals(images.reshape(regions.shape) / sizes, regions).gather(1, regions).reshape(images.shape)
+    sizes = totals(torch.ones_like(regions, dtype=images.dtype), regions).gather(1, regions)
+    return totals(images.reshape(regions.shape) / sizes, regions).gather(1, regions).reshape(images.shape)
 
 
-def _totals(images: Tensor, regions: Tensor) -> Tensor:
+def totals(images: Tensor, regions: Tensor) -> Tensor:
+    """The sum over each region, at the place of its number."""
     values = images.reshape(regions.shape)
     return torch.zeros_like(values).scatter_add(1, regions, values)
-
-
-def _differences(images: Tensor) -> Tensor:
-    """D. It wraps round at the ends, where the weights are 0."""
-    return torch.stack([images.roll(-1, axis) - images for axis in range(1, images.ndim)], 1)
 
 
 def _times(curvature: Tensor, slopes: Tensor) -> Tensor:
@@ -148,21 +144,21 @@ class _Solve(TorchOperator):
     def compute(self, *arguments: Any) -> Tensor:
         force, curvature, regions, tol = arguments
         # Stiffness spans many orders of magnitude, so each region's unknown is scaled by about its own.
-        between = _differences(regions.reshape(force.shape)) != 0
+        between = differences(regions.reshape(force.shape)) != 0
         own = (curvature.diagonal(dim1=1, dim2=2).movedim(-1, 1) * between).unbind(1)
         diagonal = sum(
             (part + part.roll(1, axis) for axis, part in enumerate(own, 1)), torch.ones_like(force)
         )
-        scale = _totals(diagonal, regions).clamp_min(1).rsqrt()
+        scale = totals(diagonal, regions).clamp_min(1).rsqrt()
 
         def image(unknowns: Tensor) -> Tensor:
             return (scale * unknowns).gather(1, regions).reshape(force.shape)
 
         def normal(unknowns: Tensor) -> Tensor:
             z = image(unknowns)
-            return scale * _totals(z + differences_adjoint(_times(curvature, _differences(z))), regions)
+            return scale * totals(z + differences_adjoint(_times(curvature, differences(z))), regions)
 
-        target = scale * _totals(force, regions)
+        target = scale * totals(force, regions)
         size = target.abs().amax(1, keepdim=True).clamp_min(torch.finfo(force.dtype).tiny)
         target = target / size
         unknowns = conjugate_gradients(normal, target, MAX_STEPS, tol=tol)
@@ -180,12 +176,12 @@ class _Solve(TorchOperator):
     def backward(self, ctx: Any, *gradients: Tensor) -> tuple:
         z, curvature, regions = ctx.saved_tensors
         pull = self(*gradients, curvature, regions, ctx.tol)
-        return pull, -_differences(pull).unsqueeze(2) * _differences(z).unsqueeze(1), None, None
+        return pull, -differences(pull).unsqueeze(2) * differences(z).unsqueeze(1), None, None
 
     def jvp(self, ctx: Any, kept: list[Tensor], *tangents: Tensor) -> Tensor:
         (z, curvature, regions), (dforce, dcurvature, *_) = kept, tangents
         return self(
-            dforce - differences_adjoint(_times(dcurvature, _differences(z))), curvature, regions, ctx.tol
+            dforce - differences_adjoint(_times(dcurvature, differences(z))), curvature, regions, ctx.tol
         )
 
 

@@ -18,6 +18,13 @@ MAX_AXES = 8
 """The bits of a byte."""
 
 
+def as_joins(flat: ndarray) -> ndarray:
+    """From whether each edge is flat, (n, axes, *shape). Those that leave an image are cleared in place."""
+    for axis in range(1, flat.ndim - 1):
+        np.moveaxis(flat[:, axis - 1], axis, 0)[-1] = False
+    return np.packbits(flat, axis=1, bitorder="little")[:, 0]
+
+
 def label(joins: ndarray, active: ndarray) -> ndarray:
     """For each pixel of the `active` images, the flat index of the first pixel of its region."""
     strides = np.array([math.prod(joins.shape[axis + 1 :]) for axis in range(1, joins.ndim)])

@@ -26,11 +26,10 @@ class ADMM(RegressionSolver):
         self.setting("penalty", penalty, start=USUAL_PENALTY)
 
     def setup(self, problem: TVRegression) -> None:
-        gram = problem.operator.gram
-        self.beta = self.penalty * float(gram.diagonal().mean())
+        self.beta = self.penalty * float(problem.operator.gram.diagonal().mean())
         require(self.beta > 0, "A is zero")
-        d = torch.eye(len(gram)).to(gram).diff(dim=0)
-        inverse = torch.linalg.pinv(gram + self.beta * d.T @ d, hermitian=True)  # singular if A·1 = 0
+        system, d = problem.operator.gram_with_differences(self.beta)
+        inverse = torch.linalg.pinv(system, hermitian=True)  # singular if A·1 = 0
         self.from_x = torch.nn.Buffer(problem.operator.matrix @ inverse, persistent=False)
         self.from_split = torch.nn.Buffer(self.beta * d @ inverse, persistent=False)
 

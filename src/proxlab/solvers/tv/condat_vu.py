@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from proxlab.ops.linear import Operator, diff_adjoint
+from proxlab.ops.linear import Dense, Operator, diff_adjoint
 from proxlab.problems.tv import EPS, Regression, TVRegression
 from proxlab.solvers.regression import FirstOrder
 from proxlab.solvers.tv.adaptive import Adaptive, DeepLayer
@@ -61,7 +61,7 @@ class AnalysisLISTA(Adaptive, CondatVu):
         if self.depth > self.plain_depth:
             A: Any = self._design
             self.curvature = float(A.gram.diagonal().mean())
-            basis, shares = _common_basis(A.gram, self.curvature)
+            basis, shares = _common_basis(A, self.curvature)
             self.basis, self.shares = nn.Buffer(basis, persistent=False), nn.Buffer(shares, persistent=False)
 
     def updates(self, problem: TVRegression) -> Iterator[Tensor]:
@@ -89,11 +89,11 @@ class AnalysisLISTA(Adaptive, CondatVu):
             yield u
 
 
-def _common_basis(gram: Tensor, beta: float) -> tuple[Tensor, Tensor]:
+def _common_basis(A: Dense, beta: float) -> tuple[Tensor, Tensor]:
     """V and s with Vᵀ(AᵀA + βDᵀD)V = I and VᵀβDᵀDV = diag(s). A level that A cannot see is left out."""
-    d = torch.eye(len(gram)).to(gram).diff(dim=0)
-    values, vectors = torch.linalg.eigh(gram + beta * d.T @ d)
-    seen = values > len(gram) * EPS * values[-1]
+    system, d = A.gram_with_differences(beta)
+    values, vectors = torch.linalg.eigh(system)
+    seen = values > len(system) * EPS * values[-1]
     whitening = vectors[:, seen] / values[seen].sqrt()
     shares, turn = torch.linalg.eigh(beta * (d @ whitening).T @ (d @ whitening))
     return whitening @ turn, shares.clamp(0, 1)

@@ -5,13 +5,14 @@ levels solve PᵀAᵀ(x − Au) = mu·PᵀDᵀsign(Du), where the columns of P m
 import warnings
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from proxlab.ops.conjugate_gradients import conjugate_gradients
-from proxlab.ops.linear import Product
+from proxlab.ops.linear import Product, differences
 from proxlab.ops.torch_operator import is_differentiated
+from proxlab.ops.tv.prox_derivative import average, totals
+from proxlab.ops.tv.prox_regions import as_joins, label_tensor
 from proxlab.problems.tv import MatrixFreeRegression, Regression, SignalRegression, per_sample
 
 TOLERANCE, ACCEPTED = 1e-13, 1e-6
@@ -54,48 +55,35 @@ class _InverseOnRegions:
             return self._by_conjugate_gradients(b)
         if self.pinned:
             b = torch.cat([-b[:, 1:].sum(1, keepdim=True), b[:, 1:]], 1)
-        starts = np.flatnonzero(np.diff(self.regions.numpy().ravel(), prepend=-1))
-        levels = band.on_segments(starts, b.numel()).solve(self._sums(b).numpy())
-        v = torch.from_numpy(levels)[self.regions]
+        starts = self.firsts.flatten().nonzero()[:, 0].numpy()
+        levels = band.on_segments(starts, b.numel()).solve(totals(b, self.regions)[self.firsts].numpy())
+        v = torch.zeros_like(b).masked_scatter_(self.firsts, torch.from_numpy(levels)).gather(1, self.regions)
         return v - v[:, :1] if self.pinned else v
 
     @cached_property
     def regions(self) -> Tensor:
-        """The region of each entry of u, numbered through the whole batch."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        u = self.u.numpy(force=True)
-        index, pairs = np.arange(u.size).reshape(u.shape), []
+        """For each entry of u, (n, entries), the place of the first entry of its region."""
+        slopes = differences(self.u.detach())
         # Least squares keeps no two entries together, not even equal ones, unless A is too wide to tell.
-        together = per_sample(self.problem.mu > 0, self.u).numpy(force=True) | (
-            self.problem.x.numel() < u.size
-        )
-        for axis in range(1, u.ndim):
-            equal = (np.diff(u, axis=axis) == 0) & together
-            pairs.append([np.delete(index, end, axis)[equal] for end in (0, -1)])
-        ends = np.concatenate(pairs, axis=1)
-        links = coo_array((np.ones(ends.shape[1], bool), ends), (u.size, u.size))
-        labels = connected_components(links, directed=False)[1].reshape(u.shape)
-        return torch.from_numpy(labels).long().to(self.u.device)
+        together = per_sample(self.problem.mu > 0, slopes) | (self.problem.x.numel() < self.u.numel())
+        joins = as_joins(((slopes == 0) & together).numpy(force=True))
+        return label_tensor(torch.from_numpy(joins)).to(self.u.device)
 
-    def _sums(self, values: Tensor) -> Tensor:
-        sums = values.new_zeros(int(self.regions.max()) + 1)
-        return sums.index_add_(0, self.regions.flatten(), values.flatten())
+    @cached_property
+    def firsts(self) -> Tensor:
+        """Whether each entry is the first of its region."""
+        return self.regions == torch.arange(self.regions.shape[1], device=self.u.device)
 
     def _by_conjugate_gradients(self, b: Tensor) -> Tensor:
-        operator, shares = self.problem.operator, 1 / self._sums(torch.ones_like(b))
-        if self.pinned:
-            shares[self.regions[:, 0]] = 0
+        operator, held = self.problem.operator, ((self.regions == 0) & self.pinned).view(b.shape)
 
         def means(values: Tensor) -> Tensor:
-            return (self._sums(values) * shares)[self.regions]
+            return average(values, self.regions).masked_fill(held, 0)
 
         def normal(v: Tensor) -> Tensor:
             return means(operator.adjoint(operator(v)))
 
-        labels, b = self.regions.flatten(1), means(b)
-        most_regions = int((labels.amax(1) - labels.amin(1)).max()) + 1
+        b, most_regions = means(b), int(self.firsts.sum(1).max())
         v = conjugate_gradients(normal, b, min(STEPS_A_REGION * most_regions, MOST_STEPS), TOLERANCE)
         if not ((normal(v) - b).flatten(1).norm(dim=1) <= ACCEPTED * b.flatten(1).norm(dim=1)).all():
             warnings.warn(

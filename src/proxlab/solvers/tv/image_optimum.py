@@ -8,9 +8,8 @@ from torch import Tensor
 
 from proxlab.ops.arrays import in_parts
 from proxlab.ops.device import for_cpu_kernel
-from proxlab.ops.linear import differences_adjoint
+from proxlab.ops.linear import differences, differences_adjoint
 from proxlab.ops.tv import prox_regions
-from proxlab.ops.tv.dual_steps import differences
 from proxlab.problems.tv import per_sample
 from proxlab.problems.tv2d import ImageRegression
 from proxlab.solvers.tv.image_admm import ImageADMM
@@ -62,9 +61,6 @@ def _flattened(u: Tensor, p: Tensor, bound: Tensor) -> Tensor:
     P is of first order in the small differences that remain elsewhere, so this gains digits.
     """
     flat = for_cpu_kernel("regions", p * differences(u).sign() < (1 - TIE) * bound)
-    for axis in range(1, u.ndim):
-        np.moveaxis(flat[:, axis - 1], axis, 0)[-1] = False  # these edges leave the image
-    joins = np.packbits(flat, axis=1, bitorder="little")[:, 0]
-    averaged = np.empty(u.shape)
+    joins, averaged = prox_regions.as_joins(flat), np.empty(u.shape)
     prox_regions.average(for_cpu_kernel("regions", u), joins, np.arange(len(u)), averaged)
     return torch.from_numpy(averaged).to(u.device)

@@ -56,12 +56,17 @@ class InnerISTA(ISTA):
         return torch.where(mu[:, None] > 0, unit * self.signal(z), h)
 
 
+def _centred(L: Dense) -> Dense:
+    """z ↦ Lz less its mean, on which z₁ has no effect."""
+    return Dense(L.matrix - L.matrix.mean(0))
+
+
 class CentredISTA(InnerISTA):
     """With the mean of u as z₁. The jumps then leave it alone, which allows far longer steps."""
 
     def design(self, problem: TVRegression) -> Operator:
-        L = problem.operator.synthesis.matrix
-        return Dense(torch.cat([L[:, :1], L[:, 1:] - L[:, 1:].mean(0)], 1))
+        L = problem.operator.synthesis
+        return Dense(torch.cat([L.matrix[:, :1], _centred(L).matrix[:, 1:]], 1))
 
     def first(self, u: Tensor) -> Tensor:
         return torch.cat([u.mean(1, keepdim=True), u.diff()], 1)
@@ -143,7 +148,7 @@ class LPGDLPGD(Searching, InexactPGD):
     def _with_the_level_apart(self, layer: Any) -> nn.Module:
         """Solving for z₁ on its own lets the inner steps on the jumps be several times as long."""
         L: Any = self.inner._design
-        centred = Dense(L.matrix - L.matrix.mean(0))
+        centred = _centred(L)
         tau = 1 / (centred.squared_norm or 1.0)
         w = tau * centred.matrix
         w[:, 0] = 1 / len(w)
