@@ -14,6 +14,8 @@ from proxlab.data.tv.images import Images
 from proxlab.data.tv.simulated import Simulated
 from proxlab.ops.linear import Dense
 from proxlab.problems.tv import TVRegression
+from proxlab.runner.job.trace import warm_up
+from proxlab.runner.tv_probes import inner_error
 from proxlab.solvers.tv.adaptive import PLAIN_DEPTH
 from proxlab.solvers.tv.condat_vu import AnalysisLISTA
 from proxlab.solvers.tv.dual_pgd import LPGDDual
@@ -22,6 +24,7 @@ from proxlab.solvers.tv.ista import LISTA
 from proxlab.solvers.tv.line_search import minimum_in_box, minimum_with_kinks
 from proxlab.solvers.tv.lpgd_lpgd import LPGDLPGD
 from proxlab.solvers.tv.pgd import LPGDTaut, ProximalGradient
+from proxlab.training.rungs import Budget, RungTraining
 
 NETWORKS = [LPGDTaut, LISTA, LPGDDual, AnalysisLISTA, partial(LPGDLPGD, inner_depth=5)]
 
@@ -137,6 +140,31 @@ def test_a_deep_network_keeps_the_plain_rungs_and_goes_on_converging(tmp_path):
     assert (ours[PLAIN_DEPTH - 1 :] < theirs[PLAIN_DEPTH - 1 :]).all() and ours[-1] < 0.01 * theirs[-1]
     deep.save(tmp_path / "deep.ckpt")
     assert torch.equal(load(tmp_path / "deep.ckpt")(test.x), deep(test.x))
+
+
+def test_a_rung_that_only_picks_a_start_computes_no_gradient_and_still_logs_its_loss(pose, monkeypatch):
+    problem, network, logged = pose(), LPGDTaut(depth=8, layers="adaptive"), []
+    network.setup(problem)
+    training = RungTraining(network, problem, problem, Budget(evaluations=9, signals=12, seed=0))
+    monkeypatch.delattr("proxlab.training.rungs.WeightVector.gradient")
+    training.train(len(network.stacks) - 1, lambda *row: logged.append(row))
+    assert network.deep_layers() and logged == [(0, training.train_loss(network).item())]
+
+
+@pytest.mark.parametrize("make", NETWORKS)
+def test_the_warm_up_reaches_a_deep_layer_and_stops_there(pose, make):
+    problem, taken = pose(), []
+    network = as_if_trained(make, problem, 20)
+    iterates = network.iterates
+    network.iterates = lambda problem: map(taken.append, iterates(problem))
+    warm_up(network, problem)
+    assert PLAIN_DEPTH < len(taken) < network.depth
+
+
+def test_the_probe_of_the_inner_prox_sees_deep_layers_too():
+    data = Simulated(lam=0.1, n=20)
+    errors = inner_error(as_if_trained(NETWORKS[-1], data.splits.test.problem, 30), data)["error"]
+    assert len(errors) == 30 and errors[-1] < 0.01 * errors[PLAIN_DEPTH - 1]
 
 
 def test_another_kind_of_layers_is_refused():

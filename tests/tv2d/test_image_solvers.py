@@ -13,13 +13,14 @@ from proxlab import InputError, load, prox_tv
 from proxlab.cli import report, run
 from proxlab.data.tv.images import Images
 from proxlab.ops.blur import Blur
-from proxlab.ops.tv.dual_steps import differences, differences_adjoint
+from proxlab.ops.linear import differences, differences_adjoint
 from proxlab.problems.tv2d import ImageRegression
 from proxlab.solvers.tv.exact import optimum
 from proxlab.solvers.tv.image_admm import ImageADMM
 from proxlab.solvers.tv.image_lpgd import ImageLPGD
 from proxlab.solvers.tv.pgd import LPGDTaut, ProximalGradient
 from proxlab.training.patches import cut_patches
+from proxlab.training.rungs import Budget, RungTraining
 
 SIZES = {2: 12, 3: 6}
 
@@ -121,6 +122,16 @@ def test_a_deep_rung_keeps_the_start_of_the_one_below_and_ends_like_it():
     rung.grow_from(below)
     assert [float(layer.filter[0]) for layer in rung.layers] == [1, 2, 3, 4, 5, *[6 / 4] * 4, 6, 7]
     assert rung.kept_layers(below.depth) == 5
+
+
+@pytest.mark.parametrize("from_a_model", [False, True])
+def test_training_grows_a_rung_unless_it_has_weights_already(from_a_model, monkeypatch):
+    problem, network, grown = problem_of(), ImageLPGD(depth=2, inner_depth=2), []
+    network.setup(problem)
+    network.layers[0].filter.data.fill_(0.1 * from_a_model)
+    monkeypatch.setattr(ImageLPGD, "grow_from", lambda rung, below: grown.append((below.depth, rung.depth)))
+    RungTraining(network, problem, problem, Budget(evaluations=2, signals=2, seed=0)).train(1)
+    assert grown == ([] if from_a_model else [(1, 2)])
 
 
 def test_a_resized_problem_has_the_same_blur_and_lam():

@@ -125,6 +125,10 @@ class Solver(nn.Module):
         """Yield the batch's estimate after each step, `depth` times at most."""
         raise NotImplementedError
 
+    def warm_up_steps(self) -> int:
+        """How many steps run all of its code once. A run takes them before it starts the clock."""
+        return 2
+
     def summary(self) -> dict[str, float]:
         """Its own account of the batch that it has just solved; a run averages this over its batches."""
         return {}

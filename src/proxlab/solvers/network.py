@@ -69,6 +69,9 @@ class Network(FirstOrder):
         """Layers with which training may deepen `stack`."""
         return [self.new_layer(len(stack)), *stack[-1:]]
 
+    def grow_from(self, below: Self) -> None:
+        """Give this untrained rung a start made from the rung below, which training tries beside its own."""
+
     def kept_layers(self, below: int) -> int:
         """How many of the `below` layers that it takes from the rung below stay as they are in training."""
         return 0

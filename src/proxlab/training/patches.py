@@ -82,9 +82,3 @@ class OnPatches(Layerwise):
         pixels, count = round(growth * self.patch_pixels), max(round(count / growth), 2)
         generator = torch.Generator().manual_seed(self.budget.seed)
         return cut_patches(train, pixels, count, generator), cut_patches(val, pixels, count // 2, generator)
-
-    def training_step(self, batch: Any) -> None:
-        *earlier, rung = self.solver.rungs()[: self.current_epoch + 1]
-        if earlier and not any(weight.any() for weight in rung.layers.parameters()):
-            rung.grow_from(earlier[-1])
-        super().training_step(batch)

@@ -71,6 +71,8 @@ class RungTraining:
         `on_step` is given the number and the training log gap of each step. Step 0 is the start.
         """
         *earlier, rung = self.network.rungs()[: index + 1]
+        if earlier and not any(weight.any() for weight in rung.layers.parameters()):
+            rung.grow_from(earlier[-1])
         kept = _keep_layers(rung, earlier[-1]) if earlier else []
         evaluations = math.ceil(self.budget.at(rung.depth) * (rung.deep_share if kept else 1))
         threads = torch.get_num_threads()
@@ -92,6 +94,9 @@ class RungTraining:
             vector.write(weights)
             return float(loss(rung).nan_to_num(math.inf, math.inf))
 
+        def lowest(candidates: list[Tensor], loss: LogGap) -> tuple[Tensor, float]:
+            return min(((weights, score(weights, loss)) for weights in candidates), key=lambda pair: pair[1])
+
         def loss_and_gradient(weights: Tensor) -> tuple[float, Tensor]:
             vector.write(weights)
             loss = self.train_loss(rung)
@@ -109,16 +114,20 @@ class RungTraining:
             for layer, source in zip_longest(rung.layers, grown, fillvalue=filler):
                 layer.load_state_dict(source.state_dict(), strict=False)
             starts.append(vector.read())
-        best = weights = min(starts, key=score)
-        best_score = score(best)
-        path = bfgs.descend(loss_and_gradient, best, evaluations)
+        best, best_score = lowest(starts, self.val_loss)
+        path: Iterable[tuple[Tensor, float]]
+        if evaluations > 1:
+            path = bfgs.descend(loss_and_gradient, best, evaluations)
+        else:  # too few for a step, so no gradient is needed
+            path = [(best, score(best, self.train_loss))]
         for step, (weights, loss) in enumerate(path):
             on_step(step, loss)
             if step and step % VALIDATE_EVERY == 0 and (latest := score(weights)) < best_score:
                 best, best_score = weights, latest
-        best = min(best, weights, key=score)
-        best = min(best, algorithm, key=lambda weights: score(weights, self.measured_val_loss))
-        loss = score(best, self.measured_val_loss)
+        if weights is not best and score(weights) < best_score:
+            best = weights
+        best, loss = lowest([best, algorithm], self.measured_val_loss)
+        vector.write(best)
         if loss == math.inf:
             raise DivergedError(f"the network of depth {rung.depth} gives NaN or infinity")
         return loss

@@ -87,9 +87,9 @@ def retime(result: Trace, solver: Solver, problem: Problem) -> None:
 
 @torch.no_grad()
 def warm_up(solver: Solver, problem: Problem) -> None:
-    """Compile and load whatever the first steps need."""
+    """Compile and load whatever the steps need."""
     try:
-        list(islice(solver.iterates(problem), 2))
+        list(islice(solver.iterates(problem), solver.warm_up_steps()))
     except DivergedError:
         return  # the trace will meet it again, and keep the steps before it
 

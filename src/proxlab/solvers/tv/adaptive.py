@@ -68,6 +68,9 @@ class Adaptive(Network):
         deep: list[Any] = list(self.layers)[self.plain_depth :]
         return deep if deep and deep[0].is_trained else []
 
+    def warm_up_steps(self) -> int:
+        return super().warm_up_steps() + (self.plain_depth if self.deep_layers() else 0)
+
     def steps(self, problem: Regression) -> Iterator[GradientStep]:
         """Of all the layers before `deep_layers`."""
         untrained = self.depth - self.plain_depth - len(self.deep_layers())

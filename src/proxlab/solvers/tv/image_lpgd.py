@@ -1,7 +1,7 @@
 """LPGD-LPGD for images and volumes: a learned filter, then a few learned dual steps in place of the prox."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +82,7 @@ class ImageLPGD(ImageADMM, Network):
         return max(below - ENDING, 0) if self.depth > JOINT_DEPTH else 0
 
     @torch.no_grad()
-    def grow_from(self, below: "ImageLPGD") -> None:
+    def grow_from(self, below: Self) -> None:
         """A stack ends by flattening the image, so the new layers go before its ending.
 
         They share the weights of one layer among them: a bold step is only stable if it is not repeated.
