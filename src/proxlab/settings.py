@@ -3,6 +3,7 @@
 Resuming and reports both compare configs through `comparable`.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 MOVED = {
@@ -65,6 +66,16 @@ def former_defaults(then: dict[str, Any], now: dict[str, Any]) -> dict[str, floa
         return {}
     defaults = NOW_TUNED.get(now.get("solver._target_", ""), {})
     return {key: value for key, value in defaults.items() if then.get(key) == value and now.get(key) is None}
+
+
+def lacks_new_default(then: dict[str, Any]) -> bool:
+    """Whether a stored job's flat settings are without `LAYERS`, so that it goes on without that key."""
+    return LAYERS not in then
+
+
+def without_new_default(now: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """The flat settings that such a job has, if it is from the same command. That sets the `typed` keys."""
+    return {key: value for key, value in now.items() if key != LAYERS or key in typed}
 
 
 def usual_arc(source_distance: float | None) -> int:

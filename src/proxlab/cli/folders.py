@@ -10,7 +10,7 @@ from typing import Any
 from proxlab.files import plain
 from proxlab.runner.folder import read_record
 from proxlab.runner.spec import deciding, typed_keys
-from proxlab.settings import LAYERS, comparable
+from proxlab.settings import comparable, lacks_new_default, without_new_default
 
 MAX_NAME = 150
 
@@ -21,13 +21,10 @@ def assign_folders(out: Path, settings: list[dict[str, Any]], overrides: list[li
     folders: dict[int, Path] = {}
     # Find the folders that hold these jobs already.
     # Exact matches first: `trainer=cpu,gpu` is two jobs, and each must find its own folder.
-    # Last, a job that leaves its layers to the default may be one that ran without that key.
-    without_layers = [
-        {key: value for key, value in own.items() if key != LAYERS or key in typed_keys(typed)}
-        for own, typed in zip(settings, overrides, strict=True)
-    ]
-    older = {path for path, record in records.items() if LAYERS not in record["identity"]["config"]}
-    passes = (comparable, settings, records), (deciding, settings, records), (deciding, without_layers, older)
+    # Last, a job that leaves a new key to its default may be one that ran without that key.
+    formerly = list(map(without_new_default, settings, map(typed_keys, overrides)))
+    older = {path for path, record in records.items() if lacks_new_default(record["identity"]["config"])}
+    passes = (comparable, settings, records), (deciding, settings, records), (deciding, formerly, older)
     for compared, wanted, among in passes:
         free = defaultdict(list)
         for path in sorted(set(among) - set(folders.values())):

@@ -117,9 +117,10 @@ def load(
     return Model(solver.eval().requires_grad_(False), template)
 
 
-def set_up_from(solver: Solver, path: str | Path, problem: Problem, will_train: bool) -> None:
-    """Set a new solver up for `problem`, with a model's tuned settings and its weights."""
-    checkpoint = read(path)
+def set_up_from(
+    solver: Solver, checkpoint: dict[str, Any], path: str | Path, problem: Problem, will_train: bool
+) -> None:
+    """Set a new solver up for `problem`, with the tuned settings and the weights read from `path`."""
     # More training calls for new settings, unless the weights were learned around the old ones.
     if KEY in checkpoint and (solver.tunes_before_training or not will_train):
         solver.keep_settings(checkpoint[KEY]["solver"]["options"])

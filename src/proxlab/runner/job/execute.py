@@ -19,7 +19,7 @@ from proxlab.runner.job import machine, reuse
 from proxlab.runner.job.build import build, build_pair, check_trainer, prepare
 from proxlab.runner.job.evaluate import SAMPLES, Evaluation
 from proxlab.runner.job.identity import identity
-from proxlab.runner.job.layers import began_without_the_key, keeps_plain_layers
+from proxlab.runner.job.layers import keeps_plain_layers
 from proxlab.runner.job.live import LiveCurve
 from proxlab.runner.job.scores import Optimum
 from proxlab.runner.job.trained import SECONDS, seconds_trained
@@ -72,7 +72,8 @@ class Execution:
         self.job.check()
         self.device = machine.choose_device(self.config["trainer"])
         check_trainer(self.config["trainer"])
-        if keeps_plain_layers(self.job):
+        model = saved.read(self.job.model) if self.job.model else {}
+        if keeps_plain_layers(self.job, model):
             self._leave_layers_out()
         self._seed()
         data, self.solver = build_pair(self.job)
@@ -85,7 +86,7 @@ class Execution:
         self._seed()
         will_train = self.job.learned and self.config["train"]
         if self.job.model:
-            saved.set_up_from(self.solver, self.job.model, self.data.splits.val.problem, will_train)
+            saved.set_up_from(self.solver, model, self.job.model, self.data.splits.val.problem, will_train)
         else:
             self.solver.setup(self.data.splits.val.problem)
         self.fit = None
@@ -179,10 +180,6 @@ class Execution:
         """The job is then the one that 0.1.0 would run, in its identity and its recorded config too."""
         del self.config["solver"]["layers"]
         self.link.tell("leave_out", "solver", "layers")
-        if began_without_the_key(self.job) and not self.job.model:
-            log.warning(
-                "a run has solver.layers=plain, the default of its day: overwrite=true makes it adaptive"
-            )
 
     def _certify(self, split: Split, name: str) -> Optimum | None:
         if not isinstance(split.problem, Regression):
