@@ -21,11 +21,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
 from omegaconf.errors import OmegaConfBaseException as OmegaConfError
 
-from proxlab.cli.primary import OWN, find_primary, register_primary
+from proxlab.cli.primary import OWN, PAIRING, find_primary, register_primary
 from proxlab.cli.quoting import protect
 from proxlab.errors import InputError, require
 from proxlab.presets import CONF
-from proxlab.runner.hydra_private import apply_override, is_group, start_hydra
+from proxlab.runner.hydra_private import apply_override, is_config, is_group, start_hydra
 
 OPEN_NODES = ("solver.regulariser", "solver.network", "data.operator")
 """These name a user's class, whose arguments proxlab cannot know: their keys need no `+`."""
@@ -87,7 +87,10 @@ class Command:
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node. A key that the primary config lacks is refused, `+` or not."""
         with in_one_line():
-            return self._checked(self.hydra.compose_config(self.primary, list(map(opened, overrides)), mode))
+            self._require_names(overrides)
+            config = self.hydra.compose_config(self.primary, list(map(opened, overrides)), mode)
+            self._require_pairing(config.hydra.runtime.choices)
+            return self._checked(config)
 
     def compose_all(self, variants: Iterable[Sequence[str]]) -> Iterator[tuple[list[str], DictConfig]]:
         """Each config of a sweep, with the overrides that apply to it.
@@ -143,6 +146,22 @@ class Command:
             for text, override in zip(overrides, parsed, strict=True)
             if not (override.is_hydra_override() or is_group(self.hydra, override.key_or_group))
         }
+
+    def _require_names(self, overrides: Sequence[str]) -> None:
+        """Hydra ends in a traceback if a group is given null, a number or a truth value."""
+        for override in OverridesParser.create().parse_overrides(list(map(opened, overrides))):
+            if is_group(self.hydra, override.key_or_group) and not override.is_delete():
+                is_name = not isinstance(override.value(), float | int | None)
+                require(is_name, f"{override.input_line} must name a config file")
+
+    def _require_pairing(self, choices: DictConfig) -> None:
+        """Most data sets and solvers have none, so the group is optional, and Hydra passes over any name."""
+        name = choices.get(PAIRING)
+        # Data that the primary config spells out have a name, but are no choice of Hydra's.
+        usual = [f"{data}_{choices.get('solver')}" for data in (choices.get("data"), self.names.get("data"))]
+        if name not in (None, *usual) and not is_config(self.hydra, f"{PAIRING}/{name}"):
+            options = ", ".join(self.hydra.config_loader.get_group_options(PAIRING))
+            raise InputError(f"{PAIRING}={name} is not one of {options}")
 
     def _checked(self, config: DictConfig) -> DictConfig:
         known = {*self.keys, *config.hydra.runtime.choices, "hydra"}

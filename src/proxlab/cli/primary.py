@@ -15,6 +15,8 @@ from proxlab.runner.spec import PLACEMENT
 SHIPPED_KEYS, OWN = "shipped_keys", "own_config"
 """The names under which Hydra finds the two layers."""
 SELF = "_self_"
+PAIRING = "pairing"
+"""The group that follows the names of the data and the solver, unless it is chosen."""
 LINKED = ("lam", "depth", "seed")
 """Top-level keys that act through `${...}` in the data and the solver."""
 
@@ -31,9 +33,10 @@ def register_primary(file: Path, shipped: Path, typed: Collection[str]) -> dict[
     Return a name for each part that the file spells out, as a stored run does, instead of choosing it.
     """
     own, keys = _read(file), _read(shipped)
-    groups = {
-        group: name for entry in keys.pop("defaults", []) if entry != SELF for group, name in entry.items()
+    entries = {
+        key: name for entry in keys.pop("defaults", []) if entry != SELF for key, name in entry.items()
     }
+    groups = set(map(_group, entries))
     names: dict[str, str] = {}
     if (folder := file.resolve().parent).name == ".hydra":
         # Where that run went, and whether it went online, must not pass to this one.
@@ -43,9 +46,9 @@ def register_primary(file: Path, shipped: Path, typed: Collection[str]) -> dict[
     require(isinstance(listed, list), f"defaults in {file} must be a list")
     chosen, others = _split(listed, groups, shipped.stem)
     spelt_out = {}
-    for group in groups.keys() - chosen.keys():
+    for group in groups - chosen.keys():
         node = own.get(group)
-        if isinstance(node, str):
+        if isinstance(node, str) or (group == PAIRING and group in own and node is None):
             chosen[group] = own.pop(group)
         elif isinstance(node, dict) and ("_target_" in node or group == "trainer") and group in typed:
             del own[group]
@@ -53,7 +56,9 @@ def register_primary(file: Path, shipped: Path, typed: Collection[str]) -> dict[
             chosen[group] = None
             spelt_out[group] = names.get(group) or str(node["_target_"]).rpartition(".")[2].lower()
             _link(node, own)
-    layers = [{group: name} for group, name in (groups | chosen).items()] + others
+    if spelt_out.keys() == {"data"}:  # Hydra knows no name for them
+        chosen.setdefault(PAIRING, f"{spelt_out['data']}_${{solver}}")
+    layers = [{key: chosen.get(_group(key), name)} for key, name in entries.items()] + others
     defaults = [SHIPPED_KEYS, SELF, *layers] if listed[:1] == [SELF] else [SHIPPED_KEYS, *layers, SELF]
     ConfigStore.instance().store(SHIPPED_KEYS, keys, provider="proxlab")
     ConfigStore.instance().store(OWN, {"defaults": defaults, **own}, provider=str(file))
@@ -72,11 +77,16 @@ def _split(listed: list[Any], groups: Collection[str], shipped: str) -> tuple[di
     chosen, others = {}, []
     for entry in listed:
         key = next(iter(entry), "") if isinstance(entry, dict) else ""
-        if (group := str(key).removeprefix("override ").lstrip("/")) in groups:
+        if (group := _group(str(key))) in groups:
             chosen[group] = entry[key]
         elif entry not in (SELF, shipped):
             others.append(entry)
     return chosen, others
+
+
+def _group(key: str) -> str:
+    """The group that a key of a defaults list names, after any `override` or `optional`."""
+    return key.rpartition(" ")[2].lstrip("/")
 
 
 def _link(node: dict[str, Any], top: dict[str, Any]) -> None:

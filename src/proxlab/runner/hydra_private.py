@@ -34,6 +34,10 @@ def is_group(hydra: Hydra, key: str) -> bool:
     return cast(ConfigLoaderImpl, hydra.config_loader).repository.group_exists(key)
 
 
+def is_config(hydra: Hydra, path: str) -> bool:
+    return cast(ConfigLoaderImpl, hydra.config_loader).repository.config_exists(path)
+
+
 def apply_override(override: Override, config: DictConfig) -> None:
     ConfigLoaderImpl._apply_overrides_to_config([override], config)
 
