@@ -61,10 +61,10 @@ def any_lam() -> None:
         run("experiment=any_lam", *K8, "lam=0.1", *solver.split(), table="across_lam")[0]
         for solver in (f"solver=lpgd_any_lam {PLAIN}", f"solver=lpgd_one_lam {PLAIN}", "solver=apgd")
     )
-    show_ratio("any lam at 0.1, depth 10", ranged[0.1], "dedicated", dedicated[0.1], 1 / 3)
-    show_ratio("any lam at 0.1, depth 10", ranged[0.1], "apgd", apgd[0.1], 10)
+    show_ratio("any lam at 0.1, 10 plain layers", ranged[0.1], "dedicated", dedicated[0.1], 1 / 3)
+    show_ratio("any lam at 0.1, 10 plain layers", ranged[0.1], "apgd", apgd[0.1], 10)
     worst = (ranged / apgd).idxmax()
-    show_ratio(f"any lam at its worst, {worst}", ranged[worst], "apgd", apgd[worst], 1)
+    show_ratio(f"any lam at its worst, {worst}, plain", ranged[worst], "apgd", apgd[worst], 1)
 
 
 def haxby(start: str) -> None:
@@ -73,7 +73,7 @@ def haxby(start: str) -> None:
     )
     for depth, gap in ours.items():
         target = 100 if depth <= 5 and start == "pinv" else 1
-        show_ratio(f"haxby2001 from {start}, depth {depth}", gap, "apgd", theirs[depth], target)
+        show_ratio(f"haxby2001 from {start}, plain, depth {depth}", gap, "apgd", theirs[depth], target)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -152,14 +153,15 @@ def long_solution(form: str, k: int) -> tuple[float, float]:
 def scaling(form: str) -> None:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         runs = list(fresh.map(partial(long_solution, form), LENGTHS))
-    for k, (seconds, megabytes), before in zip(LENGTHS, runs, [None, *runs], strict=False):
-        growth = max(seconds / before[0], megabytes / max(before[1], 1)) if before else 0
-        beside = f"{growth:.1f}x that of k / 10" if before else ""
+    for k, ((seconds_before, megabytes_before), (seconds, megabytes)) in zip(
+        LENGTHS[1:], pairwise(runs), strict=True
+    ):
+        growth = max(seconds / seconds_before, megabytes / max(megabytes_before, 1))
         show(
             f"solve_tv {form}, k = {k}",
             f"{seconds:.3g} s, {megabytes:.0f} MB",
-            beside,
-            "under 15x",
+            f"at k / 10: {seconds_before:.3g} s, {megabytes_before:.0f} MB",
+            f"{growth:.1f}x, under 15x",
             growth < 15,
         )
 

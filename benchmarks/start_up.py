@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import show, show_ratio
+from timing import show_ratio
 
 PROXLAB = str(Path(sys.executable).with_name("proxlab"))
 TRIVIAL = [PROXLAB, "solver=pgd", "depth=2"]
@@ -56,7 +56,7 @@ def installed(source: Path, place: Path) -> Path:
 def report(case: str, torch: float, ours: float, other: float | None = None) -> None:
     case = f"{case}: {ours:.2f} s"
     if other is None:
-        show(case, f"{ours - torch:.3g}", "", "", True)
+        print(f"{case:<40} {ours - torch:.3g}", flush=True)  # the target is a ratio to the other checkout
     else:
         show_ratio(case, ours - torch, f"other, {other:.2f} s:", other - torch, 2)
 
