@@ -9,3 +9,7 @@ def as_picture(image: np.ndarray) -> np.ndarray:
     if image.ndim == 2:
         return image
     return np.moveaxis(image, 0, 2) if len(image) == 3 else image.mean(0)
+
+
+def middle_slice(volume: np.ndarray) -> np.ndarray:
+    return volume[len(volume) // 2]

@@ -17,12 +17,12 @@ COLOURS = {
     "pgd_ista": "#bcaadb", "lpgd_lpgd": "#6a3d9a",
     "lista_plain": "#c9a27e", "lpgd_taut_plain": "#f29aa3", "lpgd_lpgd_plain": "#a56fd6",
     "condat_vu": "#8ccb84", "lista_analysis": "#1b7837", "admm": "#8a8a8a",
-    "dual_pgd": "#6fd0c8", "dual_apgd": "#0f9188", "lpgd_dual": "#084c47",
+    "dual_pgd": "#5cd6b8", "dual_apgd": "#0f9188", "lpgd_dual": "#084c47",
     "nested_admm": "#9a9a1c", "exact": "#000000",
     "fbp": "#8a8a8a", "tvs": "#f0b060", "tvm": "#e08214", "tv": "#1b7837",
     "unrolled": "#6a3d9a", "ffpn_paper": "#2b7bba", "ffpn": "#c8102e",
-    "fbp_tuned": "#4d4d4d", "ffpn_lipschitz": "#e377c2",
-    "unet": "#2ab7ca", "lpd": "#1c2f80", "pnp": "#9a9a1c",
+    "fbp_tuned": "#4d4d4d", "ffpn_lipschitz": "#e377c2", "ffpn_general": "#67001f", "ffpn_htc": "#8ccb84",
+    "unet": "#2ab7ca", "lpd": "#1c2f80", "pnp": "#9a9a1c", "deepinv": "#bcaadb",
 }  # fmt: skip
 SPARE = [to_hex(rgb) for light in (0.35, 0.55, 0.72) for rgb in sns.husl_palette(24, s=0.9, l=light)]
 EYE = np.sqrt([2, 4, 3])

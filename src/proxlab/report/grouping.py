@@ -113,6 +113,8 @@ def _describe(
         digits = {key: _digits([run.config.get(key) for run in same]) for key in keys}
         for run in same:
             values = old_values(run.config) | run.config
+            if values.get("model", ...) is None:  # beside a shipped model, FBP is not "FBP, model=null"
+                del values["model"]
             settings = [f"{names[key]}={spelt(values[key], digits[key])}" for key in keys if key in values]
             setattr(run, field, ", ".join([name, *settings]))
 

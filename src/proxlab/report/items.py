@@ -85,6 +85,11 @@ class Table(Item):
         return [list(row) for row in zip(*columns, strict=True)]
 
 
+def numbered(name: str, index: int) -> str:
+    """The first of several figures of a kind keeps the bare name, and the others count on from 2."""
+    return f"{name} {index + 1}" if index else name
+
+
 def _markdown(rows: list[list[Cell]]) -> str:
     def spell(cell: Cell) -> str:
         text = MARKDOWN_SPECIALS.sub(r"\\\g<0>", cell.text)

@@ -15,7 +15,7 @@ NAMES = {
     "fbp": "FBP", "fbp_tuned": "FBP (tuned)", "tvs": "TVS", "tvm": "TVM", "tv": "TV", "unrolled": "Unrolled",
     "ffpn": "F-FPN", "ffpn_paper": "F-FPN (paper)", "ffpn_lipschitz": "F-FPN (Lipschitz)",
     "ffpn_general": "F-FPN (general)", "ffpn_htc": "F-FPN (HTC)",
-    "unet": "U-Net", "lpd": "LPD", "pnp": "PnP",
+    "unet": "U-Net", "lpd": "LPD", "pnp": "PnP", "deepinv": "deepinv model",
 }  # fmt: skip
 
 

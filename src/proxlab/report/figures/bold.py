@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from proxlab.report import style
 from proxlab.report.grouping import panels
-from proxlab.report.items import Item, Picture
+from proxlab.report.items import Item, Picture, numbered
 from proxlab.report.layout import Key
 from proxlab.report.runs import Run
 
@@ -18,7 +18,7 @@ SERIES, MAX_PICTURES = 3, 4
 
 def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     shown = panels(run for run in runs if run.name("data") in DATA and run.samples)
-    for panel, same in list(shown.items())[:MAX_PICTURES]:
+    for number, (panel, same) in enumerate(list(shown.items())[:MAX_PICTURES]):
         run = min(same, key=lambda run: run.metrics["gap"])
         caption = (
             f"{panel}: of the first {run.split} series, those whose activity varies most. "
@@ -26,7 +26,7 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
         )
         figure = _figure(run)
         key = Key([line for axes in figure.axes[:2] for line in axes.lines])
-        yield Picture(f"{study} activity", caption, figure, key)
+        yield Picture(numbered(f"{study} activity", number), caption, figure, key)
 
 
 def _figure(run: Run) -> Figure:

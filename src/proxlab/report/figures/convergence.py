@@ -6,7 +6,7 @@ import pandas as pd
 
 from proxlab.report import style
 from proxlab.report.grouping import curves, panels, rungs, seed_count
-from proxlab.report.items import Item, Picture, Table
+from proxlab.report.items import Item, Picture, Table, numbered
 from proxlab.report.runs import Run
 from proxlab.report.scores import GAP, floor_of, is_best
 
@@ -22,7 +22,7 @@ def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     pen_of = style.pens(runs)
     for first in range(0, min(len(scored), MAX_PANELS), COLUMNS):
         picture = _picture(scored[first : first + COLUMNS], pen_of)
-        picture.name = f"{study} convergence" + (f" {first // COLUMNS + 1}" if first else "")
+        picture.name = numbered(f"{study} convergence", first // COLUMNS)
         if len(scored) > MAX_PANELS:
             picture.caption += f" Only {MAX_PANELS} of {len(scored)} settings are drawn; the tables hold all."
         yield picture

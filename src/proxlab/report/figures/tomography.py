@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from proxlab.pixels import as_picture
 from proxlab.report import style
 from proxlab.report.grouping import curves, panels, probed, stacked
-from proxlab.report.items import Item, Picture
+from proxlab.report.items import Item, Picture, numbered
 from proxlab.report.layout import Key, plain
 from proxlab.report.runs import Run
 from proxlab.report.scores import SCORES
@@ -23,23 +23,27 @@ ZOOM = 5
 def draw(study: str, runs: list[Run]) -> Iterator[Item]:
     shown = panels(run for run in runs if "psnr" in run.metrics)
     for number, (panel, same) in enumerate(list(shown.items())[:MAX_PANELS]):
-        suffix = f" {number + 1}" * bool(number)
         if figure := _reconstructions(same):
-            caption = (
-                f"{panel}: the first {same[0].split} image on one grey scale, with its own PSNR and SSIM."
-            )
-            yield Picture(f"{study} reconstructions{suffix}", caption, figure)
+            scores = f"PSNR and {SCORES[_second_score(same)].label}"
+            caption = f"{panel}: the first {same[0].split} image on one grey scale, with its own {scores}."
+            yield Picture(numbered(f"{study} reconstructions", number), caption, figure)
         if any(len(run.curve) > 1 for run in same):
             caption = (
                 f"{panel}: {same[0].split} means after each step. A curve ends when every image has stopped."
             )
-            yield Picture(f"{study} iterations{suffix}", caption, *_iterations(same))
+            yield Picture(numbered(f"{study} iterations", number), caption, *_iterations(same))
         if measured := [run for run in same if len(probed([run], "training_memory"))]:
             caption = f"{panel}: what backpropagation holds for one image."
-            yield Picture(f"{study} training memory{suffix}", caption, *_memory(measured))
+            yield Picture(numbered(f"{study} training memory", number), caption, *_memory(measured))
+
+
+def _second_score(runs: list[Run]) -> str:
+    """Where the aim is a segmentation, its score takes the place of SSIM."""
+    return "mcc" if all("mcc" in run.metrics for run in runs) else "ssim"
 
 
 def _reconstructions(runs: list[Run]) -> Figure | None:
+    second = _second_score(runs)
     # Another seed draws other images.
     runs = [run for run in runs if run.samples and run.draw == runs[0].draw]
     if not runs:
@@ -49,7 +53,7 @@ def _reconstructions(runs: list[Run]) -> Figure | None:
     images = {"truth\n": truth}
     for run in sorted(deepest, key=lambda run: run.metrics["psnr"])[-MAX_SOLVERS:]:
         scores = run.table("images")
-        score = "" if scores is None else f"{scores.psnr[0]:.2f} dB, {scores.ssim[0]:.3f}"
+        score = "" if scores is None else f"{scores.psnr[0]:.2f} dB, {scores[second][0]:.3f}"
         images[f"{plain(run.shown_label)}\n{score}"] = as_picture(run.samples["estimate"][0])
     columns = len(images) if len(images) <= 2 * PER_ROW - 1 else PER_ROW
     figure, grid = style.grid(-(-len(images) // columns), columns)
