@@ -16,7 +16,11 @@ import pytest
 from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
+from proxlab.result_file import HIGHER_IS_BETTER
+from proxlab.runner.spec import Job
+from proxlab.runner.tracking import payload
 from proxlab.runner.tracking.upload import unsynced
+from proxlab.settings import flatten
 
 BLOCK, HEADER = 32768, 7
 WANDB = "logger=wandb"
@@ -149,18 +153,44 @@ def test_a_read_only_home_changes_nothing_that_the_user_sees(lab):
     assert list(Logged("run").file.parent.glob("files/media/images/*.png"))
 
 
-def test_the_dashboard_names_only_what_runs_log(lab):
+def test_a_volume_is_shown_by_its_middle_slice(tmp_path):
+    volumes = np.stack([np.zeros((4, 4)), np.eye(4), np.ones((4, 4))])[None]
+    np.savez(tmp_path / "samples.npz", truth=volumes, estimate=volumes)
+    [(pixels, _)] = payload.pictures(tmp_path, volumes=True)
+    assert pixels.tolist() == (255 * np.tile(np.eye(4), 2)).tolist()
+
+
+def test_the_dashboard_shows_every_score_and_names_only_what_runs_log(lab):
     from proxlab.runner.tracking.dashboard import workspace
 
-    lab(WANDB, "out=tv")
-    lab(WANDB, PICTURES, "out=ct")
-    lab(WANDB, "solver=learned_shrink", "out=trained")
+    few = ["data.n_val=1", "data.n_test=1"]
+    lab(WANDB, "data=simulated", "solver=lpgd_taut", "depth=1", "solver.training.evaluations=3", "out=tv")
+    lab(WANDB, "data=htc", "data.arc=1", few, "solver=fbp", "out=discs")
+    briefly = ["depth=2", "solver.training.epochs=1", "solver.training.steps=1"]
+    lab(WANDB, "data=inpainting", "data.size=12", few, "solver=ffpn", briefly, "out=trained")
+    runs = list(map(Logged, ("tv", "discs", "trained")))
+    logged = {name.partition(".")[0] for run in runs for row in run.history for name in row}
+
     view = workspace("someone", "proxlab")
-    for section, run in zip(view.sections, map(Logged, ("tv", "ct", "trained")), strict=True):
-        logged = {name.partition(".")[0] for row in run.history for name in row}
-        for panel in section.panels:
-            assert set(getattr(panel, "media_keys", None) or [panel.x, *panel.y]) <= logged
-        assert {key.name for key in view.runset_settings.groupby} <= run.config.keys()
+    panels = [panel for section in view.sections for panel in section.panels]
+    shown = {name for panel in panels for name in getattr(panel, "media_keys", None) or [panel.x, *panel.y]}
+    assert shown <= logged
+    assert shown >= {f"by_depth/{score}" for score in HIGHER_IS_BETTER.keys() - {"objective"}}
+    assert all({key.name for key in view.runset_settings.groupby} <= run.config.keys() for run in runs)
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_the_dashboard_pools_seeds_and_depths_but_no_other_settings(tmp_path, private):
+    def group(seed=0, depth=3, layers="plain", start="pinv", path="Doe"):
+        solver = {"layers": layers, "start": start}
+        config = {"seed": seed, "depth": depth, "solver": solver, "data": {"path": path}}
+        overrides = [f"{key}={value}" for key, value in flatten(config).items()]
+        job = Job("", config | {"split": "test", "logger": {}}, {"solver": "lista"}, overrides)
+        return repr([payload.describe(job, tmp_path, private)["config"].get(key) for key in payload.GROUPING])
+
+    assert group() == group(seed=1, depth=5)
+    assert len({group(), group(layers="adaptive"), group(start="zero")}) == 3
+    assert ("Doe" in group(start="Doe")) == (group() != group(path="Roe")) == (not private)
 
 
 class StandIn(BaseHTTPRequestHandler):

@@ -3,23 +3,21 @@
 from wandb_workspaces import workspaces
 from wandb_workspaces.reports import v2 as panels
 
-from proxlab.runner.tracking.payload import AXES, IMAGES
+from proxlab.runner.tracking.payload import AXES, GROUPING, IMAGES
 
-GROUPING = ("data", "solver", "lam", "split")
+ON_LOG_AXIS = ("gap", "step_size")
 
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:
     sections: dict[str, list] = {
-        "TV regression": [_curve("by_depth", "gap"), _curve("by_seconds", "gap")],
-        "CT": [
-            _curve("by_depth", "psnr", log_y=False),
-            _curve("by_seconds", "psnr", log_y=False),
-            _curve("by_depth", "step_size"),
-            panels.MediaBrowser(title="truth | estimate", media_keys=[IMAGES]),
-        ],
+        "TV regression": _curves("gap", "error"),
+        "Imaging": _curves("psnr", "ssim", "mcc", "step_size"),
+        "Pictures": [panels.MediaBrowser(title="truth | estimate", media_keys=[IMAGES])],
         "Training": [
-            panels.LinePlot(title=f"loss against {axis}", x=f"train/{axis}", y=["train/loss"], title_x=axis)
-            for axis in ("step", "seconds")
+            _training("loss", "loss", "step"),
+            _training("loss", "loss", "seconds"),
+            _training("log10 of the validation gap", "val_log10_gap", "seconds"),
+            _training("validation psnr", "val/psnr", "seconds"),
         ],
     }
     return workspaces.Workspace(
@@ -31,13 +29,22 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
     )
 
 
-def _curve(section: str, metric: str, log_y: bool = True) -> panels.LinePlot:
-    axis = AXES[section]
+def _curves(*metrics: str) -> list[panels.LinePlot]:
+    return [
+        panels.LinePlot(
+            title=f"{metric} against {AXES[section]}",
+            x=f"{section}/{AXES[section]}",
+            y=[f"{section}/{metric}"],
+            title_x=AXES[section],
+            log_x=True,
+            log_y=metric in ON_LOG_AXIS,
+        )
+        for metric in metrics
+        for section in ("by_depth", "by_seconds")
+    ]
+
+
+def _training(title: str, metric: str, axis: str) -> panels.LinePlot:
     return panels.LinePlot(
-        title=f"{metric} against {axis}",
-        x=f"{section}/{axis}",
-        y=[f"{section}/{metric}"],
-        title_x=axis,
-        log_x=True,
-        log_y=log_y,
+        title=f"{title} against {axis}", x=f"train/{axis}", y=[f"train/{metric}"], title_x=axis
     )

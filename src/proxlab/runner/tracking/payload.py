@@ -16,6 +16,12 @@ AXES = {"by_depth": "depth", "by_seconds": "seconds", "train": "step"}
 """The sections of a run's history, and what each is plotted against."""
 IMAGES = "images"
 POINTS = 120
+GROUPING = ("data", "solver", "lam", "split", "variant")
+"""The dashboard averages the runs that agree in these. `variant` lists the command's other overrides."""
+POOLED = ("seed", "data.seed", "depth", "solver.depth", "save_estimate")
+"""The overrides that make no variant."""
+PLAIN_WORDS = {"solver.layers": ("adaptive", "plain"), "solver.start": ("pinv", "zero")}
+"""Text that tells curves apart, and cannot name a patient."""
 
 
 def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
@@ -25,7 +31,8 @@ def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
         config = {
             key: value
             for key, value in config.items()
-            if isinstance(value, int | float) and not key.startswith("data.")
+            if (isinstance(value, int | float) and not key.startswith("data."))
+            or value in PLAIN_WORDS.get(key, ())
         }
         config["split"] = job.split if job.split in SPLITS else None
         # The folder's name may be a patient's. With its inode, the hash is hard to match by guessing.
@@ -33,11 +40,14 @@ def describe(job: Job, sweep: Path, private: bool) -> dict[str, Any]:
         name = " ".join(
             f"{key}={(config | job.names).get(key)}" for key in ("solver", "lam", "depth", "seed")
         )
+    config = config | job.names
+    varied = sorted((job.typed & config.keys()) - {*GROUPING, *POOLED})
+    config["variant"] = ", ".join(f"{key}={config[key]}" for key in varied)
     return {
         "name": name,
         "group": job.config["logger"].get("group") or group,
         "job_type": job.names["solver"],
-        "config": plain(config | job.names, str),
+        "config": plain(config, str),
     }
 
 
@@ -76,15 +86,16 @@ def summary(result: dict[str, Any]) -> dict[str, Any]:
     return flatten(kept | result.get("metrics", {}), joint="/")
 
 
-def pictures(folder: Path) -> Iterator[tuple[Any, str]]:
+def pictures(folder: Path, volumes: bool) -> Iterator[tuple[Any, str]]:
     """For each saved image, the truth beside the estimate on one grey scale, and a caption."""
     import numpy as np
 
-    from proxlab.pixels import as_picture
+    from proxlab.pixels import as_picture, middle_slice
 
+    shown = middle_slice if volumes else as_picture
     with np.load(folder / SAMPLES) as samples:
         names = [name for name in ("truth", "estimate") if name in samples and samples[name].ndim > 2]
-        for images in zip(*(map(as_picture, samples[name]) for name in names), strict=True):
+        for images in zip(*(map(shown, samples[name]) for name in names), strict=True):
             low, high = images[0].min(), images[0].max()
             row = np.hstack(images)
             yield (

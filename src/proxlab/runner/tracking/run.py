@@ -123,7 +123,7 @@ class Tracker:
             if CURVE in files:
                 self._plot(payload.curve_points(self.job.folder))
             if SAMPLES in files and not self.private:
-                pictures = payload.pictures(self.job.folder)
+                pictures = payload.pictures(self.job.folder, volumes=self.job.settings.get("data.dims") == 3)
                 if images := [import_wandb().Image(pixels, caption=caption) for pixels, caption in pictures]:
                     self.run.log({payload.IMAGES: images})
             self.run.summary.update(payload.summary(result))
