@@ -17,6 +17,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import CPUAccelerator
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
+from proxlab.data.imaging import htc
 from proxlab.presets import CONF
 from proxlab.runner.job import execute, fit, machine
 from proxlab.runner.spec import Job
@@ -50,6 +51,8 @@ def prepare_process(device):
     pool.has_bfloat16 = borrowed.has_bfloat16 = lambda device: False
     # Further steps repeat the same operations, and would take half of a tiny job's time.
     fixed_point.jacobian_norms = partial(fixed_point.jacobian_norms, steps=2)
+    # The Helsinki challenge fixes the images' size, so only a short arc makes training quick.
+    htc.ARCS = [(1, 1)] * len(htc.ARCS)
     gc.freeze()  # so that the collector no longer goes through all that was imported
 
 

@@ -17,6 +17,7 @@ from proxlab.data.imaging.ellipses import Ellipses
 from proxlab.presets import CONF
 from proxlab.problems.tv import Regression
 from proxlab.problems.tv2d import ImageRegression
+from proxlab.result_file import HIGHER_IS_BETTER
 
 SERIES = "data.n_series=10 data.n_frames=48"
 SCANNER = "data.size=12 data.views=6"
@@ -27,6 +28,7 @@ TINY_DATA = {
     "bold_simulated": f"{SERIES} data.tr=2",
     "ct_images": f"data.path={{files}}/pictures {SCANNER}",
     "deblurring": f"{PICTURES} data.channels=3",
+    "htc": "data.arc=1 data.n_val=1 data.n_test=1",
     "imaging": f"{PICTURES} data.operator._target_=device_jobs.smearing data.complex=true",
     "inpainting": PICTURES,
     "mri": PICTURES,
@@ -66,19 +68,23 @@ DATA, SOLVERS = (
 )
 POSES = {name: get_object(node["_target_"]).poses for name, node in DATA.items()}
 BORROWED = [solver for solver, node in SOLVERS.items() if ".deepinv." in node["_target_"]]
-TOO_LARGE = {"ffpn_htc", "htc"}
-"""The Helsinki challenge fixes their size, at which a job takes minutes here."""
+COSTLY = {"ffpn_general", "mixed", "ffpn_htc", "htc"}
+"""These meet only the partners that are listed below."""
+PLAIN = [solver for solver, node in SOLVERS.items() if node.get("layers") == "plain"]
+"""On signals, they differ from the other networks only past the seventh layer."""
 PAIRS = [
     (solver, data)
     for solver, node in SOLVERS.items()
     for data in DATA
     if issubclass(POSES[data], get_object(node["_target_"]).serves)
     and (solver not in BORROWED or data in ("ellipses", "mri"))  # they cost more, and know no data set
-    and not {solver, data} & {"ffpn_general", "mixed", *TOO_LARGE}
-    and not solver.endswith("_plain")  # at depth 2 they are the others
+    and not {solver, data} & COSTLY
+    and solver not in PLAIN
 ]
-PAIRS += [("admm", "images"), ("lpgd_lpgd", "images")]  # through conf/pairing
+PAIRS += [("admm", "images"), ("lpgd_lpgd", "images"), ("lpgd_lpgd_plain", "images")]  # through conf/pairing
 PAIRS += [("ffpn_general", "mixed"), ("ffpn_general", "ellipses"), ("tv", "mixed")]
+PAIRS += [("ffpn_htc", "htc")]
+DEEP = ["lpgd_taut", "lista", "lista_analysis", "lpgd_dual", "lpgd_lpgd", *PLAIN]
 
 
 @pytest.fixture(scope="session")
@@ -117,9 +123,10 @@ def on_both(elsewhere, device, files, tmp_path):
         here, there = elsewhere(run_jobs, overrides, ["cpu", device], tmp_path)
         assert (here["error"], there["error"]) == (None, None)
         assert (here["environment"]["device"], there["environment"]["device"]) == ("cpu", device)
+        assert set(here["curve"]) <= {"depth", "step", "step_size", *HIGHER_IS_BETTER}  # which reports rank
         if device == "standin":
             assert there["counts"]["operations"] > 0 == here["counts"]["operations"]
-        elif solver == "ffpn_general":
+        elif solver in COSTLY:
             return there  # its training draws noise on the device, and CUDA's is not the CPU's
 
         # A real GPU sums in another order, and Muon's bfloat16 steps amplify that.
@@ -143,9 +150,10 @@ def _by_step(rows):
 
 
 def test_no_solver_and_no_data_set_is_left_out():
-    plain = {solver for solver in SOLVERS if solver.endswith("_plain")}
-    assert {solver for solver, _ in PAIRS} == SOLVERS.keys() - TOO_LARGE - plain
-    assert {data for _, data in PAIRS} == DATA.keys() - TOO_LARGE
+    assert {solver for solver, _ in PAIRS} | {*DEEP} == SOLVERS.keys()
+    assert {data for _, data in PAIRS} == DATA.keys()
+    networks = {SOLVERS[solver]["_target_"] for solver in SOLVERS if "layers" in SOLVERS[solver]}
+    assert {SOLVERS[solver]["_target_"] for solver in DEEP if solver not in PLAIN} == networks
 
 
 @pytest.mark.parametrize(
@@ -161,18 +169,24 @@ def test_a_job_gives_the_cpus_results(on_both, solver, data):
         assert on_cpu == []
     elif POSES[data] is ImageRegression:
         by_solver = {"exact": ["regions"], "admm": [], "nested_admm": [], "lpgd_lpgd": []}
-        assert on_cpu == by_solver.get(solver, ["prox_tv2d"])
+        assert on_cpu == by_solver.get(solver.removesuffix("_plain"), ["prox_tv2d"])
     elif solver == "exact":
         assert "active_set" in on_cpu
     elif solver in ("ista", "lista"):
         assert on_cpu == []
 
 
-def test_volumes_are_solved_on_the_device(on_both):
-    assert on_both("lpgd_lpgd", "images", "data.dims=3")["estimate"].shape == (5, 8, 8, 8)
+@pytest.mark.parametrize("solver", ["lpgd_lpgd", "lpgd_taut", "nested_admm"])
+def test_volumes_are_solved_on_the_device(on_both, solver):
+    assert on_both(solver, "images", "data.dims=3")["estimate"].shape == (5, 8, 8, 8)
 
 
-@pytest.mark.parametrize("solver", ["lpgd_taut", "lista_analysis", "lpgd_dual", "lpgd_lpgd"])
+@pytest.mark.parametrize("solver", ["fbp", "tv", "ffpn"])
+def test_a_fan_beam_of_counted_photons_is_solved_on_the_device(on_both, solver):
+    assert on_both(solver, "ellipses", "data.source_distance=2", "data.photons=1e4")["status"] == "done"
+
+
+@pytest.mark.parametrize("solver", DEEP)
 def test_deep_layers_run_on_the_device(on_both, solver):
     assert on_both(solver, "simulated", "depth=8")["curve"].depth.max() == 8
 
