@@ -1,5 +1,6 @@
 """Runs the commands of docs/reconstruct.md on the measured scans, and draws docs/scans.jpg from their images.
 
+That picture's lower row is docs/measured.jpg, which the README shows.
 Arguments, such as solver=fbp, are added to every command.
 """
 
@@ -15,6 +16,7 @@ import numpy as np
 import tifffile
 from ct_reference import ROOT
 from matplotlib.figure import Figure
+from PIL import Image
 
 DOCS = Path(__file__).parents[1] / "docs"
 PROGRAM = Path(sys.executable).with_name("proxlab-reconstruct")
@@ -50,3 +52,5 @@ with tempfile.TemporaryDirectory() as folder:
         axes.set(xticks=[], yticks=[], title=f"{name}, {len(image)}², {solver}")
         axes.set_xlabel(credit, fontsize="small")
 figure.savefig(DOCS / "scans.jpg", dpi=130, pil_kwargs={"quality": 85})
+with Image.open(DOCS / "scans.jpg") as whole:
+    whole.crop((0, whole.height // 2, *whole.size)).save(DOCS / "measured.jpg", quality=85)

@@ -61,6 +61,6 @@ bench-rings: $(PEERS)
 bench-general: $(PEERS)
 	$(BIN)/python benchmarks/general.py
 
-# It draws docs/scans.jpg again.
+# It draws docs/scans.jpg and docs/measured.jpg again.
 bench-scans: $(INSTALLED)
 	$(BIN)/python benchmarks/scans.py
