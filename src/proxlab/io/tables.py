@@ -48,17 +48,19 @@ def read_table(
     *,
     rows: int | None = None,
     has_keys: bool = False,
+    records: bool = False,
 ) -> pd.DataFrame:
     """Missing cells are NaN, and a column of words stays text. Without a header the columns are 0, 1, …
 
     `header` and `decimal` are needed only where the file leaves them open; `has_keys` says that the user can
     set them, so that a refusal names them. `rows`, how many there should be, also settles a doubtful header.
+    Rows that are `records`, such as events, may hold any text and be spaced by empty rows.
     """
     require(header is None or isinstance(header, bool), f"header={header} must be true or false")
     require(decimal in list(DECIMAL_MARKS), f"decimal={decimal} must be point or comma")
     lines = read_lines(path)
     with _naming(path, has_keys):
-        return _table(lines, header, DECIMAL_MARKS[decimal], rows)
+        return _table(lines, header, DECIMAL_MARKS[decimal], rows, records=records)
 
 
 def read_numbers(path: Path) -> np.ndarray:
@@ -84,7 +86,12 @@ def _naming(path: Path, has_keys: bool) -> Iterator[None]:
 
 
 def _table(
-    lines: list[Line], header: bool | None, decimal: str | None, rows: int | None, plain_list: bool = False
+    lines: list[Line],
+    header: bool | None,
+    decimal: str | None,
+    rows: int | None,
+    plain_list: bool = False,
+    records: bool = False,
 ) -> pd.DataFrame:
     """In a `plain_list`, numbers never name a column and blank lines mean nothing."""
     require(any(not line.empty for line in lines), "it is empty")
@@ -106,13 +113,17 @@ def _table(
     several_names = names and len(names.cells(separator)) > 1 and ", " not in names.text
     if decimal is None and not several_names:
         _refuse_what_may_be_one_column(body, separator)
-    table = _values(body, separator, decimal or _decimal_mark(body, separator))
-    require(table.select_dtypes("number").shape[1], "it holds no rows of numbers")
+    decimal = decimal or _decimal_mark(body, separator)
+    table = _values(body, separator, decimal)
+    if not records:
+        for column in table.select_dtypes(exclude="number"):
+            _require_remarks(table[column].dropna(), body, decimal)
+        require(table.select_dtypes("number").shape[1], "it holds no rows of numbers")
     undecided = header is None and not names and not plain_list and rows != len(table)
     if undecided and _numbers_are_names(body, separator, table, rows):
         names, *body = body
         table = table[1:].reset_index(drop=True)
-    if not plain_list and rows != len(table):
+    if not plain_list and not records and rows != len(table):
         _refuse_empty_rows(lines, names, body, table)
     if names:
         table = _named(table, names, separator)
@@ -194,7 +205,6 @@ def _values(body: list[Line], separator: str, decimal: str) -> pd.DataFrame:
     require(len(table) == len(body), "a quotation mark is not closed within its line")
     for column in table.select_dtypes(exclude="number"):
         table[column] = table[column].map(str, na_action="ignore")
-        _require_remarks(table[column].dropna(), body, decimal)
     return table
 
 

@@ -2,9 +2,10 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import gammainc
 
 from proxlab.errors import require
 from proxlab.io.tables import read_table
@@ -16,6 +17,9 @@ PAPER_SECONDS = 22.0
 WHOLE_SECONDS = 32.0
 """By then the undershoot has died out."""
 
+PEAK = 5.0
+"""When the canonical response is highest, in seconds."""
+
 UNDERSHOOT = 0.167
 """The area of the dip that follows the peak, over that of the peak: a sixth, as in SPM's canonical HRF."""
 
@@ -26,10 +30,45 @@ LEAST_AREA = 0.05
 """Of the absolute area. Dividing by a smaller one would blow the response up."""
 
 
+class Shape(NamedTuple):
+    """The canonical h(t) = Γpdf(t; 6) − undershoot·Γpdf(t; 16), stretched about its peak and then delayed."""
+
+    delay: float = 0.0
+    """In seconds."""
+    width: float = 1.0
+    undershoot: float = UNDERSHOOT
+
+    def __call__(self, seconds: np.ndarray) -> np.ndarray:
+        t = self._canonical_time(seconds)
+        return np.exp(-t) * (t**5 / math.gamma(6) - self.undershoot * t**15 / math.gamma(16))
+
+    @property
+    def peak(self) -> float:
+        return PEAK + self.delay
+
+    @property
+    def start(self) -> float:
+        return self.peak - PEAK * self.width
+
+    @property
+    def early(self) -> float:
+        """The share of the rise and fall that comes before its cause."""
+        return float(gammainc(6, self._canonical_time(np.zeros(()))))
+
+    def kernel(self, tr: float, seconds: float = WHOLE_SECONDS) -> np.ndarray:
+        """At t = 0, tr, 2·tr, …, with unit gain. `seconds` is its length before it is stretched.
+
+        With it, the activity of a frame stands for the half frame to either side of that frame's time.
+        """
+        return unit_gain(self(np.arange(0, self.start + seconds * self.width, tr)), tr)
+
+    def _canonical_time(self, seconds: np.ndarray) -> np.ndarray:
+        return np.maximum(seconds - self.start, 0) / self.width
+
+
 def double_gamma(tr: float, seconds: float = WHOLE_SECONDS) -> np.ndarray:
-    """h(t) = Γpdf(t; 6) − UNDERSHOOT·Γpdf(t; 16) at t = 0, tr, 2·tr, …, with unit gain."""
-    t = np.arange(0, seconds, tr)
-    return unit_gain(np.exp(-t) * (t**5 / math.gamma(6) - UNDERSHOOT * t**15 / math.gamma(16)), tr)
+    """The canonical response at the frames."""
+    return Shape().kernel(tr, seconds)
 
 
 def kernel_of(hrf: Any, tr: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`proxlab.deconvolve`: the activity behind each series of a BOLD scan."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +9,17 @@ import numpy as np
 from nibabel.filebasedimages import FileBasedImage
 from tqdm import tqdm
 
-from proxlab.apps.deconvolve.confounds import choose_confounds
-from proxlab.apps.deconvolve.design import Design, one_blas_thread
+from proxlab.apps.deconvolve.design import one_blas_thread
 from proxlab.apps.deconvolve.estimator import Estimator, chunks
+from proxlab.apps.deconvolve.events import read_timings
 from proxlab.apps.deconvolve.evidence import context_of
-from proxlab.apps.deconvolve.frames import outliers
+from proxlab.apps.deconvolve.preparation import prepare
 from proxlab.apps.deconvolve.result import Deconvolution
 from proxlab.apps.deconvolve.sources import read_source
+from proxlab.apps.deconvolve.task import TaskResponse, no_lag
 from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.apps.deconvolve.weight import choose_lam
 from proxlab.errors import is_number, require, require_choice
-from proxlab.io.gaps import count_missing, missing_frames
-from proxlab.io.masks import faults, without_cause
 from proxlab.problems.hrf import kernel_of
 
 SMALLEST_LAM = 1e-4
@@ -31,8 +31,10 @@ def deconvolve(
     *,
     tr: float | None = None,
     mask: Any = None,
+    atlas: Any = None,
     confounds: Any = None,
     confound_columns: Any = None,
+    events: Any = None,
     hrf: Any = None,
     lam: float | None = None,
     drift: float | None = 128.0,
@@ -48,8 +50,12 @@ def deconvolve(
         The results come back in the same form.
     tr: seconds between frames; by default from the sidecar or the header.
     mask: a file, image or array; by default fMRIPrep's, or a computed one.
+    atlas: a file or image of labels or maps. Its regions' series are deconvolved, and come back as a table.
     confounds: a file, DataFrame or (frames, columns) array. `confound_columns` chooses among them.
-    hrf: a file or array of two columns, seconds and response; by default the canonical double gamma.
+    events: task timings, as a BIDS table (a file or DataFrame), or `auto` to look for the scan's.
+        They are compared with the activity, and steer it only through `hrf="fit"`.
+    hrf: a file or array of two columns, seconds and response, or `fit` to fit it to the timings;
+        by default the canonical double gamma.
     lam: the weight, as a fraction of each series' λmax; by default it is chosen on held-out frames,
         and each series is also shrunk as far as it looks like noise.
     drift: fluctuations slower than this many seconds are nuisance; None keeps them.
@@ -58,30 +64,26 @@ def deconvolve(
     header, decimal: whether a table's file has column names, and `point` or `comma`, if it does not show.
     """
     started = time.perf_counter()
-    _require_options(lam, drift, units, find_outliers)
-    series, layout, mask_origin, masked_out = read_source(bold, mask, tr, header, decimal)
-    timing = layout.timing
-    missing = missing_frames(series)
-    nuisance = choose_confounds(confounds, confound_columns, len(series), missing)
-    excluded = {
-        "missing": missing,
-        "non_steady": nuisance.unsteady & ~missing,
-        "flagged": nuisance.flagged & ~nuisance.unsteady & ~missing,
-        "spike": np.zeros_like(missing),
-    }
-    design = Design(kernel_of(hrf, timing.tr), timing.tr, drift, nuisance.values, without_cause(excluded))
-    skipped = _skipped_series(series, design)
-    if find_outliers and without_cause(skipped).any():
-        dummies, excluded["spike"] = outliers(series, np.flatnonzero(without_cause(skipped)), design)
-        excluded["non_steady"] |= dummies
-        if (found := dummies | excluded["spike"]).any():
-            design = design.without(found)
-            skipped = _skipped_series(series, design)
-    if units == "percent":
-        skipped["no_baseline"] = _without_baseline(series, without_cause(skipped))
-    columns = np.flatnonzero(without_cause(skipped))
-    counts = {cause: int(which.sum()) for cause, which in skipped.items()}
-    gaps = count_missing(series)[columns]
+    require_options(lam, drift, units, find_outliers)
+    source = read_source(bold, mask, tr, header, decimal, atlas)
+    series, layout, timing = source.series, source.layout, source.layout.timing
+    times = timing.start + timing.tr * np.arange(len(series))
+    timings = read_timings(events, _file(bold), times)
+    fit_hrf = isinstance(hrf, str) and hrf == "fit"
+    require(timings.events or not fit_hrf, f"hrf=fit needs task timings: {timings.note or 'give events='}")
+    hrf = None if fit_hrf else hrf
+    kernel, hrf_name = kernel_of(hrf, timing.tr), _name(hrf) or "canonical double gamma"
+    design, columns, counts = prepare(
+        source, kernel, drift, confounds, confound_columns, find_outliers, units
+    )
+
+    task = fitted = None
+    if timings.events and len(columns):
+        task = TaskResponse(timings.events, times, design, series, columns)
+        fitted = task.fit_shape() if fit_hrf else None
+    if fitted and fitted.used:
+        design, hrf_name = replace(design, kernel=fitted.used.kernel(timing.tr)), "fitted to the timings"
+        design.require_enough_frames()
 
     chosen = choose_lam(design, series, columns) if lam is None and len(columns) else lam
     context = context_of(design, series, columns) if lam is None and len(columns) else None
@@ -91,49 +93,29 @@ def deconvolve(
 
     summary = {
         "bold": _name(bold),
-        "mask": mask_origin,
+        "mask": source.mask,
+        "atlas": _name(atlas),
         "tr": timing.tr,
         "tr_source": timing.source,
         "start_time": timing.start,
         "units": "percent signal change" if units == "percent" else "those of the scan, baseline included",
         "fitted": "activity convolved with the HRF, in the same units; it leaves out drifts and confounds",
         "innovation": "the change in activity since the frame before; 0 at the first frame",
-        "hrf": _name(hrf) or "canonical double gamma",
-        "drift": drift,
+        "hrf": hrf_name,
+        "hrf_fit": fitted and fitted.summary(timing.tr),
         "confounds_file": _name(confounds),
-        "confounds": nuisance.names,
-        "excluded_frames": np.flatnonzero(~design.fit).tolist(),
-        "excluded_by_cause": {cause: np.flatnonzero(which).tolist() for cause, which in excluded.items()},
-        "gaps": {"series": int(np.count_nonzero(gaps)), "values": int(gaps.sum())},
-        "degrees_of_freedom": design.degrees_of_freedom,
+        **counts,
         "lam": None if chosen is None else float(chosen),
         "lam_rule": "held-out frames" if lam is None else "given",
         "like_noise": int((voxels.gain[columns] < 0.5).sum()) if lam is None else None,
-        "n_frames": len(series),
-        "voxels": {
-            "total": series.shape[1] + masked_out,
-            "solved": len(columns),
-            "skipped": sum(counts.values()),
-            **counts,
-            **({"masked_out": masked_out} if mask_origin else {}),
-        },
         "largest_relative_gap": float(voxels.gap.max()),
+        **(task.summary(voxels.activity, design.kernel) if task else no_lag(timings)),
+        **timings.summary(),
         "seconds": time.perf_counter() - started,
-        "frame_times": (timing.start + timing.tr * np.arange(len(series))).round(9).tolist(),
+        "frame_times": times.round(9).tolist(),
         "hrf_kernel": design.kernel.tolist(),
     }
     return Deconvolution(layout, design, voxels, summary)
-
-
-def _skipped_series(series: np.ndarray, design: Design) -> dict[str, np.ndarray]:
-    """For each cause, which series cannot be solved.
-
-    Only the frames that count may decide that, so the others are overwritten with the series' largest value.
-    """
-    design.require_enough_frames()
-    if not design.fit.all():
-        series[~design.fit] = np.fmax.reduce(series, initial=np.nan, where=design.fit[:, None])
-    return faults(series, design.spare_frames)
 
 
 def _solve_in_place(voxels: Voxels, columns: np.ndarray, units: str, progress: bool) -> None:
@@ -153,20 +135,9 @@ def _solve_in_place(voxels: Voxels, columns: np.ndarray, units: str, progress: b
             bar.update(len(chunk))
 
 
-def _without_baseline(series: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """The series whose mean is under half their range, so that a percentage of it means nothing."""
-    low, high = np.fmin.reduce(series), np.fmax.reduce(series)
-    total = sum(np.nan_to_num(frame.astype(np.float64)) for frame in series)
-    centred = usable & (total < (len(series) - count_missing(series)) * (high - low) / 2)
-    require(
-        centred.sum() <= usable.sum() / 2,
-        f"units=percent needs raw intensities, but {centred.sum()} of {usable.sum()} series have a mean "
-        "near or below zero",
-    )
-    return centred
+def require_options(lam: Any, drift: Any, units: str, find_outliers: Any, **_: Any) -> None:
+    """It takes every keyword of `deconvolve`, so that a study can refuse a bad one before its first scan."""
 
-
-def _require_options(lam: Any, drift: Any, units: str, find_outliers: Any) -> None:
     def at_least(value: Any, lowest: float) -> bool:
         return is_number(value) and value >= lowest
 
@@ -176,9 +147,10 @@ def _require_options(lam: Any, drift: Any, units: str, find_outliers: Any) -> No
     require_choice("units", units, ("scan", "percent"))
 
 
+def _file(source: Any) -> Path | None:
+    name = source.get_filename() if isinstance(source, FileBasedImage) else source
+    return Path(name) if isinstance(name, str | Path) else None
+
+
 def _name(source: Any) -> str | None:
-    if source is None:
-        return None
-    if isinstance(source, FileBasedImage):
-        source = source.get_filename() or source
-    return str(source) if isinstance(source, str | Path) else f"given as {type(source).__name__}"
+    return None if source is None else str(_file(source) or f"given as {type(source).__name__}")

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from proxlab.apps.deconvolve import pictures
+from proxlab.apps.deconvolve import pictures, task_pictures
 from proxlab.apps.deconvolve.layouts import Layout
 from proxlab.apps.deconvolve.tally import in_words
 from proxlab.apps.deconvolve.voxels import Voxels
@@ -23,6 +23,10 @@ def page_of(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> str:
             drawn["carpets"] = _png(pictures.carpets(voxels, summary))
             drawn["maps"] = _png(pictures.maps(layout, voxels))
             drawn["samples"] = _png(pictures.samples(layout, voxels, summary))
+            if summary["event_locked"]:
+                drawn["event_locked"] = _png(task_pictures.event_locked(summary))
+            if summary["hrf_fit"] and summary["hrf_fit"]["delay"] is not None:
+                drawn["responses"] = _png(task_pictures.responses(summary["hrf_fit"]))
     name, words = Path(summary["bold"]).name, in_words(summary)
     return rendered("deconvolve/page.html", name=name, pictures=drawn, words=words, **summary)
 

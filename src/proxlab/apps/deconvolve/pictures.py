@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from nibabel import as_closest_canonical
 
 from proxlab.apps.deconvolve.design import TINY
 from proxlab.apps.deconvolve.layouts import Layout, Volume
+from proxlab.apps.deconvolve.slices import axial_slices
+from proxlab.apps.deconvolve.task_pictures import ACTIVITY, WIDTH, shade_events
 from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.ops.arrays import evenly
 
-WIDTH = 10
 CARPET_ROWS, BEST = 300, 4
 """How many series the carpets show, and how many of the best explained are drawn as curves."""
 LEAST_TOP = 0.4
 """The scale of variance explained reaches at least this, so that noise looks like nothing."""
+SMALLEST_SPREAD = 1e-20
+"""Flat activity still needs a scale."""
 NAMED = 40
 """Up to this many series are drawn by name."""
 
@@ -25,7 +27,13 @@ def carpets(voxels: Voxels, summary: dict[str, Any]) -> Figure:
     times, tr = summary["frame_times"], summary["tr"]
     scale = np.nanstd(bold, axis=1, keepdims=True) + TINY
     figure = Figure((WIDTH, 5.5), layout="constrained")
-    panels = figure.subplots(3, sharex=True)
+    heights = [1, 6, 6, 6] if summary["events"] else [6, 6, 6]
+    rows = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    strip, panels = rows[:-3], rows[-3:]
+    for axes in strip:
+        shade_events(axes, summary, alpha=0.8)
+        axes.set(yticks=[])
+        axes.set_ylabel("Events", rotation=0, ha="right", va="center")
     extent = times[0] - tr / 2, times[-1] + tr / 2, len(bold), 0
     drawn = {"Cleaned BOLD": bold, "Fit": fitted, "Activity": activity}
     for axes, (name, values) in zip(panels, drawn.items(), strict=True):
@@ -34,23 +42,23 @@ def carpets(voxels: Voxels, summary: dict[str, Any]) -> Figure:
             centred, "RdBu_r", aspect="auto", vmin=-3, vmax=3, extent=extent, interpolation="none"
         )
         axes.set(ylabel=name, yticks=[], facecolor="0.5")
-    panels[-1].set_xlabel("Time (s)")
+    panels[-1].set(xlabel="Time (s)", xlim=extent[:2])
     figure.colorbar(image, ax=panels, label="Standard deviations", shrink=0.6, pad=0.01)
     return figure
 
 
 def maps(layout: Layout, voxels: Voxels) -> Figure:
     """Axial slices of a volume; for any other layout, one mark a series."""
-    figure = Figure((WIDTH, 4.4), layout="constrained")
-    measures = {"Variance explained": (voxels.explained, LEAST_TOP), "SD of activity": (voxels.spread, TINY)}
-    panels = figure.subplots(2, sharex=True)
     shown = np.isin(np.arange(len(voxels.lam)), voxels.shown)
+    measures = {
+        "Variance explained": (np.where(shown, voxels.explained.clip(0), np.nan), LEAST_TOP),
+        "SD of activity": (np.where(shown, voxels.spread, np.nan), SMALLEST_SPREAD),
+    }
+    if isinstance(layout, Volume):
+        return axial_slices(layout, measures, WIDTH)
+    figure = Figure((WIDTH, 4.4), layout="constrained")
+    panels = figure.subplots(2, sharex=True)
     for axes, (name, (values, least_top)) in zip(panels, measures.items(), strict=True):
-        values = np.where(shown, values.clip(0), np.nan)
-        if isinstance(layout, Volume):
-            top = max(np.nanpercentile(values, 99), least_top)
-            _draw_slices(axes, layout.map(values, name), layout.map(shown, "shown"), name, top)
-            continue
         axes.set_ylim(0, 1.05 * max(np.nanmax(values), least_top))
         if len(values) <= NAMED:
             places = range(len(values))
@@ -72,13 +80,14 @@ def samples(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> Figure:
     for axes, column, bold, fitted, activity in zip(panels, columns, *_series(voxels, columns), strict=True):
         axes.plot(times, bold, color="0.65", linewidth=0.8, label="Cleaned BOLD")
         axes.plot(times, fitted, color="#0173b2", linewidth=1.3, label="Fit")
-        axes.step(times, activity, color="#d55e00", linewidth=1.1, where="mid", label="Activity")
+        axes.step(times, activity, color=ACTIVITY, linewidth=1.1, where="mid", label="Activity")
         title = f"{layout.label(column)[:60]}: {max(voxels.explained[column], 0):.0%} explained"
         axes.set_title(title, loc="left", fontsize=9)
-        axes.margins(x=0)
+        shade_events(axes, summary, alpha=0.18)
+        axes.set_xlim(times[0], times[-1])
     panels[-1].set_xlabel("Time (s)")
     figure.supylabel("Percent signal change" if "percent" in summary["units"] else "Scan units", size=9)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=6, frameon=False)
     return figure
 
 
@@ -86,21 +95,8 @@ def _series(voxels: Voxels, columns: Any) -> tuple[np.ndarray, np.ndarray, np.nd
     """BOLD less its mean and fitted nuisance, the fit and the activity."""
     whole = voxels.estimator.design
     bold, activity = voxels.bold[np.searchsorted(voxels.shown, columns)], voxels.activity[:, columns].T
-    fitted, cleaned = activity @ whole.response.T, np.full(bold.shape, np.nan)
+    fitted, cleaned = whole.convolved(activity), np.full(bold.shape, np.nan)
     for design, rows in whole.by_gaps(bold):
         counted = np.ix_(rows, design.fit)
         cleaned[counted] = fitted[counted] + design.with_trends().clean(bold[rows] - fitted[rows])
     return cleaned, fitted, activity
-
-
-def _draw_slices(axes: Any, image: Any, where: Any, name: str, top: float) -> None:
-    image = as_closest_canonical(image)
-    shown = np.asarray(as_closest_canonical(where).dataobj) > 0
-    volume = np.where(shown, image.dataobj, np.nan)
-    volume = volume[np.ix_(shown.any((1, 2)), shown.any((0, 2)), shown.any((0, 1)))]
-    mosaic = np.hstack([np.pad(plane, 1, constant_values=np.nan) for plane in volume.T])
-    width, height, _ = image.header.get_zooms()
-    drawn = axes.imshow(mosaic, origin="lower", aspect=height / width, vmin=0, vmax=top, interpolation="none")
-    axes.set_axis_off()
-    axes.set_title(f"{name} (axial, L to R)", fontsize=9)
-    axes.figure.colorbar(drawn, ax=axes, shrink=0.8, pad=0.01, panchor=False)

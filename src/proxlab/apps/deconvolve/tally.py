@@ -12,7 +12,12 @@ EXCLUDED = {"non_steady": "non-steady", "flagged": "flagged", "missing": "missin
 
 
 def in_words(summary: dict[str, Any]) -> dict[str, str]:
-    return {"series": _series(summary), "frames": _frames(summary)}
+    words = {"series": _series(summary), "frames": _frames(summary)}
+    if summary["hrf_fit"]:
+        words["hrf"] = _fitted_hrf(summary["hrf_fit"])
+    if summary["events_note"]:
+        words["timings"] = _timings(summary)
+    return words
 
 
 def _series(summary: dict[str, Any]) -> str:
@@ -37,6 +42,27 @@ def _frames(summary: dict[str, Any]) -> str:
             f", and {gaps['values']} missing value{'s' * (gaps['values'] > 1)} in {gaps['series']} series"
         )
     return words + "."
+
+
+def _fitted_hrf(fit: dict[str, Any]) -> str:
+    if fit["not_used"]:
+        return f"Kept the canonical HRF: {fit['not_used']}."
+    return (
+        f"Fitted an HRF that peaks {abs(fit['delay']):.1f} s {'before' if fit['delay'] < 0 else 'after'} the "
+        f"canonical one, is {fit['width']:.2f} times as wide, with an undershoot of {fit['undershoot']:.2f}."
+    )
+
+
+def _timings(summary: dict[str, Any]) -> str:
+    note, lag = summary["events_note"], summary["lag"]
+    if not summary["events"]:
+        return f"Went on without timings: {note}."
+    if lag is None:
+        return f"Read {note}. There is no lag to give: {summary['lag_note']}."
+    return (
+        f"Read {note}. The lag is {lag:+.1f} s: the activity of {summary['responsive_series']} responsive "
+        f"series comes {'before' if lag < 0 else 'after'} the timings."
+    )
 
 
 def _causes(counts: dict[str, int], names: dict[str, str]) -> str:
