@@ -51,7 +51,7 @@ def simulated(response):
     [
         "onset\tduration\ttrial_type\n-4\t6\t2back\n30.5\t0\tface\n61\tn/a\t1\n",
         "trial_type,duration,onset\r\n1,,61\r\n2back,6,-4\r\n,,\r\nface,0,30.5\r\nface,1,n/a\r\n",
-        "\ufeffRun 1;;\nOnset;Duration;Trial_Type\n-4;6;2back\n30,5;0;face\n61;n/a;1\n",
+        "\ufeffRun 1;;\nOnset;Duration;Trial Type\n-4;6;2back\n30,5;0;face\n61;n/a;1\n",
         "onset\tduration\ttrial_type\tstim_file\n-4\t6\t2back\t01.png\n30.5\t0\tface\tn/a\n61\t0\t1\t7\n",
     ],
 )
@@ -94,7 +94,7 @@ def test_rare_trial_types_are_taken_as_one():
 @given(st.floats(0.1, 4), st.floats(-150, 40), st.floats(0.01, 200), st.floats(-2, 2))
 def test_the_predicted_bold_is_that_of_a_continuous_box(response, tr, onset, duration, start):
     events, n = Events(np.array([onset]), np.array([duration]), np.array(["a"])), int(80 / tr)
-    (predicted,) = Stimulus(events, start + tr * np.arange(n), tr).through(Shape())
+    (predicted,) = Stimulus(events, start + tr * np.arange(n), tr).through(Shape().at)
     assert predicted / 0.833 == pytest.approx(response([(onset - start, duration)], n, tr), abs=1e-3)
 
 
@@ -154,6 +154,16 @@ def test_the_fit_finds_a_response_of_another_family(events, n_series):
     seconds = np.arange(len(summary["hrf_kernel"]))
     assert np.corrcoef(summary["hrf_kernel"], step(seconds + 0.5) - step(seconds - 0.5))[0, 1] > 0.98
     assert abs(summary["lag"]) < 0.4 and summary["hrf"] == "fitted to the timings"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("n_frames", "onsets", "duration"),
+    [(12, np.arange(12.0), 1), (100, [-150], 390), (100, [198], 0), (100, [0, 20, 40, 60], 20)],
+)
+def test_timings_that_can_show_nothing_give_no_lag(n_frames, onsets, duration):
+    events = pd.DataFrame({"onset": onsets, "duration": duration, "trial_type": np.arange(len(onsets))})
+    assert deconvolve(noise(3, n_frames), tr=2, events=events, hrf="fit").summary["lag"] is None
 
 
 def test_auto_finds_the_table_and_start_time_moves_the_frames(simulated, write, tmp_path):

@@ -38,7 +38,7 @@ class Shape(NamedTuple):
     width: float = 1.0
     undershoot: float = UNDERSHOOT
 
-    def __call__(self, seconds: np.ndarray) -> np.ndarray:
+    def at(self, seconds: np.ndarray) -> np.ndarray:
         t = self._canonical_time(seconds)
         return np.exp(-t) * (t**5 / math.gamma(6) - self.undershoot * t**15 / math.gamma(16))
 
@@ -60,7 +60,7 @@ class Shape(NamedTuple):
 
         With it, the activity of a frame stands for the half frame to either side of that frame's time.
         """
-        return unit_gain(self(np.arange(0, self.start + seconds * self.width, tr)), tr)
+        return unit_gain(self.at(np.arange(0, self.start + seconds * self.width, tr)), tr)
 
     def _canonical_time(self, seconds: np.ndarray) -> np.ndarray:
         return np.maximum(seconds - self.start, 0) / self.width

@@ -64,7 +64,7 @@ def _timings(source: Any, times: np.ndarray) -> Timings:
     file = None if isinstance(source, pd.DataFrame) else str(source)
     table = read_table(Path(file), records=True) if file is not None else source
     name = file or "the events table"
-    table = table.rename(columns=lambda column: str(column).strip().lower()).reset_index(drop=True)
+    table = table.rename(columns=lambda column: "_".join(str(column).lower().split())).reset_index(drop=True)
     onset, duration = (_seconds(table, column, name) for column in ("onset", "duration"))
     require(not (duration < 0).any(), f"{name} has a negative duration in row {np.argmax(duration < 0) + 1}")
     timed = np.flatnonzero(~np.isnan(onset))

@@ -51,7 +51,7 @@ def find_responsive(task: Task, series: np.ndarray, columns: np.ndarray) -> Resp
     count = min(len(columns), SAMPLED // len(series))
     columns = np.sort(np.random.default_rng(0).choice(columns, count, replace=False))
     bold = standardised(cleaned(task.design, series[:, columns].T))
-    regressors = [task.regressors(Shape(delay)) for delay in DELAYS]
+    regressors = [task.regressors(Shape(delay).at) for delay in DELAYS]
     together = [by_type.sum(0, keepdims=True) for by_type in regressors]
 
     # Trial types are tried with one height too, which finds weaker responses if they are alike.

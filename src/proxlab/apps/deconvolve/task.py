@@ -74,12 +74,12 @@ class TaskResponse:
             prior = (np.log(shape.width) / WIDTH_SD) ** 2 + (
                 (shape.undershoot - UNDERSHOOT) / UNDERSHOOT_SD
             ) ** 2
-            return (np.log1p(-regression(self.task.regressors(shape)).share).mean() + prior / frames) / 2
+            return (np.log1p(-regression(self.task.regressors(shape.at)).share).mean() + prior / frames) / 2
 
         shape, regression = Shape(delay), Regression(bold, bold, design)
         bounds = [(delay - NEARBY, delay + NEARBY), WIDTHS, UNDERSHOOTS]
         for _ in range(2):  # the noise is what the fit before leaves
-            regressors = self.task.regressors(shape)
+            regressors = self.task.regressors(shape.at)
             regression = Regression(bold, bold - regression(regressors).heights @ regressors, design)
             shape = Shape(*minimize(cost, shape, (regression,), "L-BFGS-B", bounds=bounds).x.tolist())
         if shape.early > MOST_EARLY:

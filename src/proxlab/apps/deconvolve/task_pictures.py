@@ -58,7 +58,7 @@ def responses(fit: dict[str, Any]) -> Figure:
         "Fitted" + ", not used" * bool(fit["not_used"]): (fitted, ACTIVITY),
     }
     for name, (shape, colour) in drawn.items():
-        axes.plot(seconds, shape(seconds) / shape(seconds).max(), color=colour, label=name)
+        axes.plot(seconds, shape.at(seconds) / shape.at(seconds).max(), color=colour, label=name)
     axes.set(xlabel="Seconds since brief activity", ylabel="Share of the peak", xmargin=0)
     axes.legend(frameon=False)
     return figure
