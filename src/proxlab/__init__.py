@@ -13,6 +13,7 @@ _HOMES = {
     "fit": "training.on_arrays",
     "load": "solvers.saved",
     "deconvolve": "apps.deconvolve.deconvolve",
+    "deconvolve_study": "apps.deconvolve.study",
     "reconstruct": "apps.reconstruct.reconstruct",
     "load_runs": "report.frames",
     "InputError": "errors",

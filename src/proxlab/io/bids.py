@@ -99,6 +99,11 @@ def dataset_of(path: Path) -> Path:
     return _levels(path)[-1]
 
 
+def whole_path(path: Path) -> Path:
+    """Absolute and without `..`. `Path.resolve` would also follow DataLad's links out of the tree."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def _trees(dataset: Path) -> Iterator[Path]:
     """A data set, and then the places where the one that it derives from may be."""
     yield dataset
@@ -129,8 +134,7 @@ def _comparable(pairs: dict[str, str]) -> set[tuple[str, str]]:
 
 def _levels(path: Path) -> list[Path]:
     """The file's folder and, inside a BIDS tree, those above it up to the one that holds the subjects."""
-    whole = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow DataLad's links out of the tree)
-    folders = list(whole.parents)[:4]  # at most func, ses-*, sub-* and the tree's root
+    folders = list(whole_path(path).parents)[:4]  # at most func, ses-*, sub-* and the tree's root
     subject = f"sub-{entities(path.name).get('sub')}"
     for up, folder in enumerate(folders):
         if folder.name == subject:

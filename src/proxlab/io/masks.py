@@ -8,6 +8,7 @@ from nibabel.spatialimages import SpatialImage
 
 from proxlab.errors import require
 from proxlab.io import bids
+from proxlab.io.brain_images import opened_image
 from proxlab.io.files import File, reading
 from proxlab.io.gaps import count_missing
 from proxlab.io.nifti import opened
@@ -30,7 +31,7 @@ def given_mask(
 ) -> np.ndarray:
     """A file, image or array as booleans, once it is known to lie on the scan's grid."""
     if isinstance(mask, File):
-        with opened(mask) as image:
+        with opened_image(mask) as image:
             return given_mask(image, grid, affine, f"the mask {mask}")
     with reading(name):
         values = np.asarray(getattr(mask, "dataobj", mask))
@@ -51,7 +52,7 @@ def given_mask(
 def neighbouring_mask(path: Path, image: Any) -> Path | None:
     """Of the BIDS brain masks beside the scan that lie on its grid, the one with the most specific name."""
     candidates = bids.masks_of(path)
-    fitting = [mask for mask in candidates if _lies_on_grid(mask, image)]
+    fitting = [mask for mask in candidates if _fits(mask, image)]
     if not fitting:
         return bids.mask_of(path)  # if there is one, `given_mask` says what is wrong with it
     best, *others = fitting
@@ -63,10 +64,14 @@ def neighbouring_mask(path: Path, image: Any) -> Path | None:
     return best
 
 
-def _lies_on_grid(file: Path, image: Any) -> bool:
+def _fits(file: Path, scan: Any) -> bool:
     with opened(file, verify=False) as mask:
-        same_shape = _without_ones(mask.shape) == _without_ones(image.shape[:3])
-        return same_shape and np.allclose(mask.affine, image.affine, atol=SAME_PLACE)
+        return lies_on_grid(mask.shape, mask.affine, scan)
+
+
+def lies_on_grid(shape: tuple[int, ...], affine: Any, scan: Any) -> bool:
+    same_shape = _without_ones(shape) == _without_ones(scan.shape[:3])
+    return same_shape and np.allclose(affine, scan.affine, atol=SAME_PLACE)
 
 
 def computed_mask(image: Any, name: object, n_frames: int) -> np.ndarray:
@@ -98,12 +103,16 @@ def _mean_and_sd(image: Any, name: object, n_frames: int) -> tuple[np.ndarray, n
     with np.errstate(invalid="ignore"):
         for _, block in frame_blocks(image, name, n_frames):
             for frame in block:
-                finite = np.isfinite(frame)
-                np.copyto(origin, frame, where=finite & (count == 0))
-                change = np.where(finite, frame - origin, 0)
-                count += finite
+                change = frame - origin
+                if np.isfinite(change.sum()):  # the usual case, at half the cost
+                    count += 1
+                else:
+                    finite = np.isfinite(frame)
+                    np.copyto(origin, frame, where=finite & (count == 0))
+                    change = np.where(finite, frame - origin, 0)
+                    count += finite
                 total += change
-                squares += change**2
+                squares += np.square(change, out=change)
         return origin + total / count, np.sqrt(squares / count - (total / count) ** 2)
 
 

@@ -3,10 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
-from nibabel import Cifti2Image
+from nibabel import Cifti2Image, GiftiImage
 from nibabel.nifti1 import unit_codes
 
 from proxlab.errors import InputError, is_number, require
+from proxlab.io import gifti
 
 SHORTEST, LONGEST = 0.02, 12.0
 """The plausible TRs, in seconds."""
@@ -95,6 +96,10 @@ def _header_timing(image: Any) -> tuple[float, float, str]:
     if isinstance(image, Cifti2Image):
         axis = image.header.get_axis(0)
         return axis.step, axis.start, "sec" if axis.unit == "SECOND" else axis.unit
+    if isinstance(image, GiftiImage):
+        # GIFTI names no unit. FreeSurfer writes milliseconds and AFNI seconds, and no TR could be both.
+        step = gifti.time_step(image)
+        return step, 0, "msec" if step > LONGEST else "unknown"
     # Going through text turns the header's float32 into the number that was meant: 0.735, not 0.73500001.
     step, offset = (float(str(value)) for value in (image.header["pixdim"][4], image.header["toffset"][()]))
     return step, offset, units_of(image.header)[1]

@@ -26,7 +26,7 @@ def frame_blocks(image: Any, name: object, n_frames: int) -> Iterator[tuple[slic
     """
     step = max(1, BLOCK // int(np.prod(image.shape[:3])))
     data = image.dataobj
-    if isinstance(data, ArrayProxy) and isinstance(data.file_like, str | Path):
+    if type(data) is ArrayProxy and isinstance(data.file_like, str | Path):
         # `nibabel.load` reopens the file for each read, so gzip would unpack from the start for each block.
         storage = data.shape, data.dtype, data.offset, data.slope, data.inter
         data = ArrayProxy(data.file_like, storage, mmap=False, keep_file_open=True)

@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from isal import igzip
-from nibabel import Cifti2Image, Nifti1Image, io_orientation
-from nibabel.cifti2 import BrainModelAxis, ScalarAxis, SeriesAxis
+from nibabel import Cifti2Image, GiftiImage, Nifti1Image, io_orientation
+from nibabel.cifti2 import BrainModelAxis, ParcelsAxis, ScalarAxis, SeriesAxis
+from nibabel.gifti import GiftiDataArray, GiftiMetaData
 from pandas.api.types import is_numeric_dtype
 
 from proxlab.files import no_formula
+from proxlab.io.gifti import STRUCTURE
 from proxlab.io.timing import Timing, units_of
 from proxlab.io.volumes import BLOCK
 from proxlab.ops.arrays import evenly, in_parts
@@ -25,6 +27,10 @@ Frames = Callable[[slice], np.ndarray]
 """Gives a result (frames, series) for a range of frames, so that all of it need not be in memory at once."""
 
 
+def dtype_of(frames: Frames) -> np.dtype:
+    return frames(slice(0, 1)).dtype
+
+
 @dataclass(frozen=True)
 class Layout(ABC):
     n_frames: int
@@ -33,6 +39,8 @@ class Layout(ABC):
     series_ending: ClassVar[str]
     map_ending: ClassVar[str]
     """The endings of the files for `series` and for `map`."""
+    streams: ClassVar[bool] = False
+    """Whether `write_series` holds only a few frames, so that several results can be written at once."""
 
     @abstractmethod
     def series(self, frames: Frames) -> Any:
@@ -46,8 +54,8 @@ class Layout(ABC):
     def label(self, column: int) -> str:
         """The name of a series in the report."""
 
-    @abstractmethod
-    def write(self, result: Any, path: Path) -> None: ...
+    def write(self, result: Any, path: Path) -> None:
+        result.to_filename(path)
 
     def shown(self, solved: np.ndarray) -> np.ndarray:
         """Those of the solved columns that the report draws."""
@@ -71,12 +79,11 @@ class Array(Layout):
     """
 
     mask: np.ndarray
-    dtype: np.dtype
 
     series_ending = map_ending = ".npy"
 
     def series(self, frames: Frames) -> Any:
-        full = np.zeros((self.n_frames, self.mask.size), self.dtype)
+        full = np.zeros((self.n_frames, self.mask.size), dtype_of(frames))
         self.fill(full, frames, np.flatnonzero(self.mask.T))
         return full.reshape(-1, *self.mask.T.shape).T
 
@@ -100,6 +107,7 @@ class Volume(Array):
     scan: Nifti1Image
 
     series_ending = map_ending = ".nii.gz"
+    streams = True
 
     def series(self, frames: Frames) -> Nifti1Image:
         return self._image(super().series(frames))
@@ -120,16 +128,17 @@ class Volume(Array):
 
     def write_series(self, frames: Frames, path: Path) -> None:
         """A few frames at a time. nibabel writes only whole images, so it just makes the header."""
-        stand_in = np.broadcast_to(np.float32(0), (*self.mask.shape, self.n_frames))  # takes no memory
+        inside, volume = self.mask.T.ravel(), np.zeros(self.mask.size, dtype_of(frames))
+        stand_in = np.broadcast_to(volume[0], (*self.mask.shape, self.n_frames))  # takes no memory
         header = self._image(stand_in).header
         header.set_slope_inter(1, 0)  # values are stored unscaled
-        voxels = np.flatnonzero(self.mask.T)
-        with igzip.open(path, "wb", compresslevel=1) as file:
+        # Without a name or a time in gzip's own header, which would be the draft's.
+        with path.open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as file:
             header.write_to(file)
             for block in in_parts(self.n_frames, BLOCK // self.mask.size):
-                full = np.zeros((block.stop - block.start, self.mask.size), header.get_data_dtype())
-                full[:, voxels] = frames(block)
-                file.write(full.data.cast("B"))
+                for frame in frames(block):
+                    volume[inside] = frame
+                    file.write(volume.data.cast("B"))
 
     def _image(self, values: np.ndarray) -> Nifti1Image:
         header: Any = self.scan.header.as_byteswapped("=")
@@ -137,7 +146,7 @@ class Volume(Array):
         header.extensions.clear()
         header["cal_min"] = header["cal_max"] = 0
         header.set_intent("none")
-        header.set_data_dtype(np.float32)
+        header.set_data_dtype(values.dtype)
         header.set_xyzt_units(units_of(header)[0], "sec")
         header["pixdim"][4], header["toffset"] = self.timing.tr, self.timing.start
         return type(self.scan)(values, self.scan.affine, header)
@@ -147,28 +156,65 @@ class Volume(Array):
 class Surface(Layout):
     """CIFTI. Each series is a grayordinate: a vertex of the cortex, or a voxel beneath it."""
 
-    brain: BrainModelAxis
+    brain: BrainModelAxis | ParcelsAxis
 
     series_ending, map_ending = ".dtseries.nii", ".dscalar.nii"
+    series_intent, map_intent = "ConnDenseSeries", "ConnDenseScalar"
 
     def series(self, frames: Frames) -> Cifti2Image:
-        values = self.fill(np.empty((self.n_frames, len(self.brain)), np.float32, order="F"), frames)
+        values = self.fill(np.empty((self.n_frames, len(self.brain)), dtype_of(frames), order="F"), frames)
         time = SeriesAxis(self.timing.start, self.timing.tr, self.n_frames)
-        return self._image(values, time, "ConnDenseSeries")
+        return self._image(values, time, self.series_intent)
 
     def map(self, values: np.ndarray, name: str) -> Cifti2Image:
-        return self._image(values[None].astype(np.float32), ScalarAxis([name]), "ConnDenseScalar")
+        return self._image(values[None].astype(np.float32), ScalarAxis([name]), self.map_intent)
 
     def label(self, column: int) -> str:
         return f"grayordinate {column}"
-
-    def write(self, result: Cifti2Image, path: Path) -> None:
-        result.to_filename(path)
 
     def _image(self, values: np.ndarray, axis: Any, intent: str) -> Cifti2Image:
         image = Cifti2Image(values, (axis, self.brain))
         image.nifti_header.set_intent(intent)
         return image
+
+
+@dataclass(frozen=True)
+class Parcels(Surface):
+    """CIFTI whose series are those of named regions."""
+
+    series_ending, map_ending = ".ptseries.nii", ".pscalar.nii"
+    series_intent, map_intent = "ConnParcelSries", "ConnParcelScalr"
+
+    def label(self, column: int) -> str:
+        return str(self.brain.name[column])
+
+
+@dataclass(frozen=True)
+class Mesh(Layout):
+    """GIFTI. Each series is a vertex of one surface."""
+
+    n_vertices: int
+    structure: str
+    """Such as CortexLeft; empty if unknown."""
+    time_step: float
+    """The TR, as the files give it."""
+
+    series_ending, map_ending = ".func.gii", ".shape.gii"
+
+    def series(self, frames: Frames) -> GiftiImage:
+        return self._image(frames(slice(0, self.n_frames)), "time series", TimeStep=f"{self.time_step:.9g}")
+
+    def map(self, values: np.ndarray, name: str) -> GiftiImage:
+        return self._image(values[None], "shape", Name=name)
+
+    def label(self, column: int) -> str:
+        return f"vertex {column}"
+
+    def _image(self, values: np.ndarray, intent: str, **notes: str) -> GiftiImage:
+        # GIFTI has no other signed types.
+        values = values.astype(np.float32 if values.dtype.kind == "f" else np.int32, copy=False)
+        meta = GiftiMetaData({STRUCTURE: self.structure} if self.structure else {})
+        return GiftiImage(meta=meta, darrays=[GiftiDataArray(row, intent, meta=notes) for row in values])
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,25 @@
 """What a deconvolution gives back."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import Design
-from proxlab.apps.deconvolve.destination import SERIES, earlier_results
+from proxlab.apps.deconvolve.design import Design, one_blas_thread
+from proxlab.apps.deconvolve.destination import PROGRAM, SERIES, Destination
 from proxlab.apps.deconvolve.layouts import Layout
 from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.files import atomic, to_json
+from proxlab.ops.arrays import in_parts
+
+INPUTS = ("bold", "mask", "atlas", "confounds_file", "events_file", "hrf")
+"""The entries of a summary that may name a file."""
+BAND_ROWS = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,39 +57,67 @@ class Deconvolution:
         return self.layout.map(self.voxels.gap, "gap")
 
     def activity_at(self, frames: slice) -> np.ndarray:
-        return self.voxels.activity[frames] + self.voxels.baseline
+        return self.voxels.activity[frames] + self._baseline
 
     def innovation_at(self, frames: slice) -> np.ndarray:
         activity = self.voxels.activity
         return np.diff(activity[frames], axis=0, prepend=activity[None, max(frames.start - 1, 0)])
 
     def fitted_at(self, frames: slice) -> np.ndarray:
-        activity = self.voxels.activity
-        causes = slice(max(frames.start - len(self.design.kernel), 0), frames.stop)
-        response = self.design.response[frames, causes].astype(activity.dtype)
-        return response @ activity[causes] + self.voxels.baseline
+        """One product with a band of the convolution's matrix for every few frames."""
+        activity, kernel = self.voxels.activity, self.design.kernel
+        wanted = np.arange(frames.start, frames.stop)
+        fitted = np.empty((len(wanted), activity.shape[1]), activity.dtype)
+        for part in in_parts(len(wanted), BAND_ROWS):
+            # Before the scan, activity is held at its first value.
+            causes = (wanted[part, None] - np.arange(len(kernel))).clip(0)
+            first, stop = causes.min(), causes.max() + 1
+            band = np.zeros((len(causes), stop - first))
+            np.add.at(band, (np.arange(len(causes))[:, None], causes - first), kernel[None])
+            np.matmul(band.astype(activity.dtype), activity[first:stop], out=fitted[part])
+        fitted += self._baseline
+        return fitted
+
+    @cached_property
+    def _baseline(self) -> np.ndarray:
+        return self.voxels.baseline.astype(self.voxels.activity.dtype)
 
     def save(self, out: str | Path, overwrite: bool = False) -> None:
-        """Write the files of `proxlab-deconvolve`, all of them or none.
+        """Write the files of `proxlab-deconvolve`, all of them or none."""
+        self.write(Destination(Path(out).expanduser()), overwrite, {})
 
-        Every file is drafted before any takes its name, and `result.json` takes its name last.
+    @one_blas_thread
+    def write(self, destination: Destination, overwrite: bool, notes: dict[Path, Any]) -> None:
+        """Every file is drafted before any takes its name.
+
+        `notes` are more JSON files. The last of them takes its name first, and `result.json` takes its last.
         """
-        from proxlab.apps.deconvolve.page import page_of  # only now, as it brings matplotlib
-
-        out, layout, summary = Path(out).expanduser(), self.layout, self.summary
-        inputs = [summary[key] for key in ("bold", "mask", "confounds_file", "hrf")]
-        earlier_results(out, inputs, overwrite)
-        head = {"format": 1, "program": "proxlab-deconvolve", "version": version("proxlab"), "status": "done"}
+        layout, summary = self.layout, self.summary
+        inputs = [summary.get(key) for key in INPUTS]
+        destination.earlier_results(inputs, overwrite)
+        head = {"format": 1, "program": PROGRAM, "version": version("proxlab"), "status": "done"}
         with ExitStack() as drafts:
 
-            def draft(name: str) -> Path:
-                return drafts.enter_context(atomic(out / name))
+            def draft(file: Path) -> Path:
+                return drafts.enter_context(atomic(file))
 
-            draft("result.json").write_text(to_json(head | summary), encoding="utf-8")
-            draft("report.html").write_text(page_of(layout, self.voxels, summary), encoding="utf-8")
-            layout.write(self.lam, draft(f"lam{layout.map_ending}"))
-            for name in SERIES:
-                layout.write_series(getattr(self, f"{name}_at"), draft(name + layout.series_ending))
+            draft(destination.summary).write_text(to_json(head | summary), encoding="utf-8")
+            # isal and numpy release the GIL, so the series are packed while the report is drawn.
+            with ThreadPoolExecutor(len(SERIES) if layout.streams else 1) as pool:
+                files = [draft(destination.result(name, layout.series_ending)) for name in SERIES]
+                written = pool.map(
+                    layout.write_series, [getattr(self, f"{name}_at") for name in SERIES], files
+                )
+                layout.write(self.lam, draft(destination.result("lam", layout.map_ending)))
+                draft(destination.report).write_text(self._page(), encoding="utf-8")
+                list(written)  # raises what a thread raised
+            for file, content in notes.items():
+                draft(file).write_text(to_json(content), encoding="utf-8")
             # Checked again, since another job may have finished here in the meantime.
-            for file in earlier_results(out, inputs, overwrite):
+            for file in destination.earlier_results(inputs, overwrite):
                 file.unlink()
+
+    def _page(self) -> str:
+        from proxlab.apps.deconvolve.page import page_of  # only now, as it brings matplotlib
+
+        return page_of(self.layout, self.voxels, self.summary)

@@ -1,29 +1,30 @@
 """From whatever the user has to series of shape (frames, series), with the layout that leads back."""
 
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from nibabel import Cifti2Image, Nifti1Image, Nifti1Pair
-from nibabel.cifti2 import BrainModelAxis, SeriesAxis
-from nibabel.spatialimages import SpatialImage
+from nibabel import Cifti2Image, GiftiImage, Nifti1Image, Nifti1Pair
+from nibabel.brikhead import AFNIImage
+from nibabel.cifti2 import BrainModelAxis, ParcelsAxis, SeriesAxis
+from nibabel.filebasedimages import FileBasedImage
 
-from proxlab.apps.deconvolve.layouts import Array, Layout, Surface, Table, Volume
+from proxlab.apps.deconvolve.atlas import opened_atlas, region_series
+from proxlab.apps.deconvolve.layouts import Array, Layout, Mesh, Parcels, Surface, Table, Volume
 from proxlab.apps.deconvolve.tables import series_columns
 from proxlab.errors import require
-from proxlab.io import bids
+from proxlab.io import afni, bids, gifti
+from proxlab.io.brain_images import file_of, form_of, opened_image
 from proxlab.io.files import reading
 from proxlab.io.masks import computed_mask, given_mask, neighbouring_mask
-from proxlab.io.nifti import opened
 from proxlab.io.tables import read_table
 from proxlab.io.timing import timing_of
 from proxlab.io.volumes import BLOCK, read_series, require_scan
 from proxlab.ops.arrays import as_array, in_parts, masked_as_nan
 
 MOST_FRAMES = 6000
-READABLE = re.compile(r"\.(nii|csv|tsv|txt|1d)(\.gz)?$", re.IGNORECASE)
+CIFTI_LAYOUTS = {(SeriesAxis, BrainModelAxis): Surface, (SeriesAxis, ParcelsAxis): Parcels}
 
 
 class LoadedBold(NamedTuple):
@@ -38,25 +39,34 @@ class LoadedBold(NamedTuple):
 def read_source(
     bold: Any, mask: Any, tr: Any, header: Any = None, decimal: Any = None, atlas: Any = None
 ) -> LoadedBold:
-    require(atlas is None, "atlas= is not supported yet")
-    is_table_file = isinstance(bold, str | Path) and not str(bold).lower().endswith((".nii", ".nii.gz"))
+    """With an `atlas`, the series are those of its regions, and the layout is a table."""
+    if atlas is None:
+        return _read(bold, mask, tr, header, decimal)
+    with opened_atlas(atlas) as regions:  # first, so that a bad atlas is refused before a long read
+        series, layout, mask_origin, _ = _read(bold, mask, tr, header, decimal)
+        table = region_series(series, layout, regions, file_of(bold))
+    layout = Table(layout.n_frames, layout.timing, table, np.arange(table.shape[1]))
+    return LoadedBold(table.to_numpy(copy=True), layout, mask_origin)
+
+
+def _read(bold: Any, mask: Any, tr: Any, header: Any, decimal: Any) -> LoadedBold:
+    path = file_of(bold)
+    is_table_file = path is not None and form_of(path) == "table"
     for key, value in {"header": header, "decimal": decimal}.items():
         require(value is None or is_table_file, f"{key}= applies only when bold= is the file of a table")
     mask = Path(mask) if isinstance(mask, str) else mask
-    if isinstance(bold, SpatialImage | Cifti2Image):
-        file = bold.get_filename()
-        return _from_image(bold, Path(file) if file else None, mask, tr)
+    if isinstance(bold, FileBasedImage):
+        return _from_image(bold, path, mask, tr)
     if isinstance(bold, pd.DataFrame | pd.Series):
         return _from_table(pd.DataFrame(bold), "the table", {}, mask, tr)
-    if not isinstance(bold, str | Path):
+    if path is None:
         return _from_array(as_array(masked_as_nan(bold), "bold"), mask, tr)
-    path = Path(bold)
-    require(not path.is_dir(), f"{path} is a folder; bold= takes one scan")
-    require(READABLE.search(path.name), f"{path} is not a .nii, .nii.gz, .csv, .tsv, .txt or .1D file")
+    require(not path.is_dir(), f"{path} is a folder; deconvolve takes one scan, and deconvolve_study many")
+    require(form_of(path), f"{path} is not a .nii, .nii.gz, .gii, .HEAD, .BRIK, .csv, .tsv, .txt or .1D file")
     if is_table_file:
         table = read_table(path, header, decimal, has_keys=True)
         return _from_table(table, str(path), bids.sidecar_of(path), mask, tr)
-    with opened(path) as image:
+    with opened_image(path) as image:
         return _from_image(image, path, mask, tr)
 
 
@@ -64,6 +74,10 @@ def _from_image(image: Any, path: Path | None, mask: Any, tr: Any) -> LoadedBold
     name, sidecar = str(path or "the image"), bids.sidecar_of(path) if path else {}
     if isinstance(image, Cifti2Image):
         return _from_cifti(image, name, sidecar, mask, tr)
+    if isinstance(image, GiftiImage):
+        return _from_gifti(image, path, sidecar, mask, tr)
+    if isinstance(image, AFNIImage):
+        image = afni.as_nifti(image)
     if not isinstance(image, Nifti1Image):
         # Only a NIfTI header says in which unit it gives the TR.
         require(tr is not None or isinstance(image, Nifti1Pair), f"{name} is not NIfTI; give tr= in seconds")
@@ -77,21 +91,35 @@ def _from_image(image: Any, path: Path | None, mask: Any, tr: Any) -> LoadedBold
         inside, origin = computed_mask(image, name, n_frames), "computed"
     else:
         inside, origin = given_mask(mask, image.shape[:3], image.affine), _origin(mask)
-    layout = Volume(n_frames, timing, inside, np.dtype(np.float32), image)
+    layout = Volume(n_frames, timing, inside, image)
     return LoadedBold(read_series(image, name, inside, n_frames), layout, origin, int((~inside).sum()))
 
 
 def _from_cifti(image: Cifti2Image, name: str, sidecar: dict[str, Any], mask: Any, tr: Any) -> LoadedBold:
     require(mask is None, f"{name} is a CIFTI file, which takes no mask")
     axes = [image.header.get_axis(axis) for axis in range(image.ndim)]
-    require(
-        list(map(type, axes)) == [SeriesAxis, BrainModelAxis], f"{name} is a CIFTI file but not a dtseries"
+    kinds: Any = tuple(map(type, axes))
+    require(kinds in CIFTI_LAYOUTS, f"{name} is a CIFTI file but not a dtseries or a ptseries")
+    layout = CIFTI_LAYOUTS[kinds](
+        _checked_length(len(axes[0]), name), timing_of(name, image, sidecar, tr), axes[1]
     )
-    layout = Surface(_checked_length(len(axes[0]), name), timing_of(name, image, sidecar, tr), axes[1])
     series = np.empty(image.shape, np.float32)
     with reading(name):
         for columns in in_parts(series.shape[1], BLOCK // layout.n_frames):
             series[:, columns] = image.dataobj[:, columns]
+    return LoadedBold(series, layout, None)
+
+
+def _from_gifti(
+    image: GiftiImage, path: Path | None, sidecar: dict[str, Any], mask: Any, tr: Any
+) -> LoadedBold:
+    name = str(path or "the image")
+    require(mask is None, f"{name} is a GIFTI file, which takes no mask")
+    series = gifti.series_of(image, name)
+    n_frames, timing = _checked_length(len(series), name), timing_of(name, image, sidecar, tr)
+    # Milliseconds are FreeSurfer's unit, and so fMRIPrep's.
+    step = gifti.time_step(image) if timing.source == "header" else 1000 * timing.tr
+    layout = Mesh(n_frames, timing, series.shape[1], gifti.structure_of(image, path), step)
     return LoadedBold(series, layout, None)
 
 
@@ -110,7 +138,7 @@ def _from_array(bold: np.ndarray, mask: Any, tr: Any) -> LoadedBold:
     )
     n_frames, grid = _checked_length(bold.shape[-1], "bold, whose last axis is time,"), bold.shape[:-1]
     inside = np.ones(grid, bool) if mask is None else given_mask(mask, grid, None)
-    layout = Array(n_frames, timing_of("the array", None, {}, tr), inside, bold.dtype)
+    layout = Array(n_frames, timing_of("the array", None, {}, tr), inside)
     origin = None if mask is None else _origin(mask)
     return LoadedBold(bold.T[:, inside.T], layout, origin, int((~inside).sum()))
 

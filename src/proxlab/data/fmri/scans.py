@@ -1,31 +1,25 @@
 """Which of the scans that were found train, which test, and why the others are skipped."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_high
 from typing import Any
 
-from proxlab.data.people import natural_order, plain_label, validating
+from proxlab.data.people import validating
 from proxlab.errors import require
 from proxlab.io.files import File
 from proxlab.io.nifti import opened
+from proxlab.io.people import natural_order, plain_label
+from proxlab.io.scans import NOT_A_SCAN, Candidate, apply_filters, keep_best_versions, kept, name_of  # noqa: F401
 from proxlab.io.timing import recorded_tr, same_tr, timing_of
 from proxlab.io.volumes import frame_blocks
 
 
 @dataclass
-class FoundScan:
-    file: File
-    labels: dict[str, str]
-    """Its subject, session, task and space; empty where unknown."""
-    acquisition: object
-    """Equal for every version of one recording."""
+class FoundScan(Candidate):
     mask: File | None = None
     sidecar: dict[str, Any] = field(default_factory=dict)
-    skipped: str = ""
-    """Why it is not used."""
     split: str = ""
     validates: bool = False
     """Whether its subject, of the training half, is held out for validation."""
@@ -35,46 +29,22 @@ class FoundScan:
     """How many of its voxels were taken."""
 
 
-def kept(scans: list[FoundScan]) -> Iterator[FoundScan]:
-    return (scan for scan in scans if not scan.skipped)
-
-
-def apply_filters(scans: list[FoundScan], filters: dict[str, Any]) -> None:
-    """Each filter is None, a label or a list of labels."""
-    for key, wanted in filters.items():
-        if wanted is None:
-            continue
-        present = sorted({scan.labels.get(key, "") for scan in kept(scans)} - {""}, key=natural_order)
-        labels = [wanted] if isinstance(wanted, str | int) else list(wanted)
-        for label in labels:
-            require(
-                plain_label(label) in map(plain_label, present),
-                f"data.{key}={label} matches no scan; found: {', '.join(present[:12]) or 'no such labels'}",
-            )
-        for scan in kept(scans):
-            if plain_label(scan.labels.get(key, "")) not in map(plain_label, labels):
-                scan.skipped = f"another {key}"
-
-
 def take_each_once(scans: list[FoundScan], root: Path) -> None:
-    """Keep the first version of each acquisition, and no copy under another name."""
-    first: dict[object, FoundScan] = {}
-
-    def claim(key: object, scan: FoundScan, relation: str) -> None:
-        if (earlier := first.setdefault(key, scan)) is not scan:
-            scan.skipped = f"{relation}: {name_of(earlier, root)}"
-
+    """Keep the best 4-D version of each acquisition, and no copy under another name."""
     for scan in kept(scans):
         with opened(scan.file, verify=False) as image:
-            if image.ndim != 4:
-                scan.skipped = "not a 4-D NIfTI image"
-                continue
-            claim(scan.acquisition, scan, "another version is used")
-            if not scan.skipped:
+            if image.ndim == 4:
                 scan.frames = image.shape[3]
-                first_frames = frame_blocks(image, scan.file, min(scan.frames, 4))
-                content = b"".join(block.tobytes() for _, block in first_frames)
-                claim(hashlib.sha256(content).digest(), scan, "a copy is used")
+            else:
+                scan.skipped = NOT_A_SCAN
+    keep_best_versions(scans, root)
+    first: dict[bytes, FoundScan] = {}
+    for scan in kept(scans):
+        with opened(scan.file, verify=False) as image:
+            first_frames = frame_blocks(image, scan.file, min(scan.frames, 4))
+            content = hashlib.sha256(b"".join(block.tobytes() for _, block in first_frames)).digest()
+        if (earlier := first.setdefault(content, scan)) is not scan:
+            scan.skipped = f"a copy is used: {name_of(earlier, root)}"
 
 
 def common_length(scans: list[FoundScan], n_frames: int) -> int:
@@ -122,7 +92,3 @@ def hold_out(scans: list[FoundScan]) -> None:
     subjects = validating(plain_label(scan.labels["subject"]) for scan in training)
     for scan in training:
         scan.validates = plain_label(scan.labels["subject"]) in subjects
-
-
-def name_of(scan: FoundScan, root: Path) -> str:
-    return str(Path(str(scan.file)).relative_to(root))

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from proxlab.data.fmri.bold_series import ScanData
 from proxlab.data.fmri.scans import FoundScan
-from proxlab.data.people import label_in, natural_order
 from proxlab.io.files import File, Member, reading
+from proxlab.io.people import label_in, natural_order
+from proxlab.io.scans import files_under
 
 SCAN = re.compile(r"(?:(rfMRI\.ica)/filtered_func_data_clean|tfMRI\.feat/filtered_func_data)\.nii(\.gz)?$")
 DOWNLOAD = re.compile(r"(\d+)_\d{5}_(\d)_\d")
@@ -38,7 +39,7 @@ class UKBiobank(ScanData):
             )
 
     def _members(self) -> Iterator[File]:
-        for file in sorted(self.files(), key=natural_order):
+        for file in sorted(files_under(self.root), key=natural_order):
             if file.suffix.lower() != ".zip":
                 yield file
                 continue

@@ -1,4 +1,4 @@
-"""What the name of a NIfTI file says: whether it is BOLD, of which acquisition, and how far processed.
+"""What the name of a file says: whether it is BOLD, of which acquisition, and how far processed.
 
 The conventions are those of BIDS and fMRIPrep, the Human Connectome Project (HCP), FSL's FEAT and SPM.
 """
@@ -6,11 +6,10 @@ The conventions are those of BIDS and fMRIPrep, the Human Connectome Project (HC
 import re
 from pathlib import Path, PurePath
 
-from proxlab.data.people import PROCESSED, RAW, natural_order, plain_label, words_of
 from proxlab.io import bids
+from proxlab.io.brain_images import FORMS, form_of
+from proxlab.io.people import PROCESSED, RAW, natural_order, plain_label, words_of
 
-VERSION_KEYS = ("space", "res", "den", "cohort", "desc", "variant", "proc", "echo", "part", "rec")
-"""The BIDS entities that tell versions of one recording apart."""
 HCP_RUN = re.compile(r"[rt]fMRI_[A-Z]+\d?(_7T)?_(LR|RL|AP|PA)(?![A-Za-z])")
 FEAT_FOLDER = re.compile(r"(.*?)\+*\.(g?feat|g?ica)")
 FEAT_SERIES = re.compile(r"(filtered|denoised)_func_data(_clean|_nonaggr|_aggr)?")
@@ -21,6 +20,8 @@ NOT_BOLD = re.compile(
     r"|activity|innovation|fitted|detections"  # ours
     r"|sbref|phase|ph|fieldmap|spinechofieldmap|fmap|topup|dwi|dti|diffusion|p?c?asl|pet|atlas|probseg"
 )
+NOT_SERIES = {"events", "confounds", "physio", "stim", "motion", "scans", "participants", "dseg"}
+"""Words in the names of the other tables of a study."""
 STEP = re.compile(
     r"_(clean(ed)?|hp\d+|mcf|mc|moco|st|stc|brain|preproc(essed)?|denoised|smooth(ed)?|filtered|mni\d*|optcom)"
     r"(?![a-z0-9])",
@@ -51,6 +52,10 @@ def why_not_bold(file: Path, name: PurePath, by_convention: bool) -> str:
         return "not named as a BOLD scan"
     # A label, as in task-phase, is the user's own word.
     words = words_of(entities["suffix"]) | {entities.get("desc", "").lower()}
+    if form_of(name) == "table" and words & NOT_SERIES:
+        return "named as another kind of table"
+    if form_of(name) == "cifti":
+        words.discard("atlas")  # HCP's word for its standard surface
     diffusion = file.with_name(f"{stem}.bval").exists() or file.with_name("bvals").exists()
     return "named as another kind of image" if diffusion or any(map(NOT_BOLD.fullmatch, words)) else ""
 
@@ -68,7 +73,7 @@ def acquisitions(subjects: dict[Path, str], root: Path) -> dict[Path, object]:
             keys[file] = frozenset(
                 (key, value if key == "sub" else plain_label(_bare(value)))
                 for key, value in entities.items()
-                if key not in VERSION_KEYS
+                if key not in bids.VERSION_KEYS
             )
         else:
             # Outside BIDS a name such as bold.nii.gz says nothing without its folders.
@@ -79,12 +84,14 @@ def acquisitions(subjects: dict[Path, str], root: Path) -> dict[Path, object]:
 
 
 def preference(file: PurePath) -> tuple:
-    """Among versions of a recording: echoes combined, then processed furthest, then a standard space."""
+    """Among versions of a recording: echoes combined, processed furthest, a standard space, a volume."""
     entities, stem = bids.entities(file.name), bids.stem(file.name)
     in_bids = "sub" in entities and "task" in entities
     processed = len(STEP.findall(stem)) + bool(FEAT_SERIES.fullmatch(stem))
     in_folder = any(words_of(folder) & PROCESSED for folder in file.parts)
-    standard = entities.get("space", "").startswith("MNI") or "MNINonLinear" in file.parts
+    standard = (
+        entities.get("space", "").startswith("MNI") or "MNINonLinear" in file.parts or "+tlrc" in file.name
+    )
     return (
         bool(ECHO.search(stem)),
         entities.get("desc") != "preproc",
@@ -92,6 +99,8 @@ def preference(file: PurePath) -> tuple:
         -processed,
         not standard,
         not in_folder,
+        [form != form_of(file) for form in FORMS],
+        ".ptseries" in file.name,
         0 if in_bids else -len(stem),  # each of SPM's steps adds a letter
         natural_order(file),
     )
@@ -117,5 +126,5 @@ def _without_spm_prefix(file: Path, stems: set[tuple[Path, str]]) -> str:
 
 def _bare(stem: str) -> str:
     """Without processing steps, echo and leading zeros."""
-    versions = re.sub(rf"_({'|'.join(VERSION_KEYS)})-[a-zA-Z0-9]+", "", ECHO.sub("", STEP.sub("", stem)))
+    versions = re.sub(rf"_({'|'.join(bids.VERSION_KEYS)})-[a-zA-Z0-9]+", "", ECHO.sub("", STEP.sub("", stem)))
     return re.sub(r"(?<!\d)0+(?=\d)", "", versions)
