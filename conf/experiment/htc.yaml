@@ -12,6 +12,5 @@ data:
 hydra:
   sweeper:
     params:
-      solver: fbp_tuned,tv,ffpn_htc
       data.discs: ta,others
       data.arc: 90,80,70,60,50,40,30
