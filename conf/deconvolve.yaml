@@ -13,6 +13,7 @@ confound_columns: null # names, with * as a wildcard
 events: null # a BIDS table of task timings, or auto
 hrf: null # a table of seconds and response, or fit; null is the canonical HRF
 lam: null # a fraction of each voxel's λmax; null chooses it on held-out frames
+spatial: null # TV across neighbouring voxels: a number, auto or 0; null is auto for a volume, unless lam is given
 drift: 128 # seconds; null keeps slow fluctuations
 units: scan # or percent
 find_outliers: true # keep dummy volumes and spikes out of the fit

@@ -10,4 +10,5 @@ subject: null # these four take a label or a list of labels
 session: null
 task: null
 space: null
+design: paper # or scan, which is that of proxlab-deconvolve
 seed: ${seed}

@@ -8,4 +8,5 @@ tr: null # seconds; needed only where the files leave it in doubt
 subject: null # a participant's number, or a list
 session: null # the imaging visit: 2 or 3
 task: null # rest or task; null takes both
+design: paper # or scan, which is that of proxlab-deconvolve
 seed: ${seed}

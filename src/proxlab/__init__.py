@@ -13,7 +13,7 @@ _HOMES = {
     "fit": "training.on_arrays",
     "load": "solvers.saved",
     "deconvolve": "apps.deconvolve.deconvolve",
-    "deconvolve_study": "apps.deconvolve.study",
+    "deconvolve_study": "apps.deconvolve.study.study",
     "reconstruct": "apps.reconstruct.reconstruct",
     "load_runs": "report.frames",
     "InputError": "errors",

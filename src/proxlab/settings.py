@@ -35,6 +35,7 @@ SCANNER = {"arc": 180, "photons": None, "source_distance": None}
 LAYERS = "solver.layers"
 """The one new key whose default is new too. A job that goes on from older work runs without it."""
 PLAIN = {"layers": "plain"}
+PAPER_DESIGN = {"design": "paper"}
 ADDED: dict[str, dict[str, Any]] = {
     "": {"split": "test"},
     "proxlab.solvers.tv.condat_vu.AnalysisLISTA": PLAIN,
@@ -44,6 +45,9 @@ ADDED: dict[str, dict[str, Any]] = {
     "proxlab.solvers.tv.pgd.LPGDTaut": PLAIN,
     "proxlab.data.imaging.ct_images.CTImages": {"patient_by": None, "hounsfield_offset": None, **SCANNER},
     "proxlab.data.imaging.ellipses.Ellipses": SCANNER,
+    "proxlab.data.fmri.bold.Bold": PAPER_DESIGN,
+    "proxlab.data.fmri.bold_simulated.BoldSimulated": PAPER_DESIGN,
+    "proxlab.data.fmri.ukbb.UKBiobank": PAPER_DESIGN,
     "proxlab.data.tv.images.Images": {"dims": 2},
     "proxlab.solvers.tv.image_lpgd.ImageLPGD": PLAIN,
     "proxlab.data.imaging.lodopab.LoDoPaB": SCANNER,

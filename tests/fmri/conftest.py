@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import gamma
 
 AFFINE = np.array([[-2.0, 0, 0, 10], [0, 2.5, 0.1, -20], [0, 0, 3, 5], [0, 0, 0, 1]])
@@ -23,6 +24,16 @@ def response():
         return sum(step(t - onset) - step(t - onset - duration) for onset, duration in boxes)
 
     return response
+
+
+@pytest.fixture(scope="session")
+def noise():
+    def noise(n_series, n_frames, rho=0.0, seed=0):
+        """Autoregressive, of unit variance."""
+        white = np.random.default_rng(seed).normal(size=(n_series, 100 + n_frames))
+        return lfilter([(1 - rho**2) ** 0.5], [1, -rho], white)[:, 100:]
+
+    return noise
 
 
 @pytest.fixture

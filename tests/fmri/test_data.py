@@ -10,12 +10,13 @@ import pytest
 import torch
 from scipy.stats import gamma
 
-from proxlab import InputError
+from proxlab import InputError, deconvolve, solve_tv
 from proxlab.cli import report, run
 from proxlab.data.fmri.bold import Bold
-from proxlab.data.fmri.bold_series import band_passed, hrf_operator
+from proxlab.data.fmri.bold_series import band_passed
 from proxlab.data.fmri.bold_simulated import BoldSimulated
 from proxlab.data.fmri.ukbb import UKBiobank
+from proxlab.problems.deconvolution import Design
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def listed(data):
 
 
 def test_the_operator_is_the_papers():
-    operator, t = hrf_operator(0.735, 250), np.arange(30) * 0.735
+    operator, t = Design.of_paper(0.735, 250).linear_operator(0.1), np.arange(30) * 0.735
     h = gamma.pdf(t, 6) - 0.167 * gamma.pdf(t, 16)
     assert operator.matrix.shape == (250, 221)
     np.testing.assert_allclose(operator.kernel, h / h.sum(), atol=1e-14)
@@ -275,3 +276,12 @@ def test_the_experiment_runs_on_real_scans_and_is_drawn(real, tmp_path):
     assert len(pd.read_csv(next(tmp_path.glob("runs/*/tables/scans.csv")))) == 12
     report.main([f"runs={tmp_path}/runs", f"out={tmp_path}/report"])
     assert "fmri_activity.png" in (tmp_path / "report" / "index.html").read_text()
+
+
+def test_design_scan_poses_the_problem_that_deconvolve_solves():
+    data = BoldSimulated(lam=0.05, n_series=10, n_frames=90, tr=2, design="scan")
+    problem = data.load().test.problem
+    result = deconvolve(problem.x.numpy(), tr=2, lam=0.05, find_outliers=False)
+    a = result.design.operator(0.05)
+    np.testing.assert_array_equal(problem.operator.matrix, a)
+    np.testing.assert_allclose(result.activity[:, :-1], solve_tv(a, problem.x, problem.mu).u, atol=1e-6)

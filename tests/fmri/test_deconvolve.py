@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxlab import InputError, deconvolve, lam_max
-from proxlab.apps.deconvolve.weight import LAMS
+from proxlab.apps.deconvolve.estimate.weight import LAMS
 from proxlab.problems.hrf import double_gamma
 
 
@@ -84,7 +84,7 @@ def test_fitted_and_innovation_follow_from_the_activity_in_any_block_size(scan, 
 def test_a_series_does_not_depend_on_its_chunk(monkeypatch):
     x = noise(70, 30).cumsum(1)
     whole = deconvolve(x, tr=2, lam=0.03).activity
-    monkeypatch.setattr("proxlab.apps.deconvolve.estimator.CHUNK", 1)
+    monkeypatch.setattr("proxlab.apps.deconvolve.estimate.estimator.CHUNK", 1)
     np.testing.assert_allclose(deconvolve(x, tr=2, lam=0.03).activity, whole, atol=1e-9)
     np.testing.assert_allclose(deconvolve(x[41], tr=2, lam=0.03).activity, whole[41], atol=1e-9)
 
@@ -131,6 +131,8 @@ def test_an_own_hrf_is_read_in_seconds_and_given_unit_gain(response, tmp_path):
         ({"tr": 2000}, "must be in seconds"),
         ({"lam": 0}, "lam=0 must be"),
         ({"lam": "auto"}, "lam=auto must be"),
+        ({"spatial": -1}, "spatial=-1 must be"),
+        ({"spatial": "on"}, "spatial=on must be"),
         ({"drift": 0.01}, "drift=0.01"),
         ({"find_outliers": "no"}, "true or false"),
         ({"header": True}, "file of a table"),

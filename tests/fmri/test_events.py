@@ -11,10 +11,10 @@ from scipy.signal import lfilter
 from scipy.stats import gamma
 
 from proxlab import deconvolve
-from proxlab.apps.deconvolve import pictures
-from proxlab.apps.deconvolve.events import Events, read_timings
-from proxlab.apps.deconvolve.stimulus import Stimulus
+from proxlab.apps.deconvolve.report import pictures
 from proxlab.apps.deconvolve.tally import in_words
+from proxlab.apps.deconvolve.task.events import Events, read_timings
+from proxlab.apps.deconvolve.task.stimulus import Stimulus
 from proxlab.errors import InputError
 from proxlab.problems.hrf import Shape
 
@@ -201,13 +201,22 @@ def test_an_oblique_scan_is_drawn_in_whole_slices_with_left_on_the_left(simulate
     tilt = nibabel.eulerangles.euler2mat(x=0.4)
     image = nibabel.Nifti1Image(bold, nibabel.affines.from_matvec(tilt * [-2, 2, 3]))
     result = deconvolve(image, tr=2, lam=0.05, mask=np.ones(bold.shape[:3], bool))
-    drawn = [
-        plane.get_array()
-        for axes in pictures.maps(result.layout, result.voxels).axes
-        for plane in axes.images
-    ]
-    assert [plane.count() for plane in drawn] == [12] * 2 * n_slices
-    assert (drawn[-1].argmax(1) == 3).all()
+    figure = pictures.maps(result.layout, result.voxels)
+    drawn = [plane.get_array() for axes in figure.axes for plane in axes.images]
+    assert [plane.count() for plane in drawn] == [12] * 3 * n_slices
+    spread, detections = drawn[n_slices], np.ma.stack(drawn[2 * n_slices :])
+    assert (spread.argmax(1) == 3).all()
+    assert detections.round().sum() == np.count_nonzero(result.detections.dataobj) > 0
+    assert not (figure.axes[-1].get_yticks() % 1).any()
+
+
+def test_the_markers_of_a_sample_series_are_its_detections(simulated):
+    result = deconvolve(simulated(BLOCKS, n_series=1), tr=2)
+    figure = pictures.samples(result.layout, result.voxels, result.summary)
+    lines = {line.get_label(): line for line in figure.axes[0].lines}
+    for sign, name in (1, "Significant rise"), (-1, "Significant fall"):
+        frames = np.flatnonzero(result.detections[0] == sign)
+        assert len(frames) and lines[name].get_xdata().tolist() == (2 * frames).tolist()
 
 
 def test_the_late_onsets_of_haxby_are_reported_and_not_fitted(real):

@@ -1,4 +1,4 @@
-"""GIFTI, parcellated CIFTI and AFNI files, and results of any type in every form."""
+"""GIFTI, parcellated CIFTI and AFNI files, and detections in every form."""
 
 import gzip
 import re
@@ -16,7 +16,7 @@ from proxlab.apps.deconvolve.sources import read_source
 
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.page.page_of", lambda *_: "")
+    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
 
 
 def mesh(arrays, step="2000"):
@@ -112,19 +112,24 @@ def test_afni_keeps_its_scales_and_unit_of_time_and_is_answered_in_nifti(real, s
             deconvolve(file)
 
 
-def test_every_form_writes_a_result_of_whole_numbers(scan, write, tmp_path):
+def test_every_form_writes_its_detections_as_whole_numbers(scan, write, tmp_path):
+    def values(file):
+        return np.asarray(nibabel.load(file).dataobj)
+
     series = scan[0, 0]
-    signs = np.random.default_rng(0).integers(-1, 2, (80, 2), np.int8)
-    for source, read, dtype in [
-        (write("a.nii", scan[:1, :1]), lambda file: np.asarray(nibabel.load(file).dataobj)[0, 0].T, np.int8),
-        (parcels(series), lambda file: np.asarray(nibabel.load(file).dataobj), np.int8),
-        (mesh(series.T), lambda file: nibabel.load(file).agg_data().T, np.int32),
-        (pd.DataFrame(series.T), lambda file: pd.read_csv(file, sep="\t").to_numpy(), np.int64),
-        (series, lambda file: np.load(file).T, np.int8),
+    signs = deconvolve(series, tr=2, lam=0.1).detections.T
+    assert [column[column != 0].tolist() for column in signs.T] == [[1, -1, 1, -1]] * 2
+    axes = SeriesAxis(0, 2, 80), BrainModelAxis.from_surface(np.arange(2), 2, "CortexLeft")
+    for source, ending, read, dtype in [
+        (write("a.nii", scan[:1, :1]), "nii.gz", lambda file: values(file)[0, 0].T, np.int8),
+        (nibabel.Cifti2Image(series.T, axes), "dtseries.nii", values, np.int8),
+        (parcels(series), "ptseries.nii", values, np.int8),
+        (mesh(series.T), "func.gii", lambda file: nibabel.load(file).agg_data().T, np.int32),
+        (pd.DataFrame(series.T), "tsv", lambda file: pd.read_csv(file, sep="\t").to_numpy(), np.int64),
+        (series, "npy", lambda file: np.load(file).T, np.int8),
     ]:
-        layout = read_source(source, None, 2).layout
-        layout.write_series(signs.__getitem__, file := tmp_path / f"signs{layout.series_ending}")
-        np.testing.assert_array_equal(read(file), signs.astype(dtype), strict=True)
+        deconvolve(source, tr=2, lam=0.1).save(out := tmp_path / ending)
+        np.testing.assert_array_equal(read(out / f"detections.{ending}"), signs.astype(dtype), strict=True)
 
 
 def test_the_fit_is_the_convolution_for_any_range_of_frames(scan):

@@ -19,7 +19,7 @@ SERIES = ("activity", "innovation", "fitted")
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.page.page_of", lambda *_: "")
+    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
 
 
 def contents(folder):
@@ -38,7 +38,7 @@ def test_a_real_scan_gives_every_file(real, tmp_path):
     assert set(contents(out)) == {
         "result.json",
         "report.html",
-        *(f"{name}.nii.gz" for name in (*SERIES, "lam")),
+        *(f"{name}.nii.gz" for name in (*SERIES, "detections", "lam")),
     }
     summary = json.loads((out / "result.json").read_text())
     assert (summary["status"], summary["tr"], summary["voxels"]["solved"]) == ("done", 2.5, 530)
@@ -61,7 +61,7 @@ def test_outputs_keep_tr_affine_and_space_as_float32(scan, tmp_path, kind, monke
     image.header.set_xyzt_units("mm", "msec")
     image.to_filename(tmp_path / "scan.nii")
     main([f"bold={tmp_path}/scan.nii", f"out={tmp_path}/out"])
-    expected = deconvolve(scan, tr=2)
+    expected = deconvolve(scan, tr=2, spatial="auto")
     for name in (*SERIES, "lam"):
         saved = nibabel.load(tmp_path / "out" / f"{name}.nii.gz")
         assert type(saved) is kind and saved.get_data_dtype() == np.float32
@@ -70,6 +70,30 @@ def test_outputs_keep_tr_affine_and_space_as_float32(scan, tmp_path, kind, monke
         assert saved.header.get_zooms() == (2, 2, 3, 2)[: saved.ndim]
         np.testing.assert_array_equal(saved.affine, image.affine)
         np.testing.assert_allclose(saved.get_fdata(), getattr(expected, name), atol=0.1)
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize(
+    ("keys", "weight"),
+    [
+        ([], 1.5),
+        (["spatial=0"], 0),
+        (["lam=0.1"], 0),
+        (["lam=0.1", "spatial=auto"], 1.5),
+        (["spatial=0.7"], 0.7),
+    ],
+)
+def test_spatial_reaches_a_scan_and_a_study(scan, write, tmp_path, keys, weight):
+    file, lam = write("in/a.nii", scan), 0.1 if "lam=0.1" in keys else None
+    expected, other = (
+        deconvolve(scan, tr=2, lam=lam, spatial=s).activity for s in (weight, 0 if weight else 1)
+    )
+    assert np.abs(expected - other).max() > 0.1
+    for bold, name in (file, "activity"), (file.parent, "a_desc-activity_bold"):
+        main([f"bold={bold}", f"out={tmp_path / name}", *keys])
+        np.testing.assert_array_equal(nibabel.load(tmp_path / name / f"{name}.nii.gz").dataobj, expected)
+    assert json.loads((tmp_path / "activity" / "result.json").read_text())["spatial"] == weight
+    assert pd.read_csv(tmp_path / name / "scans.tsv", sep="\t").spatial.tolist() == [weight]
 
 
 def test_cifti_in_and_out(scan, tmp_path):
@@ -112,10 +136,12 @@ def test_the_terminal_and_the_page_count_frames_and_voxels(scan, write, tmp_path
     scan[..., 0], scan[..., 30], scan[..., 60], scan[1, 1, 1, 9], scan[0, 0, 0] = 1300, np.nan, 900, np.nan, 0
     mask = write("mask.nii", (np.arange(24) < 20).reshape(4, 3, 2).astype(np.uint8))
     main([f"bold={write('scan.nii', scan)}", f"mask={mask}", f"out={tmp_path}/out"])
+    signs = nibabel.load(tmp_path / "out" / "detections.nii.gz").get_fdata()
     for text in (capsys.readouterr().out, (tmp_path / "out" / "report.html").read_text()):
         assert "Solved 19 of 24 series" in text and "1 skipped (1 zero); 4 masked out" in text
         assert "3 of 80 frames out of the fit (1 non-steady, 1 missing, 1 with a spike)" in text
         assert "1 missing value in 1 series" in text
+        assert f"Detected {(signs > 0).sum()} rises and {(signs < 0).sum()} falls, in 19 series" in text
 
 
 def test_an_unwritable_folder_is_found_before_the_scan_is_read(tmp_path, monkeypatch, capsys):
@@ -150,6 +176,25 @@ def test_results_and_inputs_are_not_replaced_unasked(scan, write, tmp_path, caps
         assert cause in line and contents(out) == first
     main([f"bold={second}", f"out={out}", "overwrite=true"])
     assert nibabel.load(out / "activity.nii.gz").get_fdata().min() > 1900
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize(
+    ("series", "lam"),
+    [(".nii.gz", ".nii.gz"), (".dtseries.nii", ".dscalar.nii"), (".tsv", ".tsv"), (".npy", ".npy")],
+)
+def test_a_folder_of_release_0_1_is_guarded_and_replaced_whole(scan, write, tmp_path, capsys, series, lam):
+    (out := tmp_path / "out").mkdir()
+    for name in (*(name + series for name in SERIES), f"lam{lam}", "result.json", "report.html", "notes.txt"):
+        (out / name).write_text("old")
+    before, keys = contents(out), [f"bold={write('scan.nii', scan)}", f"out={out}", "lam=0.1"]
+    with pytest.raises(SystemExit, match="2"):
+        main(keys)
+    assert "overwrite=true" in capsys.readouterr().err and contents(out) == before
+    main([*keys, "overwrite=true"])
+    after, images = contents(out), {f"{name}.nii.gz" for name in (*SERIES, "detections", "lam")}
+    assert after.pop("notes.txt") == b"old" and b"old" not in after.values()
+    assert set(after) == images | {"result.json", "report.html"}
 
 
 @pytest.mark.usefixtures("no_pictures")

@@ -58,7 +58,8 @@ def test_an_fmriprep_file_finds_its_sidecars_and_mask(scan, write, tmp_path):
     assert result.summary["frame_times"][:2] == [0.96, 2.96]
     np.testing.assert_array_equal(result.lam.get_fdata() > 0, inside)
     assert result.activity.header["toffset"] == np.float32(0.96)
-    np.testing.assert_array_equal(result.activity.dataobj, deconvolve(scan, tr=2, mask=inside).activity)
+    expected = deconvolve(scan, tr=2, mask=inside, spatial="auto")
+    np.testing.assert_array_equal(result.activity.dataobj, expected.activity)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ def test_a_loaded_image_is_opened_once_and_keeps_its_edited_header(scan, write, 
 
     monkeypatch.setattr("nibabel.openers.ImageOpener.__init__", counting)
     result = deconvolve(image, mask=np.ones((4, 3, 2)))
-    np.testing.assert_array_equal(result.activity.dataobj, deconvolve(scan, tr=2).activity)
+    np.testing.assert_array_equal(result.activity.dataobj, deconvolve(scan, tr=2, spatial="auto").activity)
     assert sum(opens) == 1
 
 

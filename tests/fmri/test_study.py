@@ -27,7 +27,7 @@ PREP, BOLD = "derivatives/fmriprep", "space-MNI152_desc-preproc_bold"
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.page.page_of", lambda *_: "")
+    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
 
 
 @pytest.fixture
@@ -71,8 +71,10 @@ def test_a_study_becomes_a_bids_derivative(raw, tmp_path, capsys):
         start, source = f"{name}_space-MNI152", raw / PREP / name
         inputs = [Path(f"{source}_{end}") for end in (f"{BOLD}.nii.gz", f"desc-confounds_{confounds}.tsv")]
         expected = deconvolve(inputs[0], confounds=inputs[1], lam=0.1)
-        saved = nibabel.load(out / f"{start}_desc-activity_bold.nii.gz")
-        np.testing.assert_array_equal(saved.dataobj, expected.activity.dataobj)
+        for result in ("activity", "detections"):
+            saved = nibabel.load(out / f"{start}_desc-{result}_bold.nii.gz")
+            np.testing.assert_array_equal(saved.dataobj, getattr(expected, result).dataobj)
+        assert (out / f"{start}_desc-detections_bold.json").exists()
         sidecar = json.loads((out / f"{start}_desc-fitted_bold.json").read_text())
         assert (sidecar["RepetitionTime"], sidecar["StartTime"]) == (2, 0.5)
         uris = (uri.split(":") for uri in sidecar["Sources"])
@@ -84,6 +86,7 @@ def test_a_study_becomes_a_bids_derivative(raw, tmp_path, capsys):
         assert (out / f"{start}_report.html").exists()
     table = used(pd.read_csv(out / "scans.tsv", sep="\t"))
     assert table.solved.tolist() == [10, 11, 12] and table.events.notna().tolist() == [True, True, False]
+    assert table.with_detections.tolist() == [10, 11, 12]
 
 
 def test_a_study_may_be_run_in_parts_and_never_reads_its_results(raw):
@@ -111,7 +114,7 @@ def test_what_is_done_is_skipped_and_what_has_changed_is_kept(raw, scan, write, 
     (folder / f"{NAMES[1]}_{BOLD}.json").write_text('{"RepetitionTime": 2}')
     table = used(deconvolve_study(folder, out, lam=0.1))
     assert table.status.tolist() == ["changed", "changed", "done"]
-    assert "another bold;" in table.reason[0] and "another StartTime;" in table.reason[1]
+    assert "(bold)" in table.reason[0] and "(StartTime)" in table.reason[1]
 
     def rewritten():
         return {file.parent.name for file, _ in stamps(out).items() - before.items()} - {"out"}
@@ -168,6 +171,8 @@ def test_what_would_fail_for_every_scan_is_refused_before_anything_is_written(ra
         ("out", {"hrf": "fit"}, "needs task timings"),
         ("out", {"atlas": "absent.nii"}, "absent.nii does not exist"),
         ("out", {"confounds": raw / "task-x_events.tsv"}, "belongs to one scan"),
+        ("out", {"atlas": "any.nii", "spatial": 1}, "atlas= gives regions"),
+        ("out", {"confounds": "none", "confound_columns": ["csf"]}, "contradicts confounds=none"),
         ("ds", {"overwrite": True}, "holds another data set"),
         (f"ds/{PREP}", {"overwrite": True}, "holds the input files"),
     ]:
@@ -181,9 +186,12 @@ def test_what_would_fail_for_every_scan_is_refused_before_anything_is_written(ra
 def test_a_file_of_the_users_own_is_not_replaced(raw, tmp_path):
     (own := tmp_path / f"out/{NAMES[2]}_space-MNI152_desc-activity_bold.json").parent.mkdir(parents=True)
     own.write_text("mine")
-    for _ in range(2):
-        assert "exists" in deconvolve_study(raw, tmp_path / "out", task="rest").reason[0]
-    assert own.read_text() == "mine"
+    for overwrite in (False, False, "changed"):
+        assert "exists" in deconvolve_study(raw, tmp_path / "out", task="rest", overwrite=overwrite).reason[0]
+    (page := tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match=r"report\.html exists"):
+        deconvolve_study(raw, tmp_path, task="rest", overwrite="changed")
+    assert own.read_text() == page.read_text() == "mine"
 
 
 def test_only_one_scan_is_held_at_a_time(raw, tmp_path, monkeypatch):

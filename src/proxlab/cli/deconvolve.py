@@ -24,7 +24,7 @@ keys:
   bold=FOLDER        a study: a BIDS or fMRIPrep folder, or a pattern such as 'scans/*.nii.gz'
   subject=, session=, task=, run=, space=
                      which scans of a study: a label, or a list such as [01,02]
-  out=DIR            gets activity, innovation, fitted, lam, result.json and report.html
+  out=DIR            gets activity, innovation, fitted, detections, lam, result.json and report.html
   tr=SECONDS         default: from the sidecar or the header
   mask=FILE          default: fMRIPrep's, or computed
   atlas=FILE         labels or maps; its regions' series are deconvolved, as a table
@@ -36,7 +36,9 @@ keys:
   hrf=FILE           two columns, seconds and response, or fit to fit it to the events;
                      default: the canonical HRF
   lam=NUMBER         a fraction of each voxel's λmax; default: chosen on held-out frames,
-                     and each series is shrunk as far as it looks like noise
+                     and each series is filtered by its own noise and by what the others show
+  spatial=auto       TV across neighbouring voxels, in noise SDs, or 0 for none;
+                     default: auto for a volume, unless lam is given
   drift=128          remove what is slower than this many seconds; null keeps it
   units=scan         or percent, for percent signal change
   find_outliers=true false keeps dummy volumes and spikes in the fit, unless the confounds flag them
@@ -79,11 +81,11 @@ def _one_scan(options: dict[str, Any], out: Path) -> None:
 
 
 def _study(options: dict[str, Any], out: Path) -> None:
-    from proxlab.apps.deconvolve import study, study_table
+    from proxlab.apps.deconvolve.study import study, table
 
-    table = study.deconvolve_study(out=out, **options, progress=True)
-    outcome = f"{study_table.in_words(table)}. See {out / 'report.html'}"
-    require(table.status.isin(["done", "skipped"]).all(), outcome)
+    scans = study.deconvolve_study(out=out, **options, progress=True)
+    outcome = f"{table.in_words(scans)}. See {out / 'report.html'}"
+    require(scans.status.isin(["done", "skipped"]).all(), outcome)
     print(outcome)
 
 

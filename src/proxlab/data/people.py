@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from proxlab.errors import require
-from proxlab.io.people import CONTENTS, natural_order, owners, plain_label, words_of  # noqa: F401
+from proxlab.io.people import natural_order, owners, plain_label
 from proxlab.io.pictures import PICTURES
 from proxlab.problems.splitting import VALIDATION_EVERY
 

@@ -24,6 +24,16 @@ def count_missing(series: np.ndarray) -> np.ndarray:
     return count
 
 
+def column_means(series: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """Of each column's values at the frames that count. Frame by frame, so a whole brain needs no copy."""
+    total, count = np.zeros((2, series.shape[1]))
+    for frame in np.flatnonzero(fit):
+        known = ~np.isnan(series[frame])
+        total += np.where(known, series[frame], 0)
+        count += known
+    return total / np.maximum(count, 1)
+
+
 def _all_finite(values: np.ndarray) -> bool:
     return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
 

@@ -2,24 +2,24 @@
 
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nibabel.filebasedimages import FileBasedImage
-from tqdm import tqdm
 
-from proxlab.apps.deconvolve.design import one_blas_thread
-from proxlab.apps.deconvolve.estimator import Estimator, chunks
-from proxlab.apps.deconvolve.events import read_timings
-from proxlab.apps.deconvolve.evidence import context_of
+from proxlab.apps.deconvolve.blas import one_blas_thread
+from proxlab.apps.deconvolve.estimate.pieces import cores_of
+from proxlab.apps.deconvolve.estimate.spatial import chosen_weight, pool
+from proxlab.apps.deconvolve.estimate.voxels import Voxels
+from proxlab.apps.deconvolve.estimate.weight import choose_lam
+from proxlab.apps.deconvolve.layouts import Array
 from proxlab.apps.deconvolve.preparation import prepare
 from proxlab.apps.deconvolve.result import Deconvolution
 from proxlab.apps.deconvolve.sources import read_source
-from proxlab.apps.deconvolve.task import TaskResponse, no_lag
-from proxlab.apps.deconvolve.voxels import Voxels
-from proxlab.apps.deconvolve.weight import choose_lam
+from proxlab.apps.deconvolve.task.events import read_timings
+from proxlab.apps.deconvolve.task.response import TaskResponse, no_lag
 from proxlab.errors import is_number, require, require_choice
+from proxlab.io.brain_images import file_of
+from proxlab.problems.deconvolution import DRIFT
 from proxlab.problems.hrf import kernel_of
 
 SMALLEST_LAM = 1e-4
@@ -37,7 +37,8 @@ def deconvolve(
     events: Any = None,
     hrf: Any = None,
     lam: float | None = None,
-    drift: float | None = 128.0,
+    spatial: float | str | None = None,
+    drift: float | None = DRIFT,
     units: str = "scan",
     find_outliers: bool = True,
     header: bool | None = None,
@@ -57,18 +58,21 @@ def deconvolve(
     hrf: a file or array of two columns, seconds and response, or `fit` to fit it to the timings;
         by default the canonical double gamma.
     lam: the weight, as a fraction of each series' λmax; by default it is chosen on held-out frames,
-        and each series is also shrunk as far as it looks like noise.
+        and each series is filtered by its own noise and by what the others show. Giving it turns that off.
+    spatial: the weight of TV across neighbouring voxels, in noise SDs: a number, `auto`, or 0 for none.
+        By default a volume gets `auto`, unless `lam` is given.
     drift: fluctuations slower than this many seconds are nuisance; None keeps them.
     units: `scan`, or `percent` for percent signal change from each series' mean.
     find_outliers: whether to look for dummy volumes and spikes, and keep them out of the fit.
     header, decimal: whether a table's file has column names, and `point` or `comma`, if it does not show.
     """
     started = time.perf_counter()
-    require_options(lam, drift, units, find_outliers)
+    require_options(lam, spatial, drift, units, find_outliers)
     source = read_source(bold, mask, tr, header, decimal, atlas)
     series, layout, timing = source.series, source.layout, source.layout.timing
+    spatial = chosen_weight(spatial, lam, layout)
     times = timing.start + timing.tr * np.arange(len(series))
-    timings = read_timings(events, _file(bold), times)
+    timings = read_timings(events, file_of(bold), times)
     fit_hrf = isinstance(hrf, str) and hrf == "fit"
     require(timings.events or not fit_hrf, f"hrf=fit needs task timings: {timings.note or 'give events='}")
     hrf = None if fit_hrf else hrf
@@ -86,10 +90,12 @@ def deconvolve(
         design.require_enough_frames()
 
     chosen = choose_lam(design, series, columns) if lam is None and len(columns) else lam
-    context = context_of(design, series, columns) if lam is None and len(columns) else None
-    estimator = Estimator(design, chosen or 0.0, context)
-    voxels = Voxels(series, columns, layout.shown(columns), estimator)
-    _solve_in_place(voxels, columns, units, progress)
+    voxels = Voxels(series, columns, layout.shown(columns), design, units == "percent")
+    if spatial and isinstance(layout, Array):
+        for core in cores_of(design):
+            pool(series[core], columns, layout.mask.T, design.within(core), spatial, progress)
+    if chosen and len(columns):
+        voxels.solve(chosen, lam is not None, progress)
 
     summary = {
         "bold": _name(bold),
@@ -107,6 +113,10 @@ def deconvolve(
         **counts,
         "lam": None if chosen is None else float(chosen),
         "lam_rule": "held-out frames" if lam is None else "given",
+        "spatial": spatial,
+        "shared_responses": max((estimator.n_shared for _, estimator in voxels.estimators), default=0),
+        "pieces": [[piece.start, piece.stop] for piece, _ in voxels.estimators],
+        "detections": _detection_counts(voxels.detections),
         "like_noise": int((voxels.gain[columns] < 0.5).sum()) if lam is None else None,
         "largest_relative_gap": float(voxels.gap.max()),
         **(task.summary(voxels.activity, design.kernel) if task else no_lag(timings)),
@@ -118,39 +128,25 @@ def deconvolve(
     return Deconvolution(layout, design, voxels, summary)
 
 
-def _solve_in_place(voxels: Voxels, columns: np.ndarray, units: str, progress: bool) -> None:
-    """`voxels.activity` holds the series until they are solved, so that a whole brain is held once."""
-    series, fit = voxels.activity, voxels.estimator.design.fit
-    with tqdm(total=len(columns), unit=" series", desc="Deconvolving", disable=not progress) as bar:
-        for part in chunks(len(columns), len(series)):
-            chunk = columns[part]
-            x = np.array(series[:, chunk].T, np.float64, order="C")
-            mean = x.mean(1, keepdims=True, where=fit & ~np.isnan(x))
-            x -= mean
-            if units == "percent":
-                x *= 100 / mean
-            else:
-                voxels.baseline[chunk] = mean[:, 0]
-            voxels.solve(chunk, x)
-            bar.update(len(chunk))
+def _detection_counts(detections: np.ndarray) -> dict[str, int]:
+    events, net = np.count_nonzero(detections), int(detections.sum(dtype=int))
+    series = np.count_nonzero(detections.any(0))
+    return {"series": int(series), "rises": int(events + net) // 2, "falls": int(events - net) // 2}
 
 
-def require_options(lam: Any, drift: Any, units: str, find_outliers: Any, **_: Any) -> None:
+def require_options(lam: Any, spatial: Any, drift: Any, units: str, find_outliers: Any, **_: Any) -> None:
     """It takes every keyword of `deconvolve`, so that a study can refuse a bad one before its first scan."""
 
     def at_least(value: Any, lowest: float) -> bool:
         return is_number(value) and value >= lowest
 
     require(lam is None or at_least(lam, SMALLEST_LAM), f"lam={lam} must be a number from {SMALLEST_LAM:g}")
+    by_name = spatial is None or (isinstance(spatial, str) and spatial == "auto")
+    require(by_name or at_least(spatial, 0), f"spatial={spatial} must be auto, or a number from 0")
     require(drift is None or at_least(drift, 10), f"drift={drift} must be a period of 10 seconds or more")
     require(isinstance(find_outliers, bool), f"find_outliers={find_outliers} must be true or false")
     require_choice("units", units, ("scan", "percent"))
 
 
-def _file(source: Any) -> Path | None:
-    name = source.get_filename() if isinstance(source, FileBasedImage) else source
-    return Path(name) if isinstance(name, str | Path) else None
-
-
 def _name(source: Any) -> str | None:
-    return None if source is None else str(_file(source) or f"given as {type(source).__name__}")
+    return None if source is None else str(file_of(source) or f"given as {type(source).__name__}")

@@ -12,6 +12,7 @@ SERIES = {
     "activity": "The estimated activity behind the BOLD signal",
     "innovation": "The change in activity since the frame before",
     "fitted": "The activity convolved with the HRF: BOLD without drifts, confounds and noise",
+    "detections": "+1 at a significant rise of the activity, -1 at a significant fall, and 0 elsewhere",
 }
 """The results with a value at each frame. `Deconvolution.NAME_at` gives their values, of any type."""
 RESULTS = SERIES | {"lam": "The weight of each series, as a fraction of its λmax"}

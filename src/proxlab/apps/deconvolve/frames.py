@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 from scipy.ndimage import find_objects, label, maximum_filter1d, median_filter, shift
 
-from proxlab.apps.deconvolve.design import TINY, Design
 from proxlab.io.gaps import bridged
 from proxlab.ops.arrays import evenly
+from proxlab.problems.deconvolution import TINY, Design
 
 SAMPLE = 500
 """How many series are searched for outliers."""

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxlab.apps.deconvolve.confounds import choose_confounds
-from proxlab.apps.deconvolve.design import Design
 from proxlab.apps.deconvolve.frames import outliers
 from proxlab.apps.deconvolve.sources import LoadedBold
 from proxlab.errors import require
 from proxlab.io.gaps import count_missing, missing_frames
 from proxlab.io.masks import faults, without_cause
+from proxlab.problems.deconvolution import Design
 
 
 class Prepared(NamedTuple):

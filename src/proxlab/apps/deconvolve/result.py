@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import Design, one_blas_thread
+from proxlab.apps.deconvolve.blas import one_blas_thread
 from proxlab.apps.deconvolve.destination import PROGRAM, SERIES, Destination
+from proxlab.apps.deconvolve.estimate.voxels import Voxels
 from proxlab.apps.deconvolve.layouts import Layout
-from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.files import atomic, to_json
 from proxlab.ops.arrays import in_parts
+from proxlab.problems.deconvolution import Design
 
 INPUTS = ("bold", "mask", "atlas", "confounds_file", "events_file", "hrf")
 """The entries of a summary that may name a file."""
@@ -47,6 +48,11 @@ class Deconvolution:
         return self.layout.series(self.fitted_at)
 
     @property
+    def detections(self) -> Any:
+        """+1 at a significant rise, −1 at a significant fall, and 0 elsewhere."""
+        return self.layout.series(self.detections_at)
+
+    @property
     def lam(self) -> Any:
         """The weight of each series, as a fraction of its λmax."""
         return self.layout.map(self.voxels.lam, "lam")
@@ -62,6 +68,9 @@ class Deconvolution:
     def innovation_at(self, frames: slice) -> np.ndarray:
         activity = self.voxels.activity
         return np.diff(activity[frames], axis=0, prepend=activity[None, max(frames.start - 1, 0)])
+
+    def detections_at(self, frames: slice) -> np.ndarray:
+        return self.voxels.detections[frames].copy()
 
     def fitted_at(self, frames: slice) -> np.ndarray:
         """One product with a band of the convolution's matrix for every few frames."""
@@ -118,6 +127,6 @@ class Deconvolution:
                 file.unlink()
 
     def _page(self) -> str:
-        from proxlab.apps.deconvolve.page import page_of  # only now, as it brings matplotlib
+        from proxlab.apps.deconvolve.report.page import page_of  # only now, as it brings matplotlib
 
         return page_of(self.layout, self.voxels, self.summary)

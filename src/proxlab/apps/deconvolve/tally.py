@@ -12,7 +12,7 @@ EXCLUDED = {"non_steady": "non-steady", "flagged": "flagged", "missing": "missin
 
 
 def in_words(summary: dict[str, Any]) -> dict[str, str]:
-    words = {"series": _series(summary), "frames": _frames(summary)}
+    words = {"series": _series(summary), "frames": _frames(summary), "detections": _detections(summary)}
     if summary["hrf_fit"]:
         words["hrf"] = _fitted_hrf(summary["hrf_fit"])
     if summary["events_note"]:
@@ -20,11 +20,17 @@ def in_words(summary: dict[str, Any]) -> dict[str, str]:
     return words
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def _series(summary: dict[str, Any]) -> str:
     counts = summary["voxels"]
     words = f"Solved {counts['solved']} of {counts['total']} series"
     if counts["solved"]:
         words += f" at lam={summary['lam']:g}"
+    if counts["solved"] and summary["spatial"]:
+        words += f", spatial={summary['spatial']:g}"
     if summary["like_noise"]:
         words += f" ({summary['like_noise']} resembled noise, and are shrunk)"
     words += f"; {counts['skipped']} skipped{_causes(counts, SKIPPED)}"
@@ -38,10 +44,14 @@ def _frames(summary: dict[str, Any]) -> str:
     words = f"Kept {sum(counts.values())} of {summary['n_frames']} frames out of the fit"
     words += _causes(counts, EXCLUDED)
     if (gaps := summary["gaps"])["values"]:
-        words += (
-            f", and {gaps['values']} missing value{'s' * (gaps['values'] > 1)} in {gaps['series']} series"
-        )
+        words += f", and {counted(gaps['values'], 'missing value')} in {gaps['series']} series"
     return words + "."
+
+
+def _detections(summary: dict[str, Any]) -> str:
+    found = summary["detections"]
+    rises, falls = counted(found["rises"], "rise"), counted(found["falls"], "fall")
+    return f"Detected {rises} and {falls}, in {found['series']} series."
 
 
 def _fitted_hrf(fit: dict[str, Any]) -> str:

@@ -1,9 +1,7 @@
-"""What the fMRI data sets share: the paper's preprocessing and operator, and reading scans into series."""
+"""What the fMRI data sets share: their design and preprocessing, and reading scans into series."""
 
 import logging
 import math
-import os
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +13,16 @@ from scipy import signal
 
 from proxlab.data.base import Splits, Table
 from proxlab.data.fmri import scans as selection
-from proxlab.data.fmri.scans import FoundScan, kept, name_of
+from proxlab.data.fmri.scans import FoundScan
 from proxlab.data.regression import RegressionData
-from proxlab.errors import require
+from proxlab.errors import require, require_choice
 from proxlab.io.masks import computed_mask, faults, given_mask, without_cause
 from proxlab.io.nifti import opened
+from proxlab.io.scans import apply_filters, count_skipped, kept, name_of
 from proxlab.io.volumes import read_series
-from proxlab.ops.linear import Convolution
-from proxlab.problems.hrf import PAPER_SECONDS, double_gamma
+from proxlab.problems.deconvolution import Design
 
+DESIGNS = {"paper": Design.of_paper, "scan": Design.of_scan}
 BAND = (0.01, 0.1)
 """In Hz."""
 MOST_FRAMES, MOST_VALUES = 6000, 10**8
@@ -41,6 +40,7 @@ class BoldData(RegressionData):
         lam_scale: str = "signal",
         n_series: int = 8000,
         n_frames: int = 250,
+        design: str = "paper",
         seed: int = 0,
     ) -> None:
         super().__init__(lam=lam, lam_scale=lam_scale)
@@ -48,16 +48,20 @@ class BoldData(RegressionData):
             require(isinstance(size, int) and size >= 2, f"data.{key}={size} must be a whole number from 2")
         require(n_frames <= MOST_FRAMES, f"data.n_frames={n_frames} is over the limit of {MOST_FRAMES}")
         require(n_series * n_frames <= MOST_VALUES, f"data.n_series × data.n_frames is over {MOST_VALUES:,}")
-        self.n_series, self.n_frames, self.seed = n_series, n_frames, seed
+        require_choice("data.design", design, tuple(DESIGNS))
+        self.n_series, self.n_frames, self.design, self.seed = n_series, n_frames, design, seed
 
+    def design_for(self, tr: float, n_frames: int) -> Design:
+        design = DESIGNS[self.design](tr, n_frames)
+        if not design.at_rest:
+            design.require_enough_frames()
+        return design
 
-def hrf_operator(tr: float, n_frames: int) -> Convolution:
-    """The full convolution with the paper's HRF that gives `n_frames` frames."""
-    kernel = torch.from_numpy(double_gamma(tr, PAPER_SECONDS))
-    require(
-        n_frames > len(kernel), f"{n_frames} frames of {tr:g} s do not outlast the HRF's {PAPER_SECONDS:g} s"
-    )
-    return Convolution.full(kernel, n_frames - len(kernel) + 1)
+    def cleaned(self, x: np.ndarray, design: Design) -> np.ndarray:
+        """The rows of x as the solvers get them, but for their scale."""
+        if self.design == "paper":
+            return band_passed(x, design.tr)
+        return design.target(design.detrended(design.centred(x.astype(np.float64))), self.lam)
 
 
 def band_passed(x: np.ndarray, tr: float) -> np.ndarray:
@@ -97,26 +101,20 @@ class ScanData(BoldData):
         """Every candidate, the best version of an acquisition first."""
         raise NotImplementedError
 
-    def files(self) -> Iterator[Path]:
-        """All under `path`, through links, but for hidden folders such as .git."""
-        for folder, folders, names in os.walk(self.root, followlinks=True):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            yield from (Path(folder, name) for name in names)
-
     @cached_property
     def scans(self) -> list[FoundScan]:
         return list(self.find())
 
     def load(self) -> Splits:
-        selection.apply_filters(self.scans, self.filters)
+        apply_filters(self.scans, self.filters)
         selection.take_each_once(self.scans, self.root)
         self._require_two()
         n_frames = selection.common_length(self.scans, self.n_frames)
         self._require_two()
         tr = selection.common_tr(self.scans, self.root, self.tr)
         selection.halve(self.scans, self.root)
-        operator = hrf_operator(tr, n_frames)
-        if skipped := self._skipped():
+        design = self.design_for(tr, n_frames)
+        if skipped := count_skipped(self.scans):
             used = len(list(kept(self.scans)))
             log.warning("Using %d scans%s. tables/scans.csv lists them all.", used, skipped)
         random = np.random.default_rng(self.seed)
@@ -124,8 +122,9 @@ class ScanData(BoldData):
         test = self._draw("test", n_frames, random)[0] if self.reads_test else train[:0]
         selection.hold_out(self.scans)
         held_out = torch.tensor([scan.validates for scan in sources])
-        x = band_passed(np.vstack([train, test]), tr)
+        x = self.cleaned(np.vstack([train, test]), design)
         standard = torch.from_numpy(x / x.std(1, keepdims=True))
+        operator = design.linear_operator(self.lam)
         return self.split(operator, standard, len(train), held_out=held_out if held_out.any() else None)
 
     def tables(self) -> dict[str, Table]:
@@ -169,9 +168,6 @@ class ScanData(BoldData):
         found = len(list(kept(self.scans)))
         require(
             found >= 2,
-            f"{self.root} holds {found} usable scans, but one must train and another test{self._skipped()}",
+            f"{self.root} holds {found} usable scans, but one must train and another test"
+            + count_skipped(self.scans),
         )
-
-    def _skipped(self) -> str:
-        reasons = Counter(scan.skipped.partition(":")[0] for scan in self.scans if scan.skipped)
-        return "".join(f"; skipped {count} ({reason})" for reason, count in reasons.items())

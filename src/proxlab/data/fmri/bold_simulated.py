@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from proxlab.data.base import Splits
-from proxlab.data.fmri.bold_series import BoldData, band_passed, hrf_operator
+from proxlab.data.fmri.bold_series import BoldData
 from proxlab.errors import is_number, require
 from proxlab.io.timing import require_tr
 
@@ -27,11 +27,12 @@ class BoldSimulated(BoldData):
 
     def load(self) -> Splits:
         random = np.random.default_rng(self.seed)
-        operator = hrf_operator(self.tr, self.n_frames)
+        design = self.design_for(self.tr, self.n_frames)
+        operator = design.linear_operator(self.lam)
         u = self._activity(2 * self.n_series, operator.matrix.shape[1], random)
-        clean = u @ operator.matrix.numpy().T
+        clean = u @ design.response.T
         noise = random.normal(size=clean.shape) * clean.std(1, keepdims=True) * 10 ** (-self.snr / 20)
-        x = band_passed(clean + noise, self.tr)
+        x = self.cleaned(clean + noise, design)
         scale = x.std(1, keepdims=True)
         truth = (u - u.mean(1, keepdims=True)) / scale
         return self.split(operator, torch.from_numpy(x / scale), self.n_series, torch.from_numpy(truth))

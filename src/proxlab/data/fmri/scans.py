@@ -11,7 +11,7 @@ from proxlab.errors import require
 from proxlab.io.files import File
 from proxlab.io.nifti import opened
 from proxlab.io.people import natural_order, plain_label
-from proxlab.io.scans import NOT_A_SCAN, Candidate, apply_filters, keep_best_versions, kept, name_of  # noqa: F401
+from proxlab.io.scans import NOT_A_SCAN, Candidate, keep_best_versions, kept, name_of
 from proxlab.io.timing import recorded_tr, same_tr, timing_of
 from proxlab.io.volumes import frame_blocks
 

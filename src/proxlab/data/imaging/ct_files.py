@@ -16,11 +16,11 @@ import pydicom
 
 from proxlab.data.imaging.ct_patients import Origin
 from proxlab.data.imaging.ct_units import attenuation, hounsfield_offset, looks_like_labels, sample_of
-from proxlab.data.people import CONTENTS, words_of
 from proxlab.errors import InputError, require
 from proxlab.io import dicom
 from proxlab.io.files import reading
 from proxlab.io.nifti import opened_stream
+from proxlab.io.people import CONTENTS, words_of
 from proxlab.io.pictures import PICTURES, read_picture
 
 ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

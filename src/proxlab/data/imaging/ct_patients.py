@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from proxlab.data.people import owners, plain_label
 from proxlab.errors import require
+from proxlab.io.people import owners, plain_label
 
 PATIENT_BY = ("id", "study", "top_folder", "folder", "file")
 PLACEHOLDER = re.compile(

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from proxlab.apps.deconvolve.derivative import REPORT, TABLE, Derivative, ScanDestination
+from proxlab.apps.deconvolve.study.derivative import REPORT, TABLE, Derivative, ScanDestination
+from proxlab.apps.deconvolve.tally import counted
 from proxlab.apps.pages import rendered
 from proxlab.errors import InputError
 from proxlab.files import no_formula
@@ -16,8 +17,9 @@ from proxlab.io.people import natural_order
 from proxlab.io.scans import LABELS, Candidate, name_of
 
 FILES = ("mask", "confounds", "events")
-COUNTS = ("frames", "excluded_frames", "solved")
-COLUMNS = ("file", "subject", *LABELS, "status", "reason", "report", "tr", *COUNTS, "lam", "lag", *FILES)
+COUNTS = ("frames", "excluded_frames", "solved", "with_detections")
+FIGURES = ("tr", *COUNTS, "lam", "spatial", "lag")
+COLUMNS = ("file", "subject", *LABELS, "status", "reason", "report", *FIGURES, *FILES)
 STATUSES = ("failed", "changed", "done", "skipped")
 
 Problem = tuple[Candidate, ScanDestination | None, str, str]
@@ -49,7 +51,9 @@ def write_overview(
         lambda cell: None if isinstance(cell, str) and not cell else no_formula(cell)
     )
     derivative.refresh(TABLE, cells.to_csv(sep="\t", index=False, na_rep="n/a", lineterminator="\n"))
-    page = rendered("deconvolve/study.html", name=root.name, rows=rows, tally=in_words(table), table=TABLE)
+    page = rendered(
+        "deconvolve/study/page.html", name=root.name, rows=rows, tally=in_words(table), table=TABLE
+    )
     derivative.refresh(REPORT, page)
     return table
 
@@ -57,10 +61,8 @@ def write_overview(
 def in_words(table: pd.DataFrame) -> str:
     counts = Counter(table.status)
     others = "".join(f", {counts[status]} {status}" for status in ("failed", "changed") if counts[status])
-    skipped = f"; {counts['skipped']} other file{'s' * (counts['skipped'] > 1)} skipped" * bool(
-        counts["skipped"]
-    )
-    return f"{counts['done']} scan{'s' * (counts['done'] != 1)} done{others}{skipped}"
+    skipped = f"; {counted(counts['skipped'], 'other file')} skipped" if counts["skipped"] else ""
+    return f"{counted(counts['done'], 'scan')} done{others}{skipped}"
 
 
 def _finished(destination: ScanDestination, out: Path) -> dict[str, Any]:
@@ -75,7 +77,9 @@ def _finished(destination: ScanDestination, out: Path) -> dict[str, Any]:
         "frames": summary["n_frames"],
         "excluded_frames": len(summary["excluded_frames"]),
         "solved": summary["voxels"]["solved"],
+        "with_detections": summary["detections"]["series"],
         "lam": summary["lam"],
+        "spatial": summary["spatial"],
         "lag": summary["lag"],
         "mask": record["inputs"].get("mask", {}).get("path", ""),
         "confounds": summary["confounds_file"] or "",

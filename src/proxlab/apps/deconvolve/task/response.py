@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import TINY, Design
-from proxlab.apps.deconvolve.events import Events, Timings
-from proxlab.apps.deconvolve.regression import Regression, cleaned, standardised
-from proxlab.apps.deconvolve.responsive import FURTHEST, Responsive, Task, find_responsive
-from proxlab.apps.deconvolve.stimulus import Stimulus
+from proxlab.apps.deconvolve.task.events import Events, Timings
+from proxlab.apps.deconvolve.task.regression import Regression, cleaned, standardised
+from proxlab.apps.deconvolve.task.responsive import FURTHEST, Responsive, Task, find_responsive
+from proxlab.apps.deconvolve.task.stimulus import Stimulus
+from proxlab.problems.deconvolution import TINY, Design
 from proxlab.problems.hrf import UNDERSHOOT, Shape, double_gamma
 
 WIDTHS, UNDERSHOOTS = (0.65, 2.0), (0.0, 0.5)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.linalg import toeplitz
 
-from proxlab.apps.deconvolve.design import TINY, Design
+from proxlab.problems.deconvolution import TINY, Design
 
 MEMORY = 4.0
 """The noise is autoregressive, over this many seconds."""

@@ -7,10 +7,10 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from proxlab.apps.deconvolve import pictures, task_pictures
+from proxlab.apps.deconvolve.estimate.voxels import Voxels
 from proxlab.apps.deconvolve.layouts import Layout
+from proxlab.apps.deconvolve.report import pictures, task_pictures
 from proxlab.apps.deconvolve.tally import in_words
-from proxlab.apps.deconvolve.voxels import Voxels
 from proxlab.apps.pages import rendered
 
 STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
@@ -28,7 +28,7 @@ def page_of(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> str:
             if summary["hrf_fit"] and summary["hrf_fit"]["delay"] is not None:
                 drawn["responses"] = _png(task_pictures.responses(summary["hrf_fit"]))
     name, words = Path(summary["bold"]).name, in_words(summary)
-    return rendered("deconvolve/page.html", name=name, pictures=drawn, words=words, **summary)
+    return rendered("deconvolve/report/page.html", name=name, pictures=drawn, words=words, **summary)
 
 
 def _png(figure: Figure) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from proxlab.apps.deconvolve.tally import counted
 from proxlab.errors import InputError, first_few, require
 from proxlab.io import bids
 from proxlab.io.table_lines import MISSING
@@ -74,7 +75,7 @@ def _timings(source: Any, times: np.ndarray) -> Timings:
     outside = _outside_the_scan(found, times, name)
     left_out = {"outside the scan": int(outside.sum()), "without an onset": len(table) - len(timed)}
     remarks = "".join(f", {count} {which}" for which, count in left_out.items() if count)
-    return Timings(found, file, f"{len(table)} event{'s' * (len(table) > 1)}{remarks}")
+    return Timings(found, file, counted(len(table), "event") + remarks)
 
 
 def _column(table: pd.DataFrame, column: str, name: str) -> pd.Series:

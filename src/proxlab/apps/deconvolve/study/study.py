@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 
 from proxlab.apps.deconvolve.deconvolve import deconvolve, require_options
-from proxlab.apps.deconvolve.derivative import Derivative, ScanDestination
 from proxlab.apps.deconvolve.destination import RESULTS, SERIES
-from proxlab.apps.deconvolve.provenance import changes, provenance_of
-from proxlab.apps.deconvolve.study_inputs import choose_scans, files_read, own_files
-from proxlab.apps.deconvolve.study_table import Problem, write_overview
+from proxlab.apps.deconvolve.study.derivative import Derivative, ScanDestination
+from proxlab.apps.deconvolve.study.inputs import choose_scans, files_read, own_files
+from proxlab.apps.deconvolve.study.provenance import changes, provenance_of
+from proxlab.apps.deconvolve.study.table import Problem, write_overview
 from proxlab.apps.deconvolve.words import FILE_KEYS, is_word
 from proxlab.errors import InputError, first_line, require
 from proxlab.io import bids
@@ -63,7 +63,7 @@ def deconvolve_study(
         "a table of confounds belongs to one scan: in a study, confounds= is auto or none",
     )
     given = [value for value in options.values() if isinstance(value, Path)]
-    study = Study(root, Derivative(out, given, bool(overwrite)), options, overwrite, progress)
+    study = Study(root, Derivative(out, given, overwrite is True), options, overwrite, progress)
     taken: dict[ScanDestination, str] = {}
     problems: list[Problem] = []
     try:
@@ -107,9 +107,10 @@ class Study:
             return "done before"
         if earlier and changed and not self.overwrite:
             raise ChangedError(
-                f"its results are from another {', '.join(changed)}; overwrite=changed replaces them"
+                f"its results are from other inputs or options ({', '.join(changed)}); "
+                "overwrite=changed replaces them"
             )
-        replace = bool(self.overwrite or earlier)
+        replace = self.overwrite is True or bool(earlier)  # `changed` spares files that are not ours
         destination.earlier_results(sources.values(), replace)
         gc.collect(1)  # the last report's figures refer to each other, and would pile up
         options["events"] = self.options["events"]  # `auto` goes on without a table that is of no use
@@ -147,6 +148,12 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
     require_options(**options)
     needs_events = is_word("hrf", options["hrf"]) and options["events"] is None
     require(not needs_events, "hrf=fit needs task timings: give events=auto")
+    pools_regions = options["atlas"] is not None and options["spatial"] not in (None, "auto", 0)
+    require(not pools_regions, f"spatial={options['spatial']} needs voxels, but atlas= gives regions")
+    no_table = is_word("confounds", options["confounds"]) and options["confounds"] == "none"
+    require(
+        not no_table or options["confound_columns"] is None, "confound_columns= contradicts confounds=none"
+    )
     if options["tr"] is not None:
         require_tr(options["tr"], "tr")
     for key in FILE_KEYS:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from proxlab.apps.deconvolve.design import TINY
+from proxlab.apps.deconvolve.estimate.voxels import Voxels
 from proxlab.apps.deconvolve.layouts import Layout, Volume
-from proxlab.apps.deconvolve.slices import axial_slices
-from proxlab.apps.deconvolve.task_pictures import ACTIVITY, WIDTH, shade_events
-from proxlab.apps.deconvolve.voxels import Voxels
+from proxlab.apps.deconvolve.report.slices import axial_slices, ticks_for
+from proxlab.apps.deconvolve.report.task_pictures import ACTIVITY, WIDTH, shade_events
 from proxlab.ops.arrays import evenly
+from proxlab.problems.deconvolution import TINY
 
 CARPET_ROWS, BEST = 300, 4
 """How many series the carpets show, and how many of the best explained are drawn as curves."""
@@ -50,16 +50,21 @@ def carpets(voxels: Voxels, summary: dict[str, Any]) -> Figure:
 def maps(layout: Layout, voxels: Voxels) -> Figure:
     """Axial slices of a volume; for any other layout, one mark a series."""
     shown = np.isin(np.arange(len(voxels.lam)), voxels.shown)
+    spread, events = np.full((2, len(shown)), np.nan)
+    spread[shown] = voxels.activity[:, shown].std(0)
+    events[shown] = np.count_nonzero(voxels.detections[:, shown], axis=0)
     measures = {
         "Variance explained": (np.where(shown, voxels.explained.clip(0), np.nan), LEAST_TOP),
-        "SD of activity": (np.where(shown, voxels.spread, np.nan), SMALLEST_SPREAD),
+        "SD of activity": (spread, SMALLEST_SPREAD),
+        "Detections": (events, 1),
     }
     if isinstance(layout, Volume):
         return axial_slices(layout, measures, WIDTH)
-    figure = Figure((WIDTH, 4.4), layout="constrained")
-    panels = figure.subplots(2, sharex=True)
+    figure = Figure((WIDTH, 6), layout="constrained")
+    panels = figure.subplots(len(measures), sharex=True)
     for axes, (name, (values, least_top)) in zip(panels, measures.items(), strict=True):
         axes.set_ylim(0, 1.05 * max(np.nanmax(values), least_top))
+        axes.yaxis.set_major_locator(ticks_for(values))
         if len(values) <= NAMED:
             places = range(len(values))
             axes.bar(places, values)
@@ -81,6 +86,9 @@ def samples(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> Figure:
         axes.plot(times, bold, color="0.65", linewidth=0.8, label="Cleaned BOLD")
         axes.plot(times, fitted, color="#0173b2", linewidth=1.3, label="Fit")
         axes.step(times, activity, color=ACTIVITY, linewidth=1.1, where="mid", label="Activity")
+        for sign, marker, name in (1, "^", "Significant rise"), (-1, "v", "Significant fall"):
+            at = voxels.detections[:, column] == sign
+            axes.plot(np.compress(at, times), activity[at], marker, color="black", markersize=4, label=name)
         title = f"{layout.label(column)[:60]}: {max(voxels.explained[column], 0):.0%} explained"
         axes.set_title(title, loc="left", fontsize=9)
         shade_events(axes, summary, alpha=0.18)
@@ -93,7 +101,7 @@ def samples(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> Figure:
 
 def _series(voxels: Voxels, columns: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """BOLD less its mean and fitted nuisance, the fit and the activity."""
-    whole = voxels.estimator.design
+    whole = voxels.design
     bold, activity = voxels.bold[np.searchsorted(voxels.shown, columns)], voxels.activity[:, columns].T
     fitted, cleaned = whole.convolved(activity), np.full(bold.shape, np.nan)
     for design, rows in whole.by_gaps(bold):

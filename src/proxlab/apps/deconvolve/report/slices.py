@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from nibabel import Nifti1Image, as_closest_canonical
 from nibabel.affines import obliquity, voxel_sizes
 
@@ -43,8 +44,13 @@ def axial_slices(layout: Volume, maps: dict[str, tuple[np.ndarray, float]], widt
             f"{name} ({'oblique ' * oblique}axial slices, left on the left)", loc="left", fontsize=9
         )
         scale = figure.add_axes((0.925, bottom + 0.1 * height, 0.012, 0.7 * height))
-        figure.colorbar(next(iter(display.axes.values())).ax.images[0], scale)
+        figure.colorbar(next(iter(display.axes.values())).ax.images[0], scale, ticks=ticks_for(values))
     return figure
+
+
+def ticks_for(values: np.ndarray) -> MaxNLocator:
+    """Counts get whole ticks."""
+    return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=not np.nansum(values % 1))
 
 
 def _upright(image: Nifti1Image) -> tuple[Nifti1Image, bool]:

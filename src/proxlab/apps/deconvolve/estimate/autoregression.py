@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import TINY, Design, projected_out
+from proxlab.problems.deconvolution import TINY, Design, projected_out
 
 MEMORIES = (0.1, 1, 2, 4, 8, 16)
 """Time constants, in seconds."""
@@ -20,7 +20,14 @@ class Autoregression:
             log_volume = np.log(1 - carried**2).sum() / 2 + np.log(np.abs(triangle.diagonal())).sum()
             self.models.append((carried, basis, log_volume))
 
-    def log_likelihood(self, x: np.ndarray) -> np.ndarray:
+    def log_odds(self, x: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """That `rest` is noise, and x is not. It is slow, and serves to confirm the odds that spectra give.
+
+        Gaps and confounds spread slow noise over a spectrum, which then favours whatever removes it.
+        """
+        return self._log_likelihood(rest) - self._log_likelihood(x)
+
+    def _log_likelihood(self, x: np.ndarray) -> np.ndarray:
         """Of each row, on the frames that count, at its best memory and scale (restricted likelihood)."""
         best = np.full(len(x), -np.inf)
         for carried, basis, log_volume in self.models:

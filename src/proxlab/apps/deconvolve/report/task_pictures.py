@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from proxlab.apps.deconvolve.events import Events
+from proxlab.apps.deconvolve.task.events import Events
 from proxlab.problems.hrf import WHOLE_SECONDS, Shape
 
 WIDTH = 10

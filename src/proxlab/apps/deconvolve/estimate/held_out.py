@@ -1,11 +1,13 @@
 """Judging a fit by frames that it has not seen."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import TINY, Design, one_blas_thread, product
-from proxlab.apps.deconvolve.estimator import Estimator, chunks
+from proxlab.apps.deconvolve.blas import one_blas_thread
+from proxlab.apps.deconvolve.estimate.estimator import Estimator, chunks
+from proxlab.problems.deconvolution import TINY, Design
 
 HELD_SECONDS = 4.0
 """Frames are held out in runs this long, or noise that is correlated in time would pass for signal."""
@@ -29,21 +31,22 @@ def prediction_errors(rest: Design, held: np.ndarray, residual: np.ndarray) -> n
 
 
 @one_blas_thread
-def variance_explained(estimator: Estimator, bold: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    """For each row, the share of the error on held-out frames that activity removes: about 0 for noise.
+def held_out_errors(estimator: Estimator, bold: np.ndarray) -> np.ndarray:
+    """(2, series): each row's squared error on held-out frames, with its activity and without any.
 
-    Each row is solved again without those frames, at the weight and the `gain` that it had.
+    Each row is solved again without those frames, and without `spatial`. The shared responses stay as they
+    were found on all frames, which flatters a scan of five series by up to 0.03, and none of twenty.
     """
     small = len(bold) <= FEW_SERIES and bold.shape[1] <= FEW_FRAMES
-    with_activity, without = np.full((2, len(bold)), TINY)
+    errors = np.full((2, len(bold)), TINY)
+    bold = estimator.design.centred_around_gaps(bold.astype(np.float64))
     for design, rows in estimator.design.by_gaps(bold):
         every_fold = small and design is estimator.design
         for held in folds_of(design, range(N_FOLDS) if every_fold else [N_FOLDS // 2]):
             rest = design.without(held)
-            blind = Estimator(rest, estimator.lam)
+            blind = replace(estimator, design=rest, tests=0)
             for part in (rows[chunk] for chunk in chunks(len(rows), bold.shape[1])):
-                x = rest.centred(bold[part].astype(np.float64))
-                fitted = gain[part, None] * product(blind(x).u, design.response.T)
-                with_activity[part] += prediction_errors(rest, held, x - fitted)
-                without[part] += prediction_errors(rest, held, x)
-    return 1 - with_activity / without
+                x = rest.centred(bold[part])
+                left = rest.centred(x - design.convolved(blind(x).u))
+                errors[:, part] += [prediction_errors(rest, held, residual) for residual in (left, x)]
+    return errors

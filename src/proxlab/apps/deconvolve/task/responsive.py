@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
-from proxlab.apps.deconvolve.design import Design
-from proxlab.apps.deconvolve.regression import Regression, cleaned, standardised
-from proxlab.apps.deconvolve.stimulus import Stimulus
+from proxlab.apps.deconvolve.task.regression import Regression, cleaned, standardised
+from proxlab.apps.deconvolve.task.stimulus import Stimulus
+from proxlab.problems.deconvolution import Design
 from proxlab.problems.hrf import Shape
 
 SAMPLED = 2**22

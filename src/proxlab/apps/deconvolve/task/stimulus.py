@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
-from proxlab.apps.deconvolve.events import Events
+from proxlab.apps.deconvolve.task.events import Events
 
 STEP = 0.2
 """The timings are laid on a grid at least this fine, in seconds. An edge may fall between its points."""

@@ -2,7 +2,7 @@
 
 Prediction alone would choose a far larger lam on most scans, because most voxels are noise, and would
 flatten brief events in the few that respond. So the search starts at a lam that keeps them, and only
-goes down. benchmarks/fmri_weight.py compares it with other rules.
+goes down.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from proxlab.apps.deconvolve.design import TINY, Design
-from proxlab.apps.deconvolve.held_out import folds_of, prediction_errors
+from proxlab.apps.deconvolve.estimate.certified import Deconvolver
+from proxlab.apps.deconvolve.estimate.held_out import folds_of, prediction_errors
 from proxlab.io.gaps import bridged
 from proxlab.ops.arrays import evenly
+from proxlab.problems.deconvolution import TINY, Design
 
 LAMS = (0.03, 0.015, 0.0075, 0.004)
 CLEAR_GAIN = 0.03
@@ -27,14 +28,14 @@ WINDOW = 600
 
 def choose_lam(design: Design, series: np.ndarray, columns: np.ndarray) -> float:
     """For the usable `columns` of `series`, which has shape (frames, series)."""
-    errors = held_out_errors(design, series, columns, LAMS)
+    errors = errors_by_lam(design, series, columns, LAMS)
     for lam, (error, next_error) in zip(LAMS, pairwise(errors), strict=False):
         if not next_error < (1 - CLEAR_GAIN) * error:
             return lam
     return LAMS[-1]
 
 
-def held_out_errors(
+def errors_by_lam(
     design: Design, series: np.ndarray, columns: np.ndarray, lams: Sequence[float]
 ) -> Iterator[float]:
     """For each lam, the geometric mean over series of the squared error, so that all series count alike."""
@@ -56,5 +57,5 @@ def _fold_errors(
     rest, u = design.without(held), None
     x = rest.centred(bridged(x))  # a design for each series' own gaps would cost more than it is worth here
     for lam in lams:
-        u = rest.solve(x, lam, near=u).u
-        yield prediction_errors(rest, held, x - u @ design.response.T)
+        u = Deconvolver(rest, lam)(rest.clean(x), near=u).u
+        yield prediction_errors(rest, held, x - design.convolved(u))

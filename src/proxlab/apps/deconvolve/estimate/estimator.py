@@ -1,0 +1,212 @@
+"""From centred series to activity: find the long blocks, take out the noise, solve, and test the edges."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from proxlab.apps.deconvolve.estimate.blocks import Blocks
+from proxlab.apps.deconvolve.estimate.certified import Deconvolver, flattened
+from proxlab.apps.deconvolve.estimate.detections import Detector, SharedSteps
+from proxlab.apps.deconvolve.estimate.edges import Edges, Found
+from proxlab.apps.deconvolve.estimate.evidence import STEPS, Prior, chances, own_gain, prior_of
+from proxlab.apps.deconvolve.estimate.shared import Following, Heights, Shared, shared_in
+from proxlab.apps.deconvolve.estimate.spectra import Spectra, Spectrum
+from proxlab.apps.deconvolve.estimate.wiener import Wiener
+from proxlab.ops.arrays import evenly, in_parts
+from proxlab.problems.deconvolution import Design
+
+SURELY_ACTIVE = Prior(active_share=1 - 1e-9)
+SMOOTH_LAM = 0.5
+"""Smooth activity has lost its noise already, so it is flattened at this share of the weight."""
+CLEAR = 0.05
+"""If shared responses leave less than this share of a series, it needs no help from them or from a filter."""
+PRIOR_SAMPLE = 400
+CHUNK = 2**20
+"""How many values are solved at a time."""
+IN_CACHE, FEWEST_ROWS = 2**17, 64
+"""A thread assesses this many values at a time, so that they stay in cache, but at least this many series."""
+
+
+class Estimate(NamedTuple):
+    """One row or entry a series."""
+
+    u: np.ndarray
+    detections: np.ndarray
+    gain: np.ndarray
+    """From 0.1 for noise to 1 for clear activity."""
+    gap: np.ndarray
+    has_long_blocks: np.ndarray
+
+
+class Context(NamedTuple):
+    """What the other series of a scan tell about each one."""
+
+    shared: Shared
+    prior: Prior
+
+
+class Parts(NamedTuple):
+    """A series as shared responses and a rest, which is its own."""
+
+    heights: Heights | None
+    rest: Spectrum
+    found: Found
+
+
+@dataclass(frozen=True)
+class Estimator:
+    design: Design
+    lam: float
+    context: Context | None = None
+    """Without it, no series is filtered, and none depends on another."""
+    tests: int = 1
+    """In how many pieces a series is tested for events; 0 for no test."""
+
+    def informed_by(self, sample: np.ndarray) -> "Estimator":
+        """With the context that a sample of the scan's centred series gives."""
+        informed = self._with(Context(shared_in(self.edges, sample), Prior()))
+        _, rest, found = informed._parts(self.spectra.cosines(evenly(sample, PRIOR_SAMPLE)))
+        assert informed.context is not None
+        return self._with(informed.context._replace(prior=prior_of(rest, found)))
+
+    @property
+    def n_shared(self) -> int:
+        return len(self.context.shared.responses) if self.context else 0
+
+    def _with(self, context: Context) -> "Estimator":
+        other = replace(self, context=context)
+        vars(other).update(spectra=self.spectra, edges=self.edges)  # they are dear, and need no context
+        return other
+
+    @cached_property
+    def spectra(self) -> Spectra:
+        return Spectra(self.design.with_trends())
+
+    @cached_property
+    def edges(self) -> Edges:
+        return Edges(self.spectra)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return Blocks(self.spectra)
+
+    @cached_property
+    def detector(self) -> Detector:
+        return Detector(self.edges, self.tests)
+
+    @cached_property
+    def wiener(self) -> Wiener:
+        return Wiener(self.spectra)
+
+    @cached_property
+    def deconvolver(self) -> Deconvolver:
+        return Deconvolver(self.design, self.lam)
+
+    @cached_property
+    def following(self) -> Following | None:
+        return Following(self.spectra, self.context.shared) if self.context and self.n_shared else None
+
+    @cached_property
+    def shared_blocks(self) -> np.ndarray | None:
+        if self.context is None:
+            return None
+        long = self.blocks.long(self.design.centred(self.context.shared.responses))
+        return long[long.any(1)]
+
+    @cached_property
+    def shared_activity(self) -> tuple[np.ndarray, SharedSteps]:
+        """The activity behind each shared response, and its steps."""
+        assert self.context is not None and self.following is not None
+        spectrum = self.spectra.of(self.following.cosines)
+        found = self.edges(spectrum)
+        chance = chances(spectrum, found, SURELY_ACTIVE)
+        u = self.wiener(self.wiener.tempered(spectrum), found, chance, np.zeros(len(found.score)))
+        sharp = found.against_noise > np.maximum(spectrum.with_activity - spectrum.as_noise, 0)
+        x = self.design.centred(self.context.shared.responses[sharp])
+        u[sharp] = self.deconvolver(self.design.target(self.design.detrended(x), self.lam)).u
+        return u, self.detector.shared_steps(spectrum.cosines, found, self.context.shared.gains == 1)
+
+    def __call__(self, x: np.ndarray) -> Estimate:
+        """For each centred row of x. Its NaNs stay out of the fit."""
+        groups = list(self.design.by_gaps(x))
+        parts = [
+            (self if design is self.design else replace(self, design=design))._complete(x[rows])
+            for design, rows in groups
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(np.concatenate([rows for _, rows in groups]))
+        return Estimate(*(np.concatenate(values)[order] for values in zip(*parts, strict=True)))
+
+    def _complete(self, x: np.ndarray) -> Estimate:
+        if self.following is not None:
+            _ = self.shared_activity  # now, since its solver must not start from two threads at once
+        parts = [x[rows] for rows in in_parts(len(x), max(IN_CACHE // x.shape[1], FEWEST_ROWS))]
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            assessed = zip(*pool.map(self._assess, parts), strict=True)
+            target, sharp, smooth, events, gain, long = map(np.concatenate, assessed)
+        u, gap = np.empty_like(x), np.empty(len(x))
+        u[~sharp], gap[~sharp] = flattened(smooth, SMOOTH_LAM * self.lam)
+        if sharp.any():
+            u[sharp], gap[sharp] = self.deconvolver(target)
+        return Estimate(u, events, gain, gap, long)
+
+    def _assess(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        """What the solver is to fit for the sharp rows, which those are, and the others' smooth activity.
+
+        Then, for each row: its events, its gain, and whether it has long blocks.
+        """
+        design, long = self.design, self.blocks.long(x, self.shared_blocks)
+        has_long, x = np.asarray(long.any(1)), design.detrended(x, long)
+        cosines = self.spectra.cosines(x)
+        _, rest, found = parts = self._parts(cosines)
+        sharp, smooth, gain = np.ones(len(x), bool), x[:0], np.ones(len(x))
+        if self.context is not None:
+            chance = chances(rest, found, self.context.prior)
+            smooth, gain = self._smooth_activity(parts, chance, self.context.shared.gains)
+            clear = np.vecdot(rest.cosines, rest.cosines) < CLEAR * np.vecdot(cosines, cosines)
+            sharp = has_long | clear | (chance[STEPS] > 0.5)
+            smooth, gain[sharp] = smooth[~sharp], 1
+        target = design.target(x[sharp], self.lam, long[sharp])
+        return target, sharp, smooth, self._events(parts), gain, has_long
+
+    def _smooth_activity(
+        self, parts: Parts, chance: np.ndarray, shared_gains: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The linear estimate, and each row's gain."""
+        heights, rest, found = parts
+        gain = own_gain(chance)
+        if heights is None:
+            return self.wiener(rest, found, chance, np.zeros(len(gain))), gain
+        own = self.wiener(rest, found, chance, heights.followed.max(1))
+        gains = np.maximum(shared_gains, gain[:, None])  # an active series keeps all of itself
+        shared = gains * heights.shrunk @ self.shared_activity[0]
+        return own + shared, np.maximum(gain, (gains * heights.followed).max(1))
+
+    def _events(self, parts: Parts) -> np.ndarray:
+        heights, rest, found = parts
+        steps = self.detector.own(rest, found)
+        if heights is None or self.following is None or not self.tests:
+            return self.detector.events(steps)
+        shared = self.detector.followed(heights, self.shared_activity[1])
+        # Shared responses that give a series no steps may have taken some of its own, so they are given back.
+        if (rows := (heights.followed > 0.5).any(1) & ~shared.any(1)).any():
+            whole = self.spectra.of(rest.cosines[rows] + heights.shrunk[rows] @ self.following.cosines)
+            steps[rows] = self.detector.own(whole, self.edges(whole))
+        return self.detector.events(steps + shared)
+
+    def _parts(self, cosines: np.ndarray) -> Parts:
+        heights = None
+        if self.following is not None:
+            heights = self.following(cosines)
+            cosines = cosines - heights.shrunk @ self.following.cosines
+        rest = self.spectra.of(cosines)
+        return Parts(heights, rest, self.edges(rest))
+
+
+def chunks(n_series: int, n_frames: int) -> list[slice]:
+    return in_parts(n_series, CHUNK // n_frames)

@@ -1,0 +1,1 @@
+"""The page of one scan, and its pictures."""

@@ -1,0 +1,1 @@
+"""Task timings: the response to them, its lag, and the fitted HRF."""
