@@ -3,10 +3,7 @@
 Arguments: the number of voxels (200000) and of frames (490).
 """
 
-import os
-import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +12,12 @@ import nibabel
 import numpy as np
 from fmri_signals import bold, stimulus
 from isal import igzip
+from programs import measure
 from timing import show
 
 TR, GRID = 0.735, (88, 88, 64)
+TARGETS = {"spatial=0": 30, "spatial=auto": 300}
+"""Seconds, for the default size."""
 
 
 def write_scan(path: Path, n_voxels: int, n_frames: int) -> None:
@@ -40,22 +40,16 @@ def write_scan(path: Path, n_voxels: int, n_frames: int) -> None:
 
 
 def main(n_voxels: int = 200_000, n_frames: int = 490) -> None:
+    size = n_voxels * n_frames * 4 / 1e9
     with TemporaryDirectory() as folder:
         with ProcessPoolExecutor(1) as pool:  # or this process's peak memory would count as the program's
             pool.submit(write_scan, Path(folder, "scan.nii.gz"), n_voxels, n_frames).result()
-        program = Path(sys.executable).with_name("proxlab-deconvolve")
-        started = time.perf_counter()
-        job = subprocess.Popen([program, "bold=scan.nii.gz", "mask=mask.nii", "out=out"], cwd=folder)
-        _, status, usage = os.wait4(job.pid, 0)
-        seconds = time.perf_counter() - started
-    if status:
-        sys.exit("proxlab-deconvolve failed")
-    case, size = f"whole brain {n_voxels}×{n_frames}", n_voxels * n_frames * 4 / 1e9
-    allowed, peak = 300 * size / 0.392, usage.ru_maxrss * 1024 / 1e9
-    show(f"{case}, s", f"{seconds:.0f}", "", f"target {allowed:.0f}", seconds <= allowed)
-    show(
-        f"{case}, GB", f"{peak:.2f}", f"series {size:.2f}", f"target {2 * size + 1:.2f}", peak <= 2 * size + 1
-    )
+        for option, target in TARGETS.items():
+            files = "bold=scan.nii.gz", "mask=mask.nii", "out=out", "overwrite=true"
+            seconds, peak = measure("proxlab-deconvolve", *files, option, cwd=folder)
+            case, allowed, room = f"{n_voxels}×{n_frames}, {option}", target * size / 0.392, 1.25 * size + 1
+            show(f"{case}, s", f"{seconds:.0f}", "", f"target {allowed:.0f}", seconds <= allowed)
+            show(f"{case}, GB", f"{peak:.2f}", f"series {size:.2f}", f"target {room:.2f}", peak <= room)
 
 
 if __name__ == "__main__":

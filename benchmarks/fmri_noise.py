@@ -2,19 +2,18 @@
 
 import numpy as np
 import pandas as pd
+from fmri_signals import autoregressive
 from scipy.signal import lfilter
 
 from proxlab import deconvolve
 from proxlab.problems.hrf import double_gamma
 
-TR, FRAMES, WARM_UP = 2.0, 600, 100
+TR, FRAMES = 2.0, 600
 random = np.random.default_rng(100)  # no seed that the constants were set on
 
 
 def noise(n_series: int, rho: float = 0.0) -> np.ndarray:
-    """Autoregressive, of unit variance."""
-    white = random.standard_normal((n_series, WARM_UP + FRAMES))
-    return lfilter([(1 - rho**2) ** 0.5], [1, -rho], white)[:, WARM_UP:]
+    return autoregressive(n_series, FRAMES, rho, random)
 
 
 def blocks(seconds: float, noise_sd: float, n_series: int) -> float:

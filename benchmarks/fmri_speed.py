@@ -1,9 +1,12 @@
-"""`proxlab.deconvolve` beside pySPFM on the same series, with and without choosing the weight."""
+"""`proxlab.deconvolve` beside pySPFM on the same series, and its time against the number of frames."""
+
+from functools import partial
+from itertools import product
 
 import numpy as np
 from fmri_signals import bold, stimulus
 from pySPFM import SparseDeconvolution
-from timing import best_seconds, show_ratio
+from timing import best_seconds, show, show_ratio
 
 from proxlab import deconvolve
 
@@ -22,7 +25,14 @@ def main() -> None:
             lambda x=x, peer=peer: peer.fit(x.T),
             rounds=2,
         )
-        show_ratio(f"deconvolve {n}×{FRAMES}, {case} weight, s", ours, f"pySPFM {criterion}", theirs, 50)
+        show_ratio(f"deconvolve {n}×{FRAMES}, {case} weight, s", ours, f"pySPFM {criterion}", theirs, 2)
+    for (n, tr), lam in product(((4, 2), (500, 0.735)), (None, 0.03)):
+        x = bold(stimulus("blocks", 6000, tr, random), tr, random.uniform(0, 2, n), random)
+        short, long = best_seconds(
+            *(partial(deconvolve, x[:, :k], tr=tr, lam=lam) for k in (600, 6000)), rounds=1
+        )
+        case, ratio = f"{n}×6000 at TR {tr}, lam={lam}, s", long / short
+        show(case, f"{long:.3g}", f"600 frames {short:.3g}", f"{ratio:.1f}x, target 13x", ratio <= 13)
 
 
 if __name__ == "__main__":
