@@ -25,7 +25,7 @@ def main() -> None:
             lambda x=x, peer=peer: peer.fit(x.T),
             rounds=2,
         )
-        show_ratio(f"deconvolve {n}×{FRAMES}, {case} weight, s", ours, f"pySPFM {criterion}", theirs, 2)
+        show_ratio(f"deconvolve {n}×{FRAMES}, {case} weight, s", ours, f"pySPFM {criterion}", theirs, 50)
     for (n, tr), lam in product(((4, 2), (500, 0.735)), (None, 0.03)):
         x = bold(stimulus("blocks", 6000, tr, random), tr, random.uniform(0, 2, n), random)
         short, long = best_seconds(

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
 
 from proxlab import deconvolve
+from proxlab.apps.deconvolve.estimate.autoregression import MEMORIES, Autoregression
+from proxlab.problems.deconvolution import Design
 
 
 def blocks(response, seconds, n_frames, tr):
@@ -113,3 +115,21 @@ def test_the_edges_of_short_blocks_do_not_let_drift_in(noise, response):
     bold, on = blocks(response, 20, 150, 2)
     x = bold + 2 * np.cos(np.linspace(0, np.pi, 150)) + 0.05 * noise(30, 150)
     assert min(np.corrcoef(row, on)[0, 1] for row in deconvolve(x, tr=2).activity) > 0.95
+
+
+@settings(max_examples=10, derandomize=True)
+@given(omitted=st.sets(st.integers(0, 39), max_size=8), rho=st.sampled_from([0, 0.5, 0.9]))
+def test_the_odds_of_autoregressive_noise_are_those_of_its_covariance(noise, omitted, rho):
+    design = Design.of_scan(3, 40).without(np.isin(np.arange(40), list(omitted)))
+    times, regressors = 3 * np.flatnonzero(design.fit), np.c_[design.basis, np.ones(design.fit.sum())]
+
+    def log_likelihood(x, memory):
+        inverse = np.linalg.inv(np.exp(-np.abs(times[:, None] - times) / memory))
+        normal = regressors.T @ inverse @ regressors
+        left = x - regressors @ np.linalg.solve(normal, regressors.T @ inverse @ x)
+        volume = np.linalg.slogdet(normal)[1] - np.linalg.slogdet(inverse)[1]
+        return -(design.degrees_of_freedom * np.log(left @ inverse @ left) + volume) / 2
+
+    x, rest = design.counted(noise(2, 40, rho))
+    before, after = (max(log_likelihood(row, memory) for memory in MEMORIES) for row in (x, rest))
+    assert Autoregression(design).log_odds(x[None], rest[None]) == pytest.approx(after - before)

@@ -20,8 +20,10 @@ from proxlab.io.timing import Timing, units_of
 from proxlab.io.volumes import BLOCK
 from proxlab.ops.arrays import evenly, in_parts
 
-SLICES, MOST_SHOWN = 8, 5000
-"""The report draws this many slices of a volume, and up to this many series of any other layout."""
+FEWEST_SLICES, MOST_SLICES, IN_SLICES = 4, 8, 12_000
+"""The report solves each voxel that it draws again, so it draws slices with about this many in all."""
+MOST_SHOWN = 5000
+"""Series, of any layout but a volume."""
 
 Frames = Callable[[slice], np.ndarray]
 """Gives a result (frames, series) for a range of frames, so that all of it need not be in memory at once."""
@@ -120,7 +122,8 @@ class Volume(Array):
         upward = np.argmax(io_orientation(self.scan.header.get_best_affine())[:, 0] == 2)
         heights = np.nonzero(self.mask.T)[::-1][upward][solved]
         levels = np.unique(heights)
-        middles = ((np.arange(SLICES) + 0.5) * len(levels) / SLICES).astype(int)
+        count = np.clip(IN_SLICES * len(levels) // max(len(solved), 1), FEWEST_SLICES, MOST_SLICES)
+        middles = ((np.arange(count) + 0.5) * len(levels) / count).astype(int)
         return solved[np.isin(heights, levels[middles])] if len(solved) else solved
 
     def write(self, result: Nifti1Image, path: Path) -> None:

@@ -45,10 +45,11 @@ class Deconvolver:
 
 def flattened(smooth: np.ndarray, lam: float) -> CertifiedActivity:
     """The prox-TV of each row of smooth activity, at `lam` times its own λmax."""
-    mu = lam * np.abs((smooth - smooth.mean(1, keepdims=True)).cumsum(1)).max(1)
-    u = prox_tv(smooth, mu)
-    left, jumps = smooth - u, np.diff(u)
+    y = torch.from_numpy(smooth)
+    mu = lam * (y - y.mean(1, keepdim=True)).cumsum_(1).abs_().amax(1)
+    u = prox_tv(y, mu)
+    left, jumps = u - y, u.diff()
+    misfit, penalty = torch.linalg.vecdot(left, left) / 2, mu * jumps.abs().sum(1)
     # The running sum of what is left lies within ±mu, so it is the dual solution.
-    penalty, dual = mu * np.abs(jumps).sum(1), -left.cumsum(1)[:, :-1]
-    gap = np.abs(penalty - np.vecdot(dual, jumps))
-    return CertifiedActivity(u, gap / (np.vecdot(left, left) / 2 + penalty + TINY))
+    gap = (penalty - torch.linalg.vecdot(left.cumsum_(1)[:, :-1], jumps)).abs()
+    return CertifiedActivity(u.numpy(), (gap / (misfit + penalty + TINY)).numpy())
