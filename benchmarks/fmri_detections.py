@@ -27,6 +27,7 @@ def false_alarms() -> pd.DataFrame:
     noises["smoothed in time"] = gaussian_filter1d(noise(), 1.5)
     noises["band-passed"] = sosfiltfilt(butter(5, (0.01, 0.1), "bandpass", fs=1 / TR, output="sos"), noise())
     noises["ringing at 0.03 Hz"] = lfilter([1], [1, -1.6, 0.75], noise())
+    noises["through the HRF"] = lfilter(double_gamma(TR), 1, noise()) + 0.2 * noise()
     return pd.DataFrame(
         {
             f"spatial={spatial}": {
@@ -65,8 +66,17 @@ def main() -> None:
     cases = product((True, False), (20, 44), (0, 0.4))
     table = pd.DataFrame({case: found(*case[::-1]) for case in cases}).T
     print(table.rename_axis(["shared", "longest rest", "correlation"]).round(2))
-    worst = alarms[:4].max(axis=None)
-    show("white or autoregressive noise", f"{worst:.1%}", "", "target 5%", worst <= 0.05)
+    worst = alarms.max(axis=None)
+    show(f"worst: {alarms.max(axis=1).idxmax()}", f"{worst:.1%}", "", "target 5%", worst <= 0.05)
+    for (shared, rest, rho), (share, astray) in table.iterrows():
+        case = f"{'shared' if shared else 'own'}, rests to {rest} s, correlation {rho}"
+        show(
+            case,
+            f"{share:.0%} found",
+            f"{astray:.0%} astray",
+            "target 90%, 10%",
+            share >= 0.9 and astray <= 0.1,
+        )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ def test_blocks_keep_their_level_and_their_edges_across_seams(response, noise, l
     result = deconvolve(x, tr=2, lam=lam)
     assert len(result.summary["pieces"]) == 3
     assert min(np.corrcoef(row, on)[0, 1] for row in result.activity) > 0.93
-    assert result.activity.mean() == pytest.approx(x.mean(), abs=0.1)
+    for third in np.array_split(np.flatnonzero(~on), 3):
+        np.testing.assert_allclose(np.median(result.activity[:, third], axis=1), 100, atol=1.5)
     if seconds == 20:
         assert (result.detections == 1).sum(1).tolist() == [len(onsets)] * 6
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.ndimage import distance_transform_cdt, gaussian_filter, gaussian_filter1d
 
 from proxlab import InputError, deconvolve
+from proxlab.apps.deconvolve.estimate import certified
 from proxlab.problems.deconvolution import Design
 
 BOXES = [(21, 24), (75, 12), (121, 30), (191, 16), (235, 26)]
@@ -44,6 +45,13 @@ def test_a_shared_response_beats_shifting_the_bold(response, noise, kind):
     assert result.gap.max() < 1e-8
 
 
+def test_the_gap_of_flattened_activity_shows_a_wrong_prox(noise, monkeypatch):
+    smooth = noise(5, 60, 0.8)
+    assert certified.flattened(smooth, 0.05).gap.max() < 1e-10
+    monkeypatch.setattr(certified, "prox_tv", lambda y, mu: y.mean(1, keepdim=True) + 0 * y)
+    assert certified.flattened(smooth, 0.05).gap.min() > 0.1
+
+
 def test_a_series_with_its_own_activity_keeps_it_among_others_that_share_theirs(response, noise):
     x = noise(60, 150, 0.3) + 2 * response(BOXES, 150, 2)
     x[0] = noise(1, 150, 0.3)[0] + 5 * response([(53, 20), (161, 20)], 150, 2)
@@ -77,7 +85,9 @@ def test_spatial_helps_a_small_region_and_spreads_no_further_than_a_voxel(respon
     gain = correlation(pooled.activity[region], ON) - correlation(alone.activity[region], ON)
     assert gain > (0.05 if height < 2 else -0.02)
     heights = pooled.activity[..., ON].mean(-1) - pooled.activity[..., ~ON].mean(-1)
-    away = distance_transform_cdt(~region, "taxicab") > 1
+    distance = distance_transform_cdt(~region, "taxicab")
+    away = distance > 1
+    assert abs(heights[distance == 2].mean()) < 0.02 * heights[region].mean()
     assert np.abs(heights[away]).mean() < 0.03 * heights[region].mean()
     assert pooled.detections[away].any(-1).mean() <= 0.05
 

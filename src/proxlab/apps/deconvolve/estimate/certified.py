@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.linalg import vecdot
 
 from proxlab.errors import DivergedError
+from proxlab.ops.linear import diff_adjoint
 from proxlab.ops.tv.prox import prox_tv
 from proxlab.problems.deconvolution import TINY, Design
 from proxlab.problems.tv import TVRegression
@@ -49,7 +51,8 @@ def flattened(smooth: np.ndarray, lam: float) -> CertifiedActivity:
     mu = lam * (y - y.mean(1, keepdim=True)).cumsum_(1).abs_().amax(1)
     u = prox_tv(y, mu)
     left, jumps = u - y, u.diff()
-    misfit, penalty = torch.linalg.vecdot(left, left) / 2, mu * jumps.abs().sum(1)
-    # The running sum of what is left lies within ±mu, so it is the dual solution.
-    gap = (penalty - torch.linalg.vecdot(left.cumsum_(1)[:, :-1], jumps)).abs()
-    return CertifiedActivity(u.numpy(), (gap / (misfit + penalty + TINY)).numpy())
+    # At the optimum, the running sum of what is left is the dual solution, and lies within ±mu.
+    dual = left.cumsum(1)[:, :-1].clamp_(-mu[:, None], mu[:, None])
+    penalty, unmet = mu * jumps.abs().sum(1), diff_adjoint(dual).add_(left)
+    gap = penalty - vecdot(dual, jumps) + vecdot(unmet, unmet) / 2
+    return CertifiedActivity(u.numpy(), (gap.clamp_(0) / (vecdot(left, left) / 2 + penalty + TINY)).numpy())

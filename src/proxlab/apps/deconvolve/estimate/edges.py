@@ -138,7 +138,8 @@ class Edges:
         cost = self.time_costs.cumsum()[sizes[rows] - 1] + SIZE_COST
         if free:  # a height costs more the better it is measured, or many steps could fit any smooth noise
             degrees = self.spectra.degrees.sum()
-            squared_z = degrees * np.expm1(2 * (left - spectrum.as_noise[rows]) / degrees) / sizes[rows]
+            gained = (left - spectrum.as_noise[rows]) / self.spectra.caution
+            squared_z = degrees * np.expm1(2 * gained / degrees) / sizes[rows]
             cost += (sizes[rows] - 1) * np.maximum(np.log(squared_z.clip(1)) / 2, HEIGHT_COST)
         odds[:, rows] = left - cost - np.array([spectrum.as_noise[rows], stationary[rows]])
         if (likely := odds[0, rows] > 0).any():

@@ -61,7 +61,8 @@ class Joints:
 
         A piece's mean is drift, so it goes on at the level of the last, unless long blocks link the two. The
         seam is where they are closest, and they are made to meet there. It keeps clear of events, which the
-        two may put a frame apart.
+        two may put a frame apart. If nothing counts as drift, each piece keeps its own mean instead, and the
+        seam may have a jump.
         """
         head, middle = slice(start, start + self.overlap), slice(self.overlap // 3, -(self.overlap // 3))
         earlier, earlier_events = self.series[head, columns].T, self.detections[head, columns].T

@@ -18,9 +18,9 @@ from proxlab.ops.tv.prox import prox_tv
 from proxlab.problems.deconvolution import TINY, Design
 
 AUTO = 1.5
-"""In noise SDs. On simulated regions and runs 2 to 6 of haxby2001, from 1 to 2 are about as good."""
+"""In noise SDs. Chosen on simulated regions, and on runs 2 to 6 of haxby2001."""
 TOLERANCE = 1e-2
-"""The relative gap of each frame's prox. A tighter one changes the activity far less than noise does."""
+"""The relative gap of each frame's prox, which only has to lower the noise."""
 USUAL_DIFFERENCE = 12.0
 """In noise variances a cosine. Neighbours that differ by more in the band differ in activity, whatever the
 rest of the scan does."""
