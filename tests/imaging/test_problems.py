@@ -189,7 +189,7 @@ def test_wandb_shows_colours_and_magnitudes(tmp_path):
     red = np.stack([ramp, 0 * ramp, 0 * ramp], 1)
     for images, expected in (-1j * ramp, grey), (red, np.dstack([grey, 0 * grey, 0 * grey])):
         np.savez(tmp_path / "samples.npz", truth=images, estimate=images)
-        np.testing.assert_array_equal(next(pictures(tmp_path))[0], expected)
+        np.testing.assert_array_equal(next(pictures(tmp_path, volumes=False))[0], expected)
 
 
 def test_ct_keeps_its_arc_and_its_photons_when_training_varies_it():

@@ -51,7 +51,7 @@ def test_it_gives_its_keys_to_a_users_own_class(lab):
 def test_a_mistyped_name_is_refused(lab):
     Path("mine.yaml").write_text("pairing: image_admm")
     for words in ["pairing=image_admm"], ["-m", "pairing=images_admm,image_admm"], ["-cn", "mine"]:
-        assert "pairing=image_admm is not one of images_admm, " in lab.refuses(words)
+        assert "pairing=image_admm is not one of htc_tv, images_admm, " in lab.refuses(words)
     for word in "pairing=null", "solver=3", "experiment=true":
         assert f"{word} must name a config file" in lab.refuses(word)
     assert not Path("run").exists()
