@@ -41,17 +41,18 @@ class SharedSteps(NamedTuple):
 
 
 class Detector:
-    def __init__(self, edges: Edges, tests: int = 1) -> None:
-        """`tests` is the number of pieces of a series, which share its false alarms. With 0, none passes."""
-        self.edges, self.spectra, self.margin = edges, edges.spectra, np.log(tests) if tests else np.inf
+    def __init__(self, edges: Edges, n_pieces: int) -> None:
+        """The pieces of a series share its false alarms."""
+        self.edges, self.spectra, self.margin = edges, edges.spectra, np.log(n_pieces)
         self.noises = np.vstack([self.spectra.noise_spectra[::COARSER], self.spectra.filtered_spectra])
+        self.noises_in_bands = self.noises @ self.spectra.mixing
         self.thresholds: dict[int, float] = {}
 
     def own(self, spectrum: Spectrum, found: Found) -> np.ndarray:
         """The steps of the series that are significant; 0 for the others."""
         score = found.score - self.margin
         significant, doubtful = score > ALWAYS, np.flatnonzero((score > NEVER) & (score <= ALWAYS))
-        kinds = self.spectra.whittle(spectrum.power[doubtful], self.noises @ self.spectra.mixing).argmax(1)
+        kinds = self.spectra.whittle(spectrum.power[doubtful], self.noises_in_bands).argmax(1)
         significant[doubtful] = score[doubtful] > [self._threshold(kind) for kind in kinds]
         return found.heights * significant[:, None]
 

@@ -155,7 +155,7 @@ class Edges:
     def _strays(self, spectrum: Spectrum) -> np.ndarray:
         """The log odds that single wild frames explain. Such a frame matches a response too, if less well."""
         spectra = self.spectra
-        precision = 1 / spectra.variances(spectrum.power)[:, spectra.band_of]
+        precision = 1 / spectrum.variances[:, spectra.band_of]
         variance = precision @ spectra.surviving / precision.shape[1]
         odds = np.square(idct(spectrum.cosines * precision, norm="ortho")) / (2 * variance[:, None])
         return (odds - np.log(self.count) - SIZE_COST).clip(0).sum(1)
@@ -167,7 +167,7 @@ class Edges:
         """
         spectra = self.spectra
         count = max(spectra.count_below(FASTEST_RHYTHM), WAVE_WIDTH)
-        variances = spectra.variances(spectrum.power)[:, spectra.band_of[:count]]
+        variances = spectrum.variances[:, spectra.band_of[:count]]
         power = np.square(spectrum.cosines[:, :count]) / variances
         first = sum(power[:, place : count - WAVE_WIDTH + 1 + place] for place in range(WAVE_WIDTH))
         first, rest = np.argmax(first, axis=1), spectrum.cosines.copy()

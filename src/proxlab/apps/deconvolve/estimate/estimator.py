@@ -2,20 +2,19 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from proxlab.apps.deconvolve.estimate.blocks import Blocks
 from proxlab.apps.deconvolve.estimate.certified import Deconvolver, flattened
-from proxlab.apps.deconvolve.estimate.detections import Detector, SharedSteps
-from proxlab.apps.deconvolve.estimate.edges import Edges, Found
+from proxlab.apps.deconvolve.estimate.detections import SharedSteps
+from proxlab.apps.deconvolve.estimate.edges import Found
 from proxlab.apps.deconvolve.estimate.evidence import STEPS, Prior, chances, own_gain, prior_of
+from proxlab.apps.deconvolve.estimate.searches import Searches
 from proxlab.apps.deconvolve.estimate.shared import Following, Heights, Shared, shared_in
-from proxlab.apps.deconvolve.estimate.spectra import Spectra, Spectrum
-from proxlab.apps.deconvolve.estimate.wiener import Wiener
+from proxlab.apps.deconvolve.estimate.spectra import Spectrum
 from proxlab.ops.arrays import evenly, in_parts
 from proxlab.problems.deconvolution import Design
 
@@ -57,50 +56,45 @@ class Parts(NamedTuple):
     found: Found
 
 
+class Assessed(NamedTuple):
+    """What is known of some series before TV."""
+
+    sharp: np.ndarray
+    """Which of them go to the solver."""
+    target: np.ndarray
+    """What it is to fit, for those."""
+    smooth: np.ndarray
+    """The activity of the others, before it is flattened."""
+    detections: np.ndarray
+    gain: np.ndarray
+    has_long_blocks: np.ndarray
+
+
 @dataclass(frozen=True)
 class Estimator:
-    design: Design
+    searches: Searches
     lam: float
     context: Context | None = None
     """Without it, no series is filtered, and none depends on another."""
-    tests: int = 1
-    """In how many pieces a series is tested for events; 0 for no test."""
 
     def informed_by(self, sample: np.ndarray) -> "Estimator":
         """With the context that a sample of the scan's centred series gives."""
-        informed = self._with(Context(shared_in(self.edges, sample), Prior()))
-        _, rest, found = informed._parts(self.spectra.cosines(evenly(sample, PRIOR_SAMPLE)))
-        assert informed.context is not None
-        return self._with(informed.context._replace(prior=prior_of(rest, found)))
+        shared = shared_in(self.searches.edges, sample)
+        cosines = self.searches.spectra.cosines(evenly(sample, PRIOR_SAMPLE))
+        _, rest, found = replace(self, context=Context(shared, Prior()))._parts(cosines)
+        return replace(self, context=Context(shared, prior_of(rest, found)))
+
+    def under(self, design: Design) -> "Estimator":
+        """For another design. It holds no matrices until it is used."""
+        return replace(self, searches=replace(self.searches, design=design))
+
+    @property
+    def design(self) -> Design:
+        return self.searches.design
 
     @property
     def n_shared(self) -> int:
         return len(self.context.shared.responses) if self.context else 0
-
-    def _with(self, context: Context) -> "Estimator":
-        other = replace(self, context=context)
-        vars(other).update(spectra=self.spectra, edges=self.edges)  # they are dear, and need no context
-        return other
-
-    @cached_property
-    def spectra(self) -> Spectra:
-        return Spectra(self.design.with_trends())
-
-    @cached_property
-    def edges(self) -> Edges:
-        return Edges(self.spectra)
-
-    @cached_property
-    def blocks(self) -> Blocks:
-        return Blocks(self.spectra)
-
-    @cached_property
-    def detector(self) -> Detector:
-        return Detector(self.edges, self.tests)
-
-    @cached_property
-    def wiener(self) -> Wiener:
-        return Wiener(self.spectra)
 
     @cached_property
     def deconvolver(self) -> Deconvolver:
@@ -108,33 +102,35 @@ class Estimator:
 
     @cached_property
     def following(self) -> Following | None:
-        return Following(self.spectra, self.context.shared) if self.context and self.n_shared else None
+        return (
+            Following(self.searches.spectra, self.context.shared) if self.context and self.n_shared else None
+        )
 
     @cached_property
     def shared_blocks(self) -> np.ndarray | None:
         if self.context is None:
             return None
-        long = self.blocks.long(self.design.centred(self.context.shared.responses))
+        long = self.searches.blocks.long(self.design.centred(self.context.shared.responses))
         return long[long.any(1)]
 
     @cached_property
     def shared_activity(self) -> tuple[np.ndarray, SharedSteps]:
         """The activity behind each shared response, and its steps."""
         assert self.context is not None and self.following is not None
-        spectrum = self.spectra.of(self.following.cosines)
-        found = self.edges(spectrum)
+        spectrum, wiener = self.searches.spectra.of(self.following.cosines), self.searches.wiener
+        found = self.searches.edges(spectrum)
         chance = chances(spectrum, found, SURELY_ACTIVE)
-        u = self.wiener(self.wiener.tempered(spectrum), found, chance, np.zeros(len(found.score)))
+        u = wiener(wiener.tempered(spectrum), found, chance, np.zeros(len(found.score)))
         sharp = found.against_noise > np.maximum(spectrum.with_activity - spectrum.as_noise, 0)
         x = self.design.centred(self.context.shared.responses[sharp])
         u[sharp] = self.deconvolver(self.design.target(self.design.detrended(x), self.lam)).u
-        return u, self.detector.shared_steps(spectrum.cosines, found, self.context.shared.gains == 1)
+        return u, self.searches.detector.shared_steps(spectrum.cosines, found, self.context.shared.gains == 1)
 
-    def __call__(self, x: np.ndarray) -> Estimate:
-        """For each centred row of x. Its NaNs stay out of the fit."""
+    def __call__(self, x: np.ndarray, detect: bool = True) -> Estimate:
+        """For each centred row of x. Its NaNs stay out of the fit. Without `detect`, no event is marked."""
         groups = list(self.design.by_gaps(x))
         parts = [
-            (self if design is self.design else replace(self, design=design))._complete(x[rows])
+            (self if design is self.design else self.under(design))._complete(x[rows], detect)
             for design, rows in groups
         ]
         if len(parts) == 1:
@@ -142,27 +138,23 @@ class Estimator:
         order = np.argsort(np.concatenate([rows for _, rows in groups]))
         return Estimate(*(np.concatenate(values)[order] for values in zip(*parts, strict=True)))
 
-    def _complete(self, x: np.ndarray) -> Estimate:
+    def _complete(self, x: np.ndarray, detect: bool) -> Estimate:
         if self.following is not None:
             _ = self.shared_activity  # now, since its solver must not start from two threads at once
         parts = [x[rows] for rows in in_parts(len(x), max(IN_CACHE // x.shape[1], FEWEST_ROWS))]
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            assessed = zip(*pool.map(self._assess, parts), strict=True)
-            target, sharp, smooth, events, gain, long = map(np.concatenate, assessed)
-        u, gap = np.empty_like(x), np.empty(len(x))
-        u[~sharp], gap[~sharp] = flattened(smooth, SMOOTH_LAM * self.lam)
+            by_field = zip(*pool.map(partial(self._assess, detect=detect), parts), strict=True)
+            assessed = Assessed(*map(np.concatenate, by_field))
+        u, gap, sharp = np.empty_like(x), np.empty(len(x)), assessed.sharp
+        u[~sharp], gap[~sharp] = flattened(assessed.smooth, SMOOTH_LAM * self.lam)
         if sharp.any():
-            u[sharp], gap[sharp] = self.deconvolver(target)
-        return Estimate(u, events, gain, gap, long)
+            u[sharp], gap[sharp] = self.deconvolver(assessed.target)
+        return Estimate(u, assessed.detections, assessed.gain, gap, assessed.has_long_blocks)
 
-    def _assess(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        """What the solver is to fit for the sharp rows, which those are, and the others' smooth activity.
-
-        Then, for each row: its events, its gain, and whether it has long blocks.
-        """
-        design, long = self.design, self.blocks.long(x, self.shared_blocks)
+    def _assess(self, x: np.ndarray, detect: bool) -> Assessed:
+        design, long = self.design, self.searches.blocks.long(x, self.shared_blocks)
         has_long, x = np.asarray(long.any(1)), design.detrended(x, long)
-        cosines = self.spectra.cosines(x)
+        cosines = self.searches.spectra.cosines(x)
         _, rest, found = parts = self._parts(cosines)
         sharp, smooth, gain = np.ones(len(x), bool), x[:0], np.ones(len(x))
         if self.context is not None:
@@ -172,7 +164,8 @@ class Estimator:
             sharp = has_long | clear | (chance[STEPS] > 0.5)
             smooth, gain[sharp] = smooth[~sharp], 1
         target = design.target(x[sharp], self.lam, long[sharp])
-        return target, sharp, smooth, self._events(parts), gain, has_long
+        events = self._events(parts) if detect else np.zeros(x.shape, np.int8)
+        return Assessed(sharp, target, smooth, events, gain, has_long)
 
     def _smooth_activity(
         self, parts: Parts, chance: np.ndarray, shared_gains: np.ndarray
@@ -181,31 +174,32 @@ class Estimator:
         heights, rest, found = parts
         gain = own_gain(chance)
         if heights is None:
-            return self.wiener(rest, found, chance, np.zeros(len(gain))), gain
-        own = self.wiener(rest, found, chance, heights.followed.max(1))
+            return self.searches.wiener(rest, found, chance, np.zeros(len(gain))), gain
+        own = self.searches.wiener(rest, found, chance, heights.followed.max(1))
         gains = np.maximum(shared_gains, gain[:, None])  # an active series keeps all of itself
         shared = gains * heights.shrunk @ self.shared_activity[0]
         return own + shared, np.maximum(gain, (gains * heights.followed).max(1))
 
     def _events(self, parts: Parts) -> np.ndarray:
         heights, rest, found = parts
-        steps = self.detector.own(rest, found)
-        if heights is None or self.following is None or not self.tests:
-            return self.detector.events(steps)
-        shared = self.detector.followed(heights, self.shared_activity[1])
+        detector, spectra = self.searches.detector, self.searches.spectra
+        steps = detector.own(rest, found)
+        if heights is None or self.following is None:
+            return detector.events(steps)
+        shared = detector.followed(heights, self.shared_activity[1])
         # Shared responses that give a series no steps may have taken some of its own, so they are given back.
         if (rows := (heights.followed > 0.5).any(1) & ~shared.any(1)).any():
-            whole = self.spectra.of(rest.cosines[rows] + heights.shrunk[rows] @ self.following.cosines)
-            steps[rows] = self.detector.own(whole, self.edges(whole))
-        return self.detector.events(steps + shared)
+            whole = spectra.of(rest.cosines[rows] + heights.shrunk[rows] @ self.following.cosines)
+            steps[rows] = detector.own(whole, self.searches.edges(whole))
+        return detector.events(steps + shared)
 
     def _parts(self, cosines: np.ndarray) -> Parts:
         heights = None
         if self.following is not None:
             heights = self.following(cosines)
             cosines = cosines - heights.shrunk @ self.following.cosines
-        rest = self.spectra.of(cosines)
-        return Parts(heights, rest, self.edges(rest))
+        rest = self.searches.spectra.of(cosines)
+        return Parts(heights, rest, self.searches.edges(rest))
 
 
 def chunks(n_series: int, n_frames: int) -> list[slice]:

@@ -1,7 +1,6 @@
 """Judging a fit by frames that it has not seen."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -44,9 +43,9 @@ def held_out_errors(estimator: Estimator, bold: np.ndarray) -> np.ndarray:
         every_fold = small and design is estimator.design
         for held in folds_of(design, range(N_FOLDS) if every_fold else [N_FOLDS // 2]):
             rest = design.without(held)
-            blind = replace(estimator, design=rest, tests=0)
+            blind = estimator.under(rest)
             for part in (rows[chunk] for chunk in chunks(len(rows), bold.shape[1])):
                 x = rest.centred(bold[part])
-                left = rest.centred(x - design.convolved(blind(x).u))
+                left = rest.centred(x - design.convolved(blind(x, detect=False).u))
                 errors[:, part] += [prediction_errors(rest, held, residual) for residual in (left, x)]
     return errors

@@ -91,18 +91,23 @@ def _measured(series: np.ndarray, columns: np.ndarray, design: Design) -> Voxelw
     nuisance, band = np.zeros((size, 1 + design.basis.shape[1])), np.zeros((size, count), np.float32)
     noise = np.zeros(size)
     for part in in_parts(len(columns), AT_A_TIME // len(series)):
-        x = design.counted(series[:, columns[part]].T.astype(np.float64, order="C"))
-        whole = ~np.isnan(x).any(1)
+        x = _rows(series, columns[part])
+        whole = ~np.isnan(design.counted(x)).any(1)
         x, chunk = x[whole], columns[part][whole]
-        mean = x.mean(1, keepdims=True)
-        nuisance[chunk], cosines = np.c_[mean, (x - mean) @ design.basis], _cosines(series, chunk, design)
+        mean = design.counted(x).mean(1, keepdims=True)
+        x -= mean
+        nuisance[chunk], cosines = np.c_[mean, design.counted(x) @ design.basis], cosines_of(x, design)
         noise[chunk] = np.sqrt(np.square(cosines[:, count:]).mean(1) / design.fit.mean())
         band[chunk] = cosines[:, :count] / (noise[chunk, None] + TINY)
     return Voxelwise(nuisance, noise, band)
 
 
+def _rows(series: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return series[:, columns].T.astype(np.float64, order="C")
+
+
 def _cosines(series: np.ndarray, columns: np.ndarray, design: Design) -> np.ndarray:
-    return cosines_of(design.centred(series[:, columns].T.astype(np.float64, order="C")), design)
+    return cosines_of(design.centred(_rows(series, columns)), design)
 
 
 def _edge_weights(

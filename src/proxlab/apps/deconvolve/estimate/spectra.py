@@ -58,6 +58,8 @@ class Spectrum(NamedTuple):
     """The cosine transform."""
     power: np.ndarray
     """Its squares, summed in bands."""
+    variances: np.ndarray
+    """In each band, the variance of a cosine under the likeliest noise."""
     as_noise: np.ndarray
     with_activity: np.ndarray
     """Log likelihoods."""
@@ -160,7 +162,8 @@ class Spectra:
         with_activity, weights = _averaged(self.whittle(power, spectra))
         as_noise = _averaged(by_noise)[0]
         too_smooth = as_noise - _averaged(by_noise[:, self.usual])[0]
-        return Spectrum(cosines, power, as_noise, with_activity, too_smooth, weights @ shares)
+        variances = self._scaled_noise(power, by_noise)
+        return Spectrum(cosines, power, variances, as_noise, with_activity, too_smooth, weights @ shares)
 
     def cosines(self, x: np.ndarray) -> np.ndarray:
         return cosines_of(x, self.design)
@@ -170,8 +173,7 @@ class Spectra:
 
     def variances(self, power: np.ndarray) -> np.ndarray:
         """(series, bands): the variance of a cosine, under the likeliest noise."""
-        noise = self.noises[self.whittle(power, self.noises).argmax(1)]
-        return noise * (power / noise).sum(1, keepdims=True) / self.degrees.sum() + TINY**0.5
+        return self._scaled_noise(power, self.whittle(power, self.noises))
 
     def as_noise(self, power: np.ndarray) -> np.ndarray:
         return _averaged(self.whittle(power, self.noises))[0]
@@ -204,6 +206,10 @@ class Spectra:
         n = len(self.hertz)
         finer = -(-len(kernel) // (2 * n))  # a kernel longer than the transform would be cut short
         return np.abs(rfft(kernel, 2 * n * finer))[::finer][:n]
+
+    def _scaled_noise(self, power: np.ndarray, log_likelihoods: np.ndarray) -> np.ndarray:
+        noise = self.noises[log_likelihoods.argmax(1)]
+        return noise * (power / noise).sum(1, keepdims=True) / self.degrees.sum() + TINY**0.5
 
     def _autoregressive(self, memory: float, centre: float = 0.0) -> np.ndarray:
         """The spectrum of unit variance whose correlation falls by e in `memory` seconds."""

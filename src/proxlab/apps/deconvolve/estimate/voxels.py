@@ -1,6 +1,5 @@
 """The solution of a whole scan, filled in as its series are solved."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +9,7 @@ from proxlab.apps.deconvolve.estimate.estimator import Estimator, chunks
 from proxlab.apps.deconvolve.estimate.held_out import held_out_errors
 from proxlab.apps.deconvolve.estimate.joints import Joints
 from proxlab.apps.deconvolve.estimate.pieces import pieces_of
+from proxlab.apps.deconvolve.estimate.searches import Searches
 from proxlab.io.gaps import bridged, column_means
 from proxlab.ops.arrays import evenly
 from proxlab.problems.deconvolution import Design
@@ -30,7 +30,7 @@ class Voxels:
         self.activity, self.columns, self.design = series, columns, design
         self.detections = np.zeros(series.shape, np.int8)
         # The baseline is kept apart: added to the activity, it would round small changes away in float32.
-        self.baseline, self.lam, self.gain, self.gap, self.scale = np.zeros((5, n_series))
+        self.baseline, self.gain, self.gap, self.scale = np.zeros((4, n_series))
         mean = column_means(series, design.fit)
         self.scale[columns] = 100 / mean[columns] if percent else 1
         self.baseline[:] = 0 if percent else mean
@@ -46,11 +46,13 @@ class Voxels:
     def solve(self, lam: float, independent: bool, progress: bool) -> None:
         pieces, columns = pieces_of(self.design), self.columns
         joints = Joints(self.activity, self.detections, self.design, pieces, self.scale, flat=lam >= 1)
-        total = len(columns) * len(pieces)
+        total, searches = len(columns) * len(pieces), Searches(self.design, len(pieces))
         with tqdm(total=total, unit=" series", desc="Deconvolving", disable=not progress) as bar:
             for piece in pieces:
                 design = self.design.within(piece)
-                estimator = Estimator(design, lam, tests=len(pieces))
+                if not _alike(design, searches.design):
+                    searches = Searches(design, len(pieces))
+                estimator, design = Estimator(searches, lam), searches.design
                 if not independent:
                     sample = design.centred_around_gaps(joints.read(piece, evenly(columns, SAMPLE)))
                     estimator = estimator.informed_by(design.centred(bridged(sample)))
@@ -60,15 +62,25 @@ class Voxels:
                     self.gain[chunk] = np.maximum(self.gain[chunk], estimate.gain)
                     self.gap[chunk] = np.maximum(self.gap[chunk], estimate.gap)
                     bar.update(len(chunk))
-                self.estimators.append((piece, replace(estimator)))  # a copy, without its matrices
-        self.lam[columns] = lam
+                self.estimators.append((piece, estimator.under(design)))  # without its matrices
         if len(pieces) > 1:
             self.activity -= column_means(self.activity, self.design.fit)
+
+    @property
+    def lam(self) -> np.ndarray:
+        lam = np.zeros(len(self.gap))
+        lam[self.columns] = self.estimators[0][1].lam if self.estimators else 0
+        return lam
 
     @cached_property
     def explained(self) -> np.ndarray:
         """The share of variance predicted in held-out frames. It costs more solving: NaN unless `shown`."""
         errors = sum(held_out_errors(estimator, self.bold[:, piece]) for piece, estimator in self.estimators)
-        explained = np.full(len(self.lam), np.nan)
+        explained = np.full(len(self.gap), np.nan)
         explained[self.shown] = 1 - np.divide(*errors) if self.estimators else 0  # type: ignore[misc]
         return explained
+
+
+def _alike(one: Design, other: Design) -> bool:
+    """For two pieces of one scan."""
+    return np.array_equal(one.fit, other.fit) and np.array_equal(one.confounds, other.confounds)
