@@ -162,7 +162,7 @@ class Spectra:
         with_activity, weights = _averaged(self.whittle(power, spectra))
         as_noise = _averaged(by_noise)[0]
         too_smooth = as_noise - _averaged(by_noise[:, self.usual])[0]
-        variances = self._scaled_noise(power, by_noise)
+        variances = self._scaled(self.noises[by_noise.argmax(1)], power)
         return Spectrum(cosines, power, variances, as_noise, with_activity, too_smooth, weights @ shares)
 
     def cosines(self, x: np.ndarray) -> np.ndarray:
@@ -171,9 +171,10 @@ class Spectra:
     def power(self, cosines: np.ndarray) -> np.ndarray:
         return self._in_bands(np.square(cosines[:, : self.count]))[:, self.kept]
 
-    def variances(self, power: np.ndarray) -> np.ndarray:
-        """(series, bands): the variance of a cosine, under the likeliest noise."""
-        return self._scaled_noise(power, self.whittle(power, self.noises))
+    def variances(self, power: np.ndarray, spectra: np.ndarray | None = None) -> np.ndarray:
+        """(series, bands): the variance of a cosine, under the likeliest of `spectra`, or of the noises."""
+        spectra = self.noises if spectra is None else spectra
+        return self._scaled(spectra[self.whittle(power, spectra).argmax(1)], power)
 
     def as_noise(self, power: np.ndarray) -> np.ndarray:
         return _averaged(self.whittle(power, self.noises))[0]
@@ -207,9 +208,9 @@ class Spectra:
         finer = -(-len(kernel) // (2 * n))  # a kernel longer than the transform would be cut short
         return np.abs(rfft(kernel, 2 * n * finer))[::finer][:n]
 
-    def _scaled_noise(self, power: np.ndarray, log_likelihoods: np.ndarray) -> np.ndarray:
-        noise = self.noises[log_likelihoods.argmax(1)]
-        return noise * (power / noise).sum(1, keepdims=True) / self.degrees.sum() + TINY**0.5
+    def _scaled(self, spectra: np.ndarray, power: np.ndarray) -> np.ndarray:
+        """Each series' own spectrum, at the scale that suits its power best."""
+        return spectra * (power / spectra).sum(1, keepdims=True) / self.degrees.sum() + TINY**0.5
 
     def _autoregressive(self, memory: float, centre: float = 0.0) -> np.ndarray:
         """The spectrum of unit variance whose correlation falls by e in `memory` seconds."""
