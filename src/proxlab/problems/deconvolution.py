@@ -49,7 +49,9 @@ class Design:
     @classmethod
     def of_scan(cls, tr: float, n_frames: int) -> "Design":
         """That of `deconvolve` by default, on a scan with no confounds and no outliers."""
-        return cls(double_gamma(tr), tr, DRIFT, np.empty((n_frames, 0)), np.ones(n_frames, bool))
+        design = cls(double_gamma(tr), tr, DRIFT, np.empty((n_frames, 0)), np.ones(n_frames, bool))
+        design.require_enough_frames()
+        return design
 
     @classmethod
     def of_paper(cls, tr: float, n_frames: int) -> "Design":
@@ -59,7 +61,7 @@ class Design:
             n_frames > len(kernel),
             f"{n_frames} frames of {tr:g} s do not outlast the HRF's {PAPER_SECONDS:g} s",
         )
-        return replace(cls.of_scan(tr, n_frames), kernel=kernel, drift=None, at_rest=True)
+        return cls(kernel, tr, None, np.empty((n_frames, 0)), np.ones(n_frames, bool), at_rest=True)
 
     @property
     def response(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from proxlab.data.fmri.bold_series import ScanData
+from proxlab.data.fmri.scan_data import ScanData
 from proxlab.data.fmri.scans import FoundScan
 from proxlab.io import bids
 from proxlab.io.scans import files_under, find_scans, plain_mask

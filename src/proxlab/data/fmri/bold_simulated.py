@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from proxlab.data.base import Splits
 from proxlab.data.fmri.bold_series import BoldData
@@ -28,14 +27,11 @@ class BoldSimulated(BoldData):
     def load(self) -> Splits:
         random = np.random.default_rng(self.seed)
         design = self.design_for(self.tr, self.n_frames)
-        operator = design.linear_operator(self.lam)
-        u = self._activity(2 * self.n_series, operator.matrix.shape[1], random)
-        clean = u @ design.response.T
+        response = design.response
+        u = self._activity(2 * self.n_series, response.shape[1], random)
+        clean = u @ response.T
         noise = random.normal(size=clean.shape) * clean.std(1, keepdims=True) * 10 ** (-self.snr / 20)
-        x = self.cleaned(clean + noise, design)
-        scale = x.std(1, keepdims=True)
-        truth = (u - u.mean(1, keepdims=True)) / scale
-        return self.split(operator, torch.from_numpy(x / scale), self.n_series, torch.from_numpy(truth))
+        return self.posed(design, clean + noise, self.n_series, u)
 
     def _activity(self, n: int, k: int, random: np.random.Generator) -> np.ndarray:
         u = np.zeros((n, k))

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from proxlab.data.fmri.bold_series import ScanData
+from proxlab.data.fmri.scan_data import ScanData
 from proxlab.data.fmri.scans import FoundScan
 from proxlab.io.files import File, Member, reading
 from proxlab.io.people import label_in, natural_order
