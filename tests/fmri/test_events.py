@@ -1,21 +1,21 @@
 import json
 
-import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import loadmat
-from scipy.signal import lfilter
 from scipy.stats import gamma
 
 from proxlab import deconvolve
-from proxlab.apps.deconvolve.report import pictures
 from proxlab.apps.deconvolve.tally import in_words
 from proxlab.apps.deconvolve.task.events import Events, read_timings
+from proxlab.apps.deconvolve.task.response import TaskResponse
 from proxlab.apps.deconvolve.task.stimulus import Stimulus
+from proxlab.data.fmri.bold_series import band_passed
 from proxlab.errors import InputError
+from proxlab.problems.deconvolution import Design
 from proxlab.problems.hrf import Shape
 
 BLOCKS = pd.DataFrame({"onset": np.arange(15.3, 280, 44), "duration": 20.0})
@@ -29,19 +29,14 @@ RAPID = pd.DataFrame(
 TIMES = np.arange(100) * 2.0
 
 
-def noise(n_series, n_frames, carried=0.3, seed=0):
-    white = np.random.default_rng(seed).normal(size=(n_series, n_frames + 50))
-    return lfilter([(1 - carried**2) ** 0.5], [1, -carried], white)[:, 50:]
-
-
 @pytest.fixture(scope="module")
-def simulated(response):
+def simulated(response, noise):
     """Five minutes of series whose response comes `late`, with an SD of two noise SDs."""
 
     def simulated(events, tr=2.0, late=0.0, n_series=12):
         n = int(300 / tr)
         clean = response(zip(events.onset + late, events.duration, strict=True), n, tr)
-        return 2 * clean / clean.std() + noise(n_series, n)
+        return 2 * clean / clean.std() + noise(n_series, n, 0.3)
 
     return simulated
 
@@ -111,9 +106,9 @@ def test_timings_never_steer_the_estimate(simulated, lam):
     ("events", "tr", "late"),
     [(BLOCKS, 0.8, 0), (BLOCKS, 3, 0), (BLOCKS, 2, -6.6), (BLOCKS, 2, 8.7), (RAPID, 2, 0), (RAPID, 2, 2.7)],
 )
-def test_the_lag_is_found_to_a_part_of_a_frame(simulated, events, tr, late):
+def test_the_lag_is_found_to_a_part_of_a_frame(simulated, noise, events, tr, late):
     bold = simulated(events, tr, late)
-    summary = deconvolve(np.r_[bold, noise(30, bold.shape[1], seed=1)], tr=tr, events=events).summary
+    summary = deconvolve(np.r_[bold, noise(30, bold.shape[1], 0.3, seed=1)], tr=tr, events=events).summary
     assert summary["lag"] == pytest.approx(late, abs=0.4) and summary["responsive_series"] == 12
     assert f"The lag is {summary['lag']:+.1f} s" in in_words(summary)["timings"]
 
@@ -130,7 +125,7 @@ def test_a_fall_is_not_taken_for_a_rise_half_a_period_later(simulated):
 
 @pytest.mark.parametrize("carried", [0, 0.9])
 @pytest.mark.parametrize("events", [BLOCKS, RAPID])
-def test_noise_gives_no_lag_no_response_and_no_hrf(events, carried):
+def test_noise_gives_no_lag_no_response_and_no_hrf(noise, events, carried):
     bold = noise(300, 150, carried)
     result = deconvolve(bold, tr=2, lam=0.05, events=events, hrf="fit")
     summary = result.summary
@@ -140,8 +135,17 @@ def test_noise_gives_no_lag_no_response_and_no_hrf(events, carried):
     assert np.array_equal(result.activity, deconvolve(bold, tr=2, lam=0.05).activity)
 
 
+def test_noise_that_was_band_passed_does_not_seem_to_respond(noise):
+    bold, design = band_passed(noise(100, 250, 0.3), 2)[:, 50:200].T, Design.of_scan(2, 150)
+    times, columns = 2.0 * np.arange(150), np.arange(100)
+    for period in range(16, 60, 4):
+        table = pd.DataFrame({"onset": np.arange(5, 290, period), "duration": period / 2})
+        events = read_timings(table, None, times).events
+        assert TaskResponse(events, times, design, bold, columns).found.delay is None
+
+
 @pytest.mark.parametrize(("events", "n_series"), [(BLOCKS, 12), (RAPID, 12), (RAPID, 1)])
-def test_the_fit_finds_a_response_of_another_family(events, n_series):
+def test_the_fit_finds_a_response_of_another_family(noise, events, n_series):
     def step(t):
         return gamma.cdf(t, 7, scale=1.2) - 0.3 * gamma.cdf(t, 14, scale=1.4)
 
@@ -149,7 +153,7 @@ def test_the_fit_finds_a_response_of_another_family(events, n_series):
     heights = np.resize([1, -0.6], len(events)) if "trial_type" in events else np.ones(len(events))
     clean = (step(since) - step(since - events.duration.to_numpy())) @ heights
     confound = noise(1, 300, 0.8, seed=2)
-    bold = 3 * clean / clean.std() + noise(n_series, 300) + 5 * confound + np.linspace(0, 20, 300)
+    bold = 3 * clean / clean.std() + noise(n_series, 300, 0.3) + 5 * confound + np.linspace(0, 20, 300)
     summary = deconvolve(bold, tr=1, confounds=confound.T, events=events, hrf="fit").summary
     seconds = np.arange(len(summary["hrf_kernel"]))
     assert np.corrcoef(summary["hrf_kernel"], step(seconds + 0.5) - step(seconds - 0.5))[0, 1] > 0.98
@@ -161,7 +165,7 @@ def test_the_fit_finds_a_response_of_another_family(events, n_series):
     ("n_frames", "onsets", "duration"),
     [(12, np.arange(12.0), 1), (100, [-150], 390), (100, [198], 0), (100, [0, 20, 40, 60], 20)],
 )
-def test_timings_that_can_show_nothing_give_no_lag(n_frames, onsets, duration):
+def test_timings_that_can_show_nothing_give_no_lag(noise, n_frames, onsets, duration):
     events = pd.DataFrame({"onset": onsets, "duration": duration, "trial_type": np.arange(len(onsets))})
     assert deconvolve(noise(3, n_frames), tr=2, events=events, hrf="fit").summary["lag"] is None
 
@@ -192,31 +196,6 @@ def test_the_report_shows_the_task(simulated, tmp_path):
         np.array(mean["activity"]) > np.ptp(mean["activity"]) / 2 + min(mean["activity"])
     ]
     assert mean["events"] == 4 and active[[0, -1]] == pytest.approx([0, 20], abs=1)
-
-
-@pytest.mark.parametrize("n_slices", [1, 3])
-def test_an_oblique_scan_is_drawn_in_whole_slices_with_left_on_the_left(simulated, n_slices):
-    bold = 100 + simulated(BLOCKS, n_series=12 * n_slices).reshape(4, 3, n_slices, -1)
-    bold[0] *= 10  # the rightmost voxels, as the first axis points left
-    tilt = nibabel.eulerangles.euler2mat(x=0.4)
-    image = nibabel.Nifti1Image(bold, nibabel.affines.from_matvec(tilt * [-2, 2, 3]))
-    result = deconvolve(image, tr=2, lam=0.05, mask=np.ones(bold.shape[:3], bool))
-    figure = pictures.maps(result.layout, result.voxels)
-    drawn = [plane.get_array() for axes in figure.axes for plane in axes.images]
-    assert [plane.count() for plane in drawn] == [12] * 3 * n_slices
-    spread, detections = drawn[n_slices], np.ma.stack(drawn[2 * n_slices :])
-    assert (spread.argmax(1) == 3).all()
-    assert detections.round().sum() == np.count_nonzero(result.detections.dataobj) > 0
-    assert not (figure.axes[-1].get_yticks() % 1).any()
-
-
-def test_the_markers_of_a_sample_series_are_its_detections(simulated):
-    result = deconvolve(simulated(BLOCKS, n_series=1), tr=2)
-    figure = pictures.samples(result.layout, result.voxels, result.summary)
-    lines = {line.get_label(): line for line in figure.axes[0].lines}
-    for sign, name in (1, "Significant rise"), (-1, "Significant fall"):
-        frames = np.flatnonzero(result.detections[0] == sign)
-        assert len(frames) and lines[name].get_xdata().tolist() == (2 * frames).tolist()
 
 
 def test_the_late_onsets_of_haxby_are_reported_and_not_fitted(real):

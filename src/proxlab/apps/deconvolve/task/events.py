@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from proxlab.apps.deconvolve.tally import counted
+from proxlab.apps.deconvolve.words import is_word
 from proxlab.errors import InputError, first_few, require
 from proxlab.io import bids
 from proxlab.io.table_lines import MISSING
@@ -51,7 +52,7 @@ def read_timings(events: Any, scan: Path | None, times: np.ndarray) -> Timings:
     """From a file or a DataFrame, for frames at `times`. `auto` looks for the file that belongs to `scan`."""
     if events is None:
         return Timings()
-    if not (isinstance(events, str) and events == "auto"):
+    if not is_word("events", events):
         return _timings(events, times)
     try:
         file = bids.events_of(scan) if scan else None

@@ -1,24 +1,17 @@
 """Least squares for many series at once, each in its own correlated noise."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
-from scipy.linalg import toeplitz
 
+from proxlab.apps.deconvolve.estimate.pieces import cores_of
+from proxlab.apps.deconvolve.estimate.spectra import Spectra
 from proxlab.problems.deconvolution import TINY, Design
 
-MEMORY = 4.0
-"""The noise is autoregressive, over this many seconds."""
-FLOOR = 0.02
-"""White noise of this share of the variance is added, so that no frequency gets a huge weight."""
-LEAST_VARIANCE = 1e-12
-"""For a series that its nuisance or its fit explains wholly."""
-REFILLS = 8
-"""How often the spectrum of the noise is estimated."""
 RIDGE = 1e-6
 """It settles the heights of trial types that cannot be told apart."""
+FLOOR = 0.1
+"""The noise gains this share of its series' power, or the bands that a filter has emptied would decide."""
 
 
 class Fit(NamedTuple):
@@ -28,72 +21,48 @@ class Fit(NamedTuple):
     """How much of each whitened series they explain."""
 
 
+class Pieces:
+    """The spectra of a scan's pieces, side by side. Those of a whole long scan would need too much memory."""
+
+    def __init__(self, design: Design) -> None:
+        self.cores = cores_of(design)
+        self.spectra = [Spectra(design.within(core).with_trends()) for core in self.cores]
+        self.degrees = sum(spectra.degrees.sum() for spectra in self.spectra)
+
+    def cosines(self, x: np.ndarray) -> np.ndarray:
+        """Of each row of x, less its nuisance."""
+        pieces = zip(self.spectra, self.cores, strict=True)
+        return np.hstack(
+            [one.cosines(one.design.centred(x[:, core]))[:, : one.count] for one, core in pieces]
+        )
+
+    def variances(self, x: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the cosines of the noise in x: the variance of each, and each row's mean log variance."""
+        ends = np.cumsum([spectra.count for spectra in self.spectra])
+        floor = FLOOR * np.square(x).mean(1, keepdims=True)
+        variances, logs = [], np.zeros(len(noise))
+        for spectra, cosines in zip(self.spectra, np.split(noise, ends[:-1], axis=1), strict=True):
+            # Here, activity that does not follow the task is noise too.
+            models = np.vstack([spectra.noises, spectra.filtered, spectra.with_activity[0]])
+            in_bands = spectra.variances(spectra.power(cosines) + floor * spectra.degrees, models)
+            variances.append(in_bands[:, spectra.band_of[: spectra.count]])
+            logs += np.log(in_bands) @ spectra.degrees
+        return np.hstack(variances), logs / self.degrees
+
+
 class Regression:
-    """Each frequency is weighted by the inverse of the series' noise there (Whittle's likelihood)."""
+    """Each cosine is weighted by the inverse of the series' noise there (Whittle's likelihood)."""
 
-    def __init__(self, x: np.ndarray, noise: np.ndarray, design: Design) -> None:
-        """Both have one `cleaned` series a row, of variance 1 or less. `noise` gives the weights."""
-        self.emptied = _emptied(design)
-        spectra, self.weights = _spectra(x), _inverse_spectra(noise, self.emptied, design.tr)
-        self.weighted = spectra * self.weights
-        self.total = np.vecdot(self.weighted, spectra) + TINY
-
-    @property
-    def log_variance(self) -> np.ndarray:
-        """Of what the noise model cannot predict in each series. The likelihood falls as this rises."""
-        kept = 1 - self.emptied
-        return np.log(self.total) - np.log(self.weights) @ kept / kept.sum()
+    def __init__(self, x: np.ndarray, noise: np.ndarray, pieces: Pieces) -> None:
+        """`x`, `noise` and the regressors are rows of `pieces.cosines`."""
+        variances, self.log_variance = pieces.variances(x, noise)
+        self.weights, self.weighted = 1 / variances, x / variances
+        self.total = np.vecdot(self.weighted, x) + TINY
 
     def __call__(self, regressors: np.ndarray) -> Fit:
-        spectra, k = _spectra(regressors), len(regressors)
-        pull = self.weighted @ spectra.T
-        products = (spectra[:, None] * spectra).reshape(k * k, -1)
+        pull, k = self.weighted @ regressors.T, len(regressors)
+        products = (regressors[:, None] * regressors).reshape(k * k, -1)
         gram = (self.weights @ products.T).reshape(-1, k, k)
         gram += (RIDGE * np.linalg.trace(gram) + TINY)[:, None, None] * np.eye(k)
         heights = np.linalg.solve(gram, pull[..., None])[..., 0]
         return Fit(heights, np.vecdot(heights, pull) / self.total)
-
-
-def cleaned(design: Design, x: np.ndarray) -> np.ndarray:
-    """The rows of x less their means and nuisance; zero at NaNs, and at frames that do not count."""
-    result = np.zeros(x.shape)
-    for part, rows in design.by_gaps(x):
-        result[np.ix_(rows, part.fit)] = part.clean(part.centred(x[rows].astype(np.float64)))
-    return result
-
-
-def standardised(x: np.ndarray) -> np.ndarray:
-    return x / (x.std(1, keepdims=True) + TINY)
-
-
-def _spectra(x: np.ndarray) -> np.ndarray:
-    """By cosines. The Fourier transform would join the scan's ends, and take that jump for a response."""
-    return dct(x, norm="ortho")
-
-
-def _emptied(design: Design) -> np.ndarray:
-    """The share of each frequency that cleaning takes out."""
-    nuisance = np.zeros((design.basis.shape[1] + 1, len(design.fit)))
-    nuisance[:, design.fit] = np.c_[design.basis, np.full(len(design.basis), len(design.basis) ** -0.5)].T
-    return np.square(_spectra(nuisance)).sum(0)
-
-
-def _inverse_spectra(noise: np.ndarray, emptied: np.ndarray, tr: float) -> np.ndarray:
-    """By the Yule-Walker equations.
-
-    Cleaning has emptied the slowest frequencies, which would make the noise beside them seem weak, and pass
-    for a response. So each estimate refills them for the next.
-    """
-    n = noise.shape[1]
-    order = max(1, min(math.ceil(MEMORY / tr), n // 10, 40))
-    angles = np.outer(np.arange(order + 1), np.pi / n * np.arange(n))
-    to_covariance = np.cos(angles).T / n
-    covariance = seen = np.square(_spectra(noise)) @ to_covariance
-    seen[:, 0] += FLOOR * seen[:, 0] + LEAST_VARIANCE
-    for _ in range(REFILLS):
-        carried = np.linalg.solve(covariance[:, toeplitz(np.arange(order))], covariance[:, 1:, None])[..., 0]
-        whitening = np.c_[np.ones(len(noise)), -carried]
-        gain = np.square(whitening @ np.cos(angles)) + np.square(whitening @ np.sin(angles))
-        inverse = gain / np.vecdot(whitening, covariance)[:, None]
-        covariance = seen + (emptied / inverse) @ to_covariance
-    return inverse

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxlab.apps.deconvolve.task.events import Events, Timings
-from proxlab.apps.deconvolve.task.regression import Regression, cleaned, standardised
+from proxlab.apps.deconvolve.task.regression import Regression
 from proxlab.apps.deconvolve.task.responsive import FURTHEST, Responsive, Task, find_responsive
 from proxlab.apps.deconvolve.task.stimulus import Stimulus
 from proxlab.problems.deconvolution import TINY, Design
@@ -46,7 +46,7 @@ class TaskResponse:
         self, events: Events, times: np.ndarray, design: Design, series: np.ndarray, columns: np.ndarray
     ) -> None:
         self.events, self.times = events, times
-        self.task = Task(Stimulus(events, times, design.tr), design.with_trends())
+        self.task = Task(Stimulus(events, times, design.tr), design)
         self.found: Responsive = find_responsive(self.task, series, columns)
 
     @property
@@ -62,11 +62,12 @@ class TaskResponse:
         """One shape for all responsive series. Each has its own noise, and a height for each trial type."""
         from scipy.optimize import minimize  # only now, as it is slow to import
 
-        bold, delay, design = self.found.bold, self.found.delay, self.task.design
+        delay, pieces = self.found.delay, self.task.pieces
         if self.doubt or delay is None:
             return FittedShape(None, self.doubt)
+        bold = pieces.cosines(self.found.bold)
         # Neighbouring series share their noise, so n of them count as √n.
-        frames = design.degrees_of_freedom * len(bold) ** 0.5
+        frames = pieces.degrees * len(bold) ** 0.5
 
         def cost(values: np.ndarray, regression: Regression) -> float:
             """The negative log posterior, over the number of frames."""
@@ -76,11 +77,11 @@ class TaskResponse:
             ) ** 2
             return (np.log1p(-regression(self.task.regressors(shape.at)).share).mean() + prior / frames) / 2
 
-        shape, regression = Shape(delay), Regression(bold, bold, design)
+        shape, regression = Shape(delay), Regression(bold, bold, pieces)
         bounds = [(delay - NEARBY, delay + NEARBY), WIDTHS, UNDERSHOOTS]
         for _ in range(2):  # the noise is what the fit before leaves
             regressors = self.task.regressors(shape.at)
-            regression = Regression(bold, bold - regression(regressors).heights @ regressors, design)
+            regression = Regression(bold, bold - regression(regressors).heights @ regressors, pieces)
             shape = Shape(*minimize(cost, shape, (regression,), "L-BFGS-B", bounds=bounds).x.tolist())
         if shape.early > MOST_EARLY:
             cause = f"{shape.early:.0%} of the fitted response comes before its event"
@@ -90,7 +91,7 @@ class TaskResponse:
     def summary(self, activity: np.ndarray, kernel: np.ndarray) -> dict[str, Any]:
         """`activity` is (frames, series), solved with the HRF `kernel`."""
         u = activity[:, self.found.columns].T.astype(np.float64)
-        u = standardised(u - u.mean(1, keepdims=True))
+        u = _standardised(u - u.mean(1, keepdims=True))
         doubt = self.doubt or (None if u.any() else "the activity is flat")
         return {
             "lag": None if doubt else self._lag(u, kernel),
@@ -102,7 +103,7 @@ class TaskResponse:
     def _lag(self, u: np.ndarray, kernel: np.ndarray) -> float:
         """The shift of the timings that correlates best with the activity, over the responsive series."""
         design, heights = self.task.design, np.asarray(self.found.heights)
-        u = cleaned(design, u)
+        u = self.task.pieces.cosines(u)
         # Blurred, the timings can be moved by less than a frame without changing their form.
         blur = partial(_bell, max(1.0, 0.6 * design.tr))
         expected = Shape(self.found.delay or 0).peak - design.tr * kernel.argmax()
@@ -118,8 +119,9 @@ class TaskResponse:
 
     def _event_locked(self, u: np.ndarray) -> dict[str, Any]:
         """For each trial type, the mean over events and series, in standard deviations of a series."""
-        design = self.task.design
-        means = {"bold": self.found.bold.mean(0), "activity": u.mean(0)}
+        design = self.task.design.with_trends()
+        bold = _standardised(design.clean(design.centred(self.found.bold)))
+        means = {"bold": bold.mean(0), "activity": design.counted(u).mean(0)}
         averages = {}
         for name, events in self.events.by_type().items():
             duration = float(np.median(events.duration))
@@ -130,7 +132,7 @@ class TaskResponse:
                 averages[name] = {"events": int(seen.any(1).sum()), "duration": duration}
                 curves = {"seconds": seconds[covered]}
                 for key, mean in means.items():
-                    around = np.interp(at[:, covered], self.times[design.fit], mean[design.fit])
+                    around = np.interp(at[:, covered], self.times[design.fit], mean)
                     curves[key] = around.mean(0, where=seen[:, covered])
                 averages[name] |= {key: values.round(4).tolist() for key, values in curves.items()}
         return averages
@@ -140,6 +142,10 @@ def no_lag(timings: Timings) -> dict[str, Any]:
     """In place of `TaskResponse.summary`, for a scan with no timings or no series to solve."""
     cause = "no series was solved" if timings.events else "there are no timings"
     return {"lag": None, "lag_note": cause, "responsive_series": None, "event_locked": None}
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    return x / (x.std(1, keepdims=True) + TINY)
 
 
 def _bell(width: float, centre: float, seconds: np.ndarray) -> np.ndarray:
