@@ -37,6 +37,11 @@ def noise():
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
+
+
+@pytest.fixture
 def scan(response):
     """4×3×2 voxels of 80 frames at TR 2 s, with two blocks."""
     noise = np.random.default_rng(0).normal(size=(4, 3, 2, 80))

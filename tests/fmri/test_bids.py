@@ -1,6 +1,8 @@
 """The files that go with a scan."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from proxlab.io import bids
 
@@ -26,6 +28,7 @@ def touch(root, *names):
         (f"derivatives/{SCAN}", f"sourcedata/{FUNC}_events.tsv", f"{FUNC}_run-10_events.tsv"),
         (f"{FUNC}_hemi-L_bold.func.gii", f"{FUNC}_events.tsv", f"{FUNC}_old_events.tsv"),
         ("ann.nii", "ann_events.tsv", "bob_events.tsv"),
+        ("rat_1_run_2_bold.nii", "rat_1_run_2_events.tsv", "rat_2_run_1_events.tsv"),
         ("run-01_bold.nii", None, "run-02_events.tsv"),
         (f"fmriprep/{SCAN}", None, "task-x_events.tsv"),
     ],
@@ -43,3 +46,21 @@ def test_confounds_are_those_of_the_same_recording(tmp_path, ending):
     assert bids.confounds_of(tmp_path / SCAN) is None
     touch(tmp_path, right := f"{FUNC}_run-01_{ending}.tsv")
     assert bids.confounds_of(tmp_path / SCAN) == tmp_path / right
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(
+    st.sets(st.tuples(*[st.sampled_from(["ann", "bob", "1", "2"])] * 2).map("_".join), min_size=2, max_size=4)
+)
+def test_outside_bids_no_scan_takes_the_files_of_another(tmp_path_factory, names):
+    folder, (bare, *others) = tmp_path_factory.mktemp("scans"), sorted(names)
+    for find, ending in [
+        (bids.confounds_of, "desc-confounds_timeseries.tsv"),
+        (bids.events_of, "events.tsv"),
+        (bids.mask_of, "desc-brain_mask.nii.gz"),
+        (bids.region_names_of, "dseg.tsv"),
+    ]:
+        touch(folder, *(f"{name}_{ending}" for name in others))
+        assert find(folder / f"{bare}_bold.nii") is None
+        for name in others:
+            assert find(folder / f"{name}_bold.nii") == folder / f"{name}_{ending}"

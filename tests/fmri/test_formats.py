@@ -13,10 +13,7 @@ from nibabel.gifti import GiftiDataArray
 from proxlab import InputError, deconvolve
 from proxlab.apps.deconvolve.sources import read_source
 
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 def mesh(arrays, step="2000"):

@@ -17,11 +17,6 @@ from proxlab.cli.deconvolve import main
 SERIES = ("activity", "innovation", "fitted")
 
 
-@pytest.fixture
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
-
-
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
@@ -44,7 +39,7 @@ def test_a_real_scan_gives_every_file(real, tmp_path):
     assert (summary["status"], summary["tr"], summary["voxels"]["solved"]) == ("done", 2.5, 530)
     assert len(summary["confounds"]) == 6 and summary["frame_times"][-1] == 300
     page = (out / "report.html").read_text()
-    assert page.count('src="data:image/png') == 3 and "http" not in page.partition("base64")[0]
+    assert page.count('src="data:image/png') == 3 and "://" not in page
 
 
 @pytest.mark.usefixtures("no_pictures")

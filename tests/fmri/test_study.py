@@ -24,10 +24,7 @@ NAMES = (
 )
 PREP, BOLD = "derivatives/fmriprep", "space-MNI152_desc-preproc_bold"
 
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setattr("proxlab.apps.deconvolve.report.page.page_of", lambda *_: "")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 @pytest.fixture
@@ -250,6 +247,13 @@ def test_surfaces_are_versions_too_and_an_atlas_chooses_its_own(raw, scan, write
         table = deconvolve_study(raw, out, task="rest", lam=0.1, **options)
         made = sorted(file for file in out.rglob("*desc-activity*") if file.suffix != ".json")
         assert made == [out / f"{NAMES[2]}_{name}" for name in expected] and used(table).confounds.all()
+
+
+@pytest.mark.parametrize(("named", "taken"), [("space-T1w", "T1w"), ("tpl-MNI152NLin6Asym", "MNI152")])
+def test_an_atlas_takes_the_version_in_its_space(raw, write, tmp_path, named, taken):
+    atlas = write(f"{named}_dseg.nii", np.ones((4, 3, 2), np.int16))
+    table = used(deconvolve_study(raw, tmp_path / "out", task="rest", atlas=atlas, lam=0.1))
+    assert table[["status", "space"]].values.tolist() == [["done", taken]]
 
 
 def test_words_are_not_paths_and_events_are_never_replaced(raw, tmp_path, monkeypatch, capsys):

@@ -25,7 +25,7 @@ INDEXES = ("run", "echo", "res")
 """Entities whose values are numbers."""
 VERSION_KEYS = ("space", "res", "den", "cohort", "desc", "variant", "proc", "echo", "part", "rec", "hemi")
 """The entities that tell the files of one recording apart."""
-CONFOUNDS = ("*desc-confounds_timeseries.tsv", "*desc-confounds_regressors.tsv", "*_bold_confounds.tsv")
+CONFOUNDS = ("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv", "_bold_confounds.tsv")
 """fMRIPrep's names for its table, the newest first."""
 
 
@@ -53,50 +53,52 @@ def sidecar_of(path: Path) -> dict[str, Any]:
 
 def masks_of(path: Path) -> list[Path]:
     """Each `desc-brain_mask` beside `path` that has only entities of `path`, the most specific first."""
-    own = _comparable(entities(path.name) | {"desc": "brain", "suffix": "mask"})
-    masks = [mask for mask in path.parent.glob("*desc-brain_mask.nii*") if NIFTI.match(mask.name)]
-    applying = [mask for mask in masks if _comparable(entities(mask.name)) <= own]
-    return sorted(applying, key=lambda mask: (-len(entities(mask.name)), mask.name))
+    return _applying(path, path.parent, "desc-brain_mask.nii", "desc-brain_mask.nii.gz")
 
 
 def mask_of(path: Path) -> Path | None:
     """The most specific of `masks_of` whose name puts it on the scan's grid."""
 
-    def grid(file: Path) -> set[tuple[str, str]]:
-        return {(key, value) for key, value in _comparable(entities(file.name)) if key in GRID_ENTITIES}
+    def grid(file: Path) -> dict[str | int, str]:
+        return {key: value for key, value in _labels(file.name) if key in GRID_ENTITIES}
 
     return next((mask for mask in masks_of(path) if grid(mask) == grid(path)), None)
 
 
 def confounds_of(path: Path) -> Path | None:
     """fMRIPrep's table beside the scan. It is never inherited, since it describes one recording."""
-    own = _labels(path)
-    tables = (table for pattern in CONFOUNDS for table in _applying(path.parent, pattern, own))
-    return next((t for t in tables if all(key in VERSION_KEYS for key, _ in own - _labels(t))), None)
+    for ending in CONFOUNDS:
+        for table in _applying(path, path.parent, ending):
+            lacking = entities(path.name).keys() - entities(table.name).keys()
+            if lacking <= set(VERSION_KEYS):
+                return table
+    return None
 
 
 def events_of(path: Path) -> Path | None:
     """The task's timings: beside the scan, inherited, or in the raw data set that the scan derives from."""
-    levels, name = _levels(path), stem(path.name)
-    beside = (path.with_name(f"{start}_events.tsv") for start in (name, name.removesuffix("_bold")))
-    if found := next(filter(Path.is_file, beside), None):
-        return found
+    levels = _levels(path)
     places = [level.relative_to(levels[-1]) for level in levels]
     folders = (tree / place for tree in _trees(levels[-1]) for place in places)
-    tables = (table for folder in folders for table in _applying(folder, "*events.tsv", _labels(path)))
-    return next((table for table in tables if entities(table.name)["suffix"] == "events"), None)
+    return next((table for folder in folders for table in _applying(path, folder, "events.tsv")), None)
 
 
 def region_names_of(atlas: Path) -> Path | None:
     """The table beside an atlas that names its regions: its namesake, or a `dseg.tsv` that applies to it."""
-    suffixes = (entities(atlas.name)["suffix"], "dseg")
-    tables = _applying(atlas.parent, "*.tsv", _labels(atlas))
-    return next((t for suffix in suffixes for t in tables if entities(t.name)["suffix"] == suffix), None)
+    suffix = entities(atlas.name)["suffix"]
+    namesakes = [t for t in _applying(atlas, atlas.parent, ".tsv") if entities(t.name)["suffix"] == suffix]
+    return next(iter(namesakes + _applying(atlas, atlas.parent, "dseg.tsv")), None)
 
 
 def dataset_of(path: Path) -> Path:
     """The top of the BIDS tree that holds a file; outside such a tree, its folder."""
     return _levels(path)[-1]
+
+
+def space_of(path: Path) -> str | None:
+    """As far as its name tells. An atlas may name its template instead."""
+    pairs = entities(path.name)
+    return pairs.get("space", pairs.get("tpl"))
 
 
 def whole_path(path: Path) -> Path:
@@ -115,21 +117,22 @@ def _trees(dataset: Path) -> Iterator[Path]:
             yield from sorted(project.glob("sourcedata/*/"))
 
 
-def _applying(folder: Path, pattern: str, labels: set[tuple[str, str]]) -> list[Path]:
-    """The files whose entities are all among `labels`, the most specific first."""
-    files = [file for file in folder.glob(pattern) if file.name[0] != "." and _labels(file) <= labels]
-    return sorted(files, key=lambda file: (-len(_labels(file)), file.name))
+def _applying(path: Path, folder: Path, *endings: str) -> list[Path]:
+    """The files with one of `endings` and, before it, only labels of `path`; the most specific first."""
+    own = _labels(path.name)
+    files = {file: _labels(file.name.removesuffix(end)) for end in endings for file in folder.glob(f"*{end}")}
+    applying = [file for file, labels in files.items() if labels <= own and file.name[0] != "."]
+    return sorted(applying, key=lambda file: (-len(files[file]), file.name))
 
 
-def _labels(file: Path) -> set[tuple[str, str]]:
-    """The entities that say what a file belongs to, without those that say what it holds."""
-    pairs = _comparable(entities(file.name))
-    return {(key, value) for key, value in pairs if key != "suffix" and (key, value) != ("desc", "confounds")}
+def _labels(name: str) -> set[tuple[str | int, str]]:
+    """Its entities, and its other words by their place: outside BIDS, those tell `ann_2` from `bob_2`.
 
-
-def _comparable(pairs: dict[str, str]) -> set[tuple[str, str]]:
-    """With numbers stripped of leading zeros, since fMRIPrep writes `run-01` as `run-1`."""
-    return {(key, value.lstrip("0") if key in INDEXES else value) for key, value in pairs.items()}
+    Numbers lose their leading zeros, since fMRIPrep writes `run-01` as `run-1`.
+    """
+    pairs = entities(name)
+    words = filter(None, pairs.pop("suffix").split("_"))
+    return {*enumerate(words), *((key, v.lstrip("0") if key in INDEXES else v) for key, v in pairs.items())}
 
 
 def _levels(path: Path) -> list[Path]:

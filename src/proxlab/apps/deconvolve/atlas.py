@@ -217,8 +217,7 @@ def _require_few(count: int, atlas: Atlas) -> None:
 
 def _require_same_space(atlas: Atlas, scan: Path | None) -> None:
     """As far as both names tell. MNI's templates differ by less than a region."""
-    named = (bids.entities(file.name) if file else {} for file in (scan, atlas.file))
-    ours, theirs = (entities.get("space", entities.get("tpl")) for entities in named)
+    ours, theirs = (bids.space_of(file) if file else None for file in (scan, atlas.file))
     require(
         not (ours and theirs) or ours == theirs or ours[:3] == theirs[:3] == "MNI",
         f"{atlas} is in the space {theirs}, but the scan in {ours}",

@@ -33,6 +33,8 @@ def choose_scans(
     for scan in kept(scans):
         if atlas and not _suits(Path(str(scan.file)), atlas):
             scan.skipped = "not of the atlas's form"
+    if atlas and (space := bids.space_of(atlas)):  # a version in the atlas's own space is then the best
+        scans.sort(key=lambda scan: scan.labels["space"] != space)
     if any(kept(scans)):
         apply_filters(scans, filters, prefix="")
     keep_best_versions(scans, root)
