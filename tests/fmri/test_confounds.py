@@ -31,6 +31,18 @@ def test_early_fmriprep_names_are_known():
     assert confounds.unsteady.sum() == 1
 
 
+@pytest.mark.parametrize(
+    ("names", "unused"),
+    [
+        (["CSF", "White Matter", "Trans X", "Rot X", "Global Signal"], ["Global Signal"]),
+        (["csf", "wm", "mc1", "mc2", "global_signal"], []),
+    ],
+)
+def test_retitled_columns_are_known_and_a_users_own_are_all_used(names, unused):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 5)), columns=names)
+    assert choose_confounds(table, None, 20).names + unused == names
+
+
 def test_missing_values_in_the_first_row_drop_no_frame(scan, tmp_path):
     table = pd.DataFrame(np.random.default_rng(1).normal(size=(80, 3)), columns=["fd", "trans_x", "trans_y"])
     table.loc[0, "fd"] = np.nan
@@ -55,6 +67,18 @@ def test_non_steady_frames_do_not_touch_the_fit(scan):
 def test_motion_files_without_a_header(real):
     confounds = choose_confounds(real / "haxby2001" / "run-01_motion.txt", None, 121)
     np.testing.assert_array_equal(confounds.values, np.loadtxt(real / "haxby2001" / "run-01_motion.txt"))
+
+
+def test_auto_and_none_serve_in_python_too(scan, write, tmp_path):
+    file = write("sub-1_task-x_bold.nii", scan)
+    for bold in (file, scan):
+        with pytest.raises(InputError, match="confounds=auto finds no table"):
+            deconvolve(bold, tr=2, confounds="auto")
+    table = tmp_path / "sub-1_task-x_desc-confounds_timeseries.tsv"
+    pd.DataFrame({"csf": np.cos(np.arange(80))}).to_csv(table, index=False)
+    auto, none = (deconvolve(file, lam=0.1, confounds=word).summary for word in ("auto", "none"))
+    assert (auto["confounds"], auto["confounds_file"]) == (["csf"], str(table))
+    assert (none["confounds"], none["confounds_file"]) == ([], None)
 
 
 def test_refusals(scan, fmriprep):

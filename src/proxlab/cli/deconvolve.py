@@ -9,7 +9,6 @@ from proxlab.apps.deconvolve.tally import in_words
 from proxlab.apps.deconvolve.words import FILE_KEYS, is_pattern, is_word
 from proxlab.cli import app
 from proxlab.errors import require
-from proxlab.io import bids
 
 USAGE = """Estimate the neural activity behind a BOLD scan, for every voxel, to a certified gap.
 
@@ -67,11 +66,6 @@ def _one_scan(options: dict[str, Any], out: Path) -> None:
     overwrite = options.pop("overwrite")
     files = [options[key] for key in ("bold", *FILE_KEYS) if not is_word(key, options[key])]
     Destination(out).earlier_results(files, overwrite)
-    if options["confounds"] == "auto":
-        options["confounds"] = bids.confounds_of(Path(options["bold"]))
-        require(options["confounds"], f"confounds=auto finds no table of fMRIPrep's beside {options['bold']}")
-    elif options["confounds"] == "none":
-        options["confounds"] = None
 
     from proxlab.apps.deconvolve.deconvolve import deconvolve
 

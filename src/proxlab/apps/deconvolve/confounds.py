@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from proxlab.errors import require
+from proxlab.apps.deconvolve.words import is_word
+from proxlab.errors import first_few, require
+from proxlab.io import bids
 from proxlab.io.tables import read_table
 from proxlab.ops.arrays import as_array
 
@@ -15,7 +17,7 @@ FMRIPREP_DEFAULT = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z", 
 FMRIPREP_1_NAMES = ("X", "Y", "Z")
 """Early versions name the translations so, and write the others as RotX or WhiteMatter."""
 FMRIPREP_MARKS = ("global_signal", "framewise_displacement", "dvars", "std_dvars", "a_comp_cor_*", "cosine00")
-"""Columns that show a table to be fMRIPrep's."""
+"""Beside its own name for a translation, any of these shows a table to be fMRIPrep's."""
 UNSTEADY = ("non_steady_state_outlier*",)
 MOVED = ("motion_outlier*",)
 
@@ -28,6 +30,17 @@ class Confounds(NamedTuple):
     """The frames that the table marks as taken before the magnetisation settled."""
     flagged: np.ndarray
     """The frames that it marks as outliers of another kind."""
+
+
+def found_table(confounds: Any, scan: Path | None) -> Any:
+    """What `auto` or `none` stands for. Any other value comes back as it is."""
+    if not is_word("confounds", confounds):
+        return confounds
+    if confounds == "none":
+        return None
+    table = bids.confounds_of(scan) if scan else None
+    require(table, f"confounds=auto finds no table of fMRIPrep's beside {scan or 'a scan that has no file'}")
+    return table
 
 
 def choose_confounds(confounds: Any, columns: Any, n_frames: int, missing: Any = False) -> Confounds:
@@ -44,11 +57,11 @@ def choose_confounds(confounds: Any, columns: Any, n_frames: int, missing: Any =
     )
     names = [str(name) for name in table.columns]
 
-    from_fmriprep = _matching(names, FMRIPREP_MARKS) and _matching(names, FMRIPREP_DEFAULT)
+    from_fmriprep = _matching(names, FMRIPREP_MARKS) and _matching(names, ("trans_?", *FMRIPREP_1_NAMES))
     if columns is not None:
         patterns = [columns] if isinstance(columns, str | int) else list(columns)
+        listed = first_few(names, 8)
         for pattern in patterns:
-            listed = ", ".join(names[:8]) + ", …" * (len(names) > 8)
             require(
                 _matching(names, [pattern]), f"the confounds have no column {pattern}; they have {listed}"
             )
@@ -89,10 +102,10 @@ def _as_table(confounds: Any, n_frames: int) -> pd.DataFrame:
 
 
 def _matching(names: list[str], patterns: Any) -> list[int]:
-    """Letter case and underscores do not count."""
+    """Letter case, spaces and underscores do not count."""
 
     def plain(name: object) -> str:
-        return str(name).lower().replace("_", "")
+        return str(name).lower().replace("_", "").replace(" ", "")
 
     return [i for i, name in enumerate(names) if any(fnmatchcase(plain(name), plain(p)) for p in patterns)]
 

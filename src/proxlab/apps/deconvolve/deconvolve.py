@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from proxlab.apps.deconvolve.blas import one_blas_thread
+from proxlab.apps.deconvolve.confounds import found_table
 from proxlab.apps.deconvolve.estimate.pieces import cores_of
 from proxlab.apps.deconvolve.estimate.spatial import chosen_weight, pool
 from proxlab.apps.deconvolve.estimate.voxels import Voxels
@@ -17,6 +18,7 @@ from proxlab.apps.deconvolve.result import Deconvolution
 from proxlab.apps.deconvolve.sources import read_source
 from proxlab.apps.deconvolve.task.events import read_timings
 from proxlab.apps.deconvolve.task.response import TaskResponse, no_lag
+from proxlab.apps.deconvolve.words import is_word
 from proxlab.errors import is_number, require, require_choice
 from proxlab.io.brain_images import file_of
 from proxlab.problems.deconvolution import DRIFT
@@ -52,7 +54,8 @@ def deconvolve(
     tr: seconds between frames; by default from the sidecar or the header.
     mask: a file, image or array; by default fMRIPrep's, or a computed one.
     atlas: a file or image of labels or maps. Its regions' series are deconvolved, and come back as a table.
-    confounds: a file, DataFrame or (frames, columns) array. `confound_columns` chooses among them.
+    confounds: a file, DataFrame or (frames, columns) array, or `auto` for fMRIPrep's table beside the scan.
+        `confound_columns` chooses among them.
     events: task timings, as a BIDS table (a file or DataFrame), or `auto` to look for the scan's.
         They are compared with the activity, and steer it only through `hrf="fit"`.
     hrf: a file or array of two columns, seconds and response, or `fit` to fit it to the timings;
@@ -68,12 +71,13 @@ def deconvolve(
     """
     started = time.perf_counter()
     require_options(lam, spatial, drift, units, find_outliers)
+    confounds = found_table(confounds, file_of(bold))
     source = read_source(bold, mask, tr, header, decimal, atlas)
     series, layout, timing = source.series, source.layout, source.layout.timing
     spatial = chosen_weight(spatial, lam, layout)
     times = timing.start + timing.tr * np.arange(len(series))
     timings = read_timings(events, file_of(bold), times)
-    fit_hrf = isinstance(hrf, str) and hrf == "fit"
+    fit_hrf = is_word("hrf", hrf)
     require(timings.events or not fit_hrf, f"hrf=fit needs task timings: {timings.note or 'give events='}")
     hrf = None if fit_hrf else hrf
     kernel, hrf_name = kernel_of(hrf, timing.tr), _name(hrf) or "canonical double gamma"
@@ -141,7 +145,7 @@ def require_options(lam: Any, spatial: Any, drift: Any, units: str, find_outlier
         return is_number(value) and value >= lowest
 
     require(lam is None or at_least(lam, SMALLEST_LAM), f"lam={lam} must be a number from {SMALLEST_LAM:g}")
-    by_name = spatial is None or (isinstance(spatial, str) and spatial == "auto")
+    by_name = spatial is None or is_word("spatial", spatial)
     require(by_name or at_least(spatial, 0), f"spatial={spatial} must be auto, or a number from 0")
     require(drift is None or at_least(drift, 10), f"drift={drift} must be a period of 10 seconds or more")
     require(isinstance(find_outliers, bool), f"find_outliers={find_outliers} must be true or false")

@@ -1,11 +1,11 @@
-"""What the value of a key that takes a path means, when it is not one file. Imports nothing heavy."""
+"""The words and patterns that a key takes in place of a file or a number. Imports nothing heavy."""
 
 import glob
 import os
 from typing import Any
 
 FILE_KEYS = ("mask", "atlas", "confounds", "events", "hrf")
-WORDS = {"confounds": ("auto", "none"), "events": ("auto",), "hrf": ("fit",)}
+WORDS = {"confounds": ("auto", "none"), "events": ("auto",), "hrf": ("fit",), "spatial": ("auto",)}
 
 
 def is_word(key: str, value: Any) -> bool:
