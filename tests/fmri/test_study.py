@@ -15,6 +15,7 @@ from nibabel.gifti import GiftiDataArray
 
 from proxlab import InputError, deconvolve, deconvolve_study
 from proxlab.apps.deconvolve.sources import read_source
+from proxlab.apps.deconvolve.study import provenance
 from proxlab.cli.deconvolve import main
 
 NAMES = (
@@ -178,6 +179,13 @@ def test_what_would_fail_for_every_scan_is_refused_before_anything_is_written(ra
     with pytest.raises(InputError, match="no file matches"):
         deconvolve_study(raw / "*.gii", tmp_path / "out")
     assert stamps(tmp_path) == before
+
+
+def test_results_of_another_version_count_as_changed(raw, tmp_path, monkeypatch):
+    deconvolve_study(raw, tmp_path / "out", task="rest", lam=0.1)
+    monkeypatch.setattr(provenance, "version", lambda package: "99.0")
+    (scan,) = used(deconvolve_study(raw, tmp_path / "out", task="rest", lam=0.1)).itertuples()
+    assert scan.status == "changed" and "(version)" in scan.reason
 
 
 def test_a_file_of_the_users_own_is_not_replaced(raw, tmp_path):

@@ -43,7 +43,7 @@ keys:
   find_outliers=true false keeps dummy volumes and spikes in the fit, unless the confounds flag them
   header=, decimal=  for a table that could be read in two ways: true or false; point or comma
   overwrite=false    true replaces the results that out= holds; in a study, changed replaces
-                     only those from other inputs or options
+                     only those from other inputs, options or versions
 """
 PATHS = ("bold", "out", *FILE_KEYS)
 FILTERS = ("subject", "session", "task", "run", "space")

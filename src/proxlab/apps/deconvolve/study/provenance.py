@@ -1,6 +1,7 @@
 """What a scan's results were made from, so that a later job can tell whether they still hold."""
 
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ def provenance_of(files: dict[str, Path], options: dict[str, Any], earlier: dict
     """Files count by their content and not by their place, so a study may be moved or copied."""
     sidecar, known = bids.sidecar_of(files["bold"]), earlier.get("inputs", {})
     settings = {key: value for key, value in options.items() if key not in files and value is not None}
+    settings |= {key: sidecar[key] for key in TIMING_KEYS if key in sidecar}
     return {
-        "options": plain(settings | {key: sidecar[key] for key in TIMING_KEYS if key in sidecar}),
+        "options": plain(settings | {"version": version("proxlab")}),  # a study must not mix two methods
         "inputs": {role: _fingerprint(file, known.get(role, {})) for role, file in files.items()},
     }
 

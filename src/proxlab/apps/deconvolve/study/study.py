@@ -26,7 +26,7 @@ from proxlab.io.timing import require_tr
 
 
 class ChangedError(InputError):
-    """A scan has results from other inputs or options."""
+    """A scan has results from other inputs or options, or from another version."""
 
 
 def deconvolve_study(
@@ -48,7 +48,7 @@ def deconvolve_study(
 
     bold: a folder, such as fMRIPrep's, or a pattern with `*` and `**`.
     subject, session, task, run, space: a label or a list of labels.
-    overwrite: True replaces all results, and `changed` those from other inputs or options.
+    overwrite: True replaces all results, and `changed` those from other inputs, options or versions.
     options: those of `deconvolve`, with files for the mask, atlas, events and HRF. Each scan's own
         confounds are used, unless `confounds` is `none`.
     """
@@ -107,8 +107,7 @@ class Study:
             return "done before"
         if earlier and changed and not self.overwrite:
             raise ChangedError(
-                f"its results are from other inputs or options ({', '.join(changed)}); "
-                "overwrite=changed replaces them"
+                f"its results were made differently ({', '.join(changed)}); overwrite=changed replaces them"
             )
         replace = self.overwrite is True or bool(earlier)  # `changed` spares files that are not ours
         destination.earlier_results(sources.values(), replace)
