@@ -1,4 +1,5 @@
-"""How well the activity of single voxels correlates with the stimulus, beside BOLD that is merely shifted.
+"""How well the activity of single voxels correlates with the stimulus, beside BOLD that is merely shifted;
+and how much of the BOLD's response to the stimulus the fit keeps.
 
 Real scans are read from $PROXLAB_TEST_DATA/data/fmri. The constants of the estimate were set on runs 1 to 6
 of haxby2001, and on simulations with other seeds.
@@ -20,6 +21,7 @@ from sklearn.linear_model import lasso_path
 from timing import show
 
 from proxlab import deconvolve
+from proxlab.apps.deconvolve.result import Deconvolution
 from proxlab.problems.deconvolution import Design
 
 LONGEST_LAG, SMOOTHINGS = 10.0, (0, 1.75, 3.5)
@@ -69,23 +71,26 @@ def sparse_events(scan: Scan) -> float:
     return correlation(paths.swapaxes(0, 1), scan.stimulus).mean(1).max()
 
 
-def scores(scan: Scan) -> pd.Series:
-    def score(**options: object) -> float:
-        options |= {} if scan.fitted_to is None else {"events": scan.fitted_to, "hrf": "fit"}
-        activity = deconvolve(scan.x, tr=scan.tr, mask=scan.mask, **options).activity
-        return correlation(activity[scan.scored], scan.stimulus).mean()
+def height_kept(scan: Scan, result: Deconvolution) -> float:
+    """The least-squares height of the response to the stimulus in the fit, over that in the BOLD."""
+    task = cleaned(result.design.convolved(np.atleast_2d(scan.stimulus)), scan.tr)
+    return np.vecdot(result.fitted[scan.scored], task).sum() / np.vecdot(scan.x[scan.scored], task).sum()
 
-    row = {
-        "shifted BOLD": shifted_bold(scan, scan.x),
-        "default": score(spatial=0),
-        "lam=0.03": score(lam=0.03),
-    }
+
+def scores(scan: Scan) -> pd.Series:
+    settings = {"spatial=0": {"spatial": 0}, "lam=0.03": {"lam": 0.03}}
+    fitting = {} if scan.fitted_to is None else {"events": scan.fitted_to, "hrf": "fit"}
+    row, heights = {"shifted BOLD": shifted_bold(scan, scan.x)}, {}
     if scan.x.shape[-1] <= 500:
         row["sparse events"] = sparse_events(scan)
     if scan.x.ndim == 4:
         row["smoothed, shifted"] = shifted_bold(scan, gaussian_filter(scan.x, (1, 1, 1, 0)))
-        row["spatial=auto"] = score(spatial="auto")
-    return pd.Series(row)
+        settings["spatial=auto"] = {"spatial": "auto"}
+    for name, options in settings.items():
+        result = deconvolve(scan.x, tr=scan.tr, mask=scan.mask, **options, **fitting)
+        row[name] = correlation(result.activity[scan.scored], scan.stimulus).mean()
+        heights[name] = height_kept(scan, result)
+    return pd.concat({"correlation": pd.Series(row), "height kept": pd.Series(heights)})
 
 
 def haxby(folder: Path, run: int) -> Scan:
@@ -156,15 +161,21 @@ def cases(folder: Path) -> Iterator[tuple[str, list[Scan]]]:
 
 def main() -> None:
     folder = Path(os.environ["PROXLAB_TEST_DATA"], "data", "fmri")
-    table = pd.DataFrame({name: sum(map(scores, scans)) / len(scans) for name, scans in cases(folder)}).T
-    print(table.round(2).to_string(na_rep=""))
+    by_scan = pd.concat({name: pd.DataFrame(map(scores, scans)) for name, scans in cases(folder)})
+    means = by_scan.groupby(level=0, sort=False).mean()
+    table, runs = means["correlation"], by_scan["height kept"].filter(like="haxby2001", axis=0)
+    for title, values in ("Correlation", table), ("Height kept", means["height kept"]), ("By run", runs):
+        print(title, values.round(2).to_string(na_rep=""), sep="\n")
     real = table.loc["haxby2001, runs 7 to 12"]
     print("Runs 2 to 12:", ((5 * table.iloc[0] + 6 * real) / 11).round(3).to_dict())
-    for ours, theirs in ("default", "shifted BOLD"), ("spatial=auto", "smoothed, shifted"):
+    for ours, theirs in ("spatial=0", "shifted BOLD"), ("spatial=auto", "smoothed, shifted"):
         lead = real[ours] - real[theirs]
         show(f"runs 7 to 12, {ours}", f"{lead:+.3f}", f"over {theirs}", "target +0.03", lead >= 0.03)
-    lead = table.loc["nitime, 12 pieces", "default"] - table.loc["nitime, 12 pieces", "shifted BOLD"]
-    show("nitime, default", f"{lead:+.3f}", "over shifted BOLD", "target 0", lead >= 0)
+    lead = table.loc["nitime, 12 pieces", "spatial=0"] - table.loc["nitime, 12 pieces", "shifted BOLD"]
+    show("nitime, spatial=0", f"{lead:+.3f}", "over shifted BOLD", "target 0", lead >= 0)
+    for name in "spatial=0", "spatial=auto":
+        least = runs[name].min()
+        show(f"least height kept in a run, {name}", f"{least:.0%}", "", "target 60%", least >= 0.6)
     leak = max(abs(spread(region(snr))) for snr in (1, 2, 5))
     show("height two voxels from a region", f"{leak:.1%}", "", "target 5%", leak <= 0.05)
 

@@ -7,6 +7,7 @@ import pandas as pd
 from fmri_signals import autoregressive
 from scipy.ndimage import binary_dilation, gaussian_filter, gaussian_filter1d
 from scipy.signal import butter, lfilter, sosfiltfilt
+from scipy.special import softmax
 from timing import show
 
 from proxlab import deconvolve
@@ -60,12 +61,26 @@ def found(rho: float, longest_rest: float, shared: bool) -> dict[str, float]:
     }
 
 
+def oracle(rho: float) -> float:
+    """The share of onsets found by the best guess that knows the noise, the height and every other edge."""
+    onsets, count = np.arange(10 * FINER, 20 * FINER), 4000
+    on = np.arange(40 * FINER) >= onsets[:, None]
+    bold, frames = 3 * lfilter(double_gamma(TR / FINER), 1, on)[:, ::FINER], on[:, ::FINER].argmax(1)
+    true = random.choice(np.flatnonzero(frames == 15), count)
+    x = bold[true] + autoregressive(count, 40, rho, random)
+    x, bold = ((rows[:, 1:] - rho * rows[:, :-1]) / (1 - rho**2) ** 0.5 for rows in (x, bold))
+    chances = softmax(x @ bold.T - np.vecdot(bold, bold) / 2, axis=1)
+    guesses = (chances @ (np.abs(frames[:, None] - np.arange(40)) <= 1)).argmax(1)
+    return np.mean(np.abs(guesses - 15) <= 1)
+
+
 def main() -> None:
     alarms = false_alarms()
     print("Series of noise with any detection:", alarms.round(3), sep="\n")
     cases = product((True, False), (20, 44), (0, 0.4))
     table = pd.DataFrame({case: found(*case[::-1]) for case in cases}).T
     print(table.rename_axis(["shared", "longest rest", "correlation"]).round(2))
+    print("Onsets that an oracle finds:", {rho: f"{oracle(rho):.0%}" for rho in (0, 0.4)})
     worst = alarms.max(axis=None)
     show(f"worst: {alarms.max(axis=1).idxmax()}", f"{worst:.1%}", "", "target 5%", worst <= 0.05)
     for (shared, rest, rho), (share, astray) in table.iterrows():

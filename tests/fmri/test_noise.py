@@ -22,6 +22,13 @@ def height(u, on):
     return u[..., on].mean() - u[..., ~on].mean()
 
 
+def share_kept(fitted, bold):
+    """The least-squares height of the true responses in the fit, less what counts as drift at a TR of 2 s."""
+    design = Design.of_scan(2, fitted.shape[1])
+    bold = design.clean(design.centred(np.broadcast_to(bold, fitted.shape)))
+    return np.vdot(fitted, bold) / np.vdot(bold, bold)
+
+
 @settings(max_examples=25, derandomize=True)
 @given(
     n_series=st.sampled_from([10, 60]),
@@ -54,16 +61,35 @@ def test_brief_events_keep_their_height_when_each_series_has_its_own(noise, resp
     x = 1.4 * bold / bold.std() + noise(30, 300, 0.2)
     result = deconvolve(x, tr=2)
     unshrunk = deconvolve(x, tr=2, lam=result.summary["lam"])
-    assert result.activity.std(1).mean() > 0.75 * unshrunk.activity.std(1).mean()
+    assert result.activity.std(1).mean() > 0.85 * unshrunk.activity.std(1).mean()
+    assert 0.85 < share_kept(result.fitted, 1.4 * bold / bold.std()) < 1.1
 
 
 def test_weak_responses_keep_their_height_among_silent_series_that_stay_silent(noise, response):
     bold, on = blocks(response, 20, 150, 2)
     x = noise(100, 150, 0.3)
     x[:25] += bold
-    u = deconvolve(x, tr=2).activity
-    assert height(u[:25], on) > 0.6
-    assert u[25:].std(1).mean() < 0.25
+    result = deconvolve(x, tr=2)
+    assert height(result.activity[:25], on) > 0.7
+    assert 0.85 < share_kept(result.fitted[:25], bold) < 1.1
+    assert result.activity[25:].std(1).mean() < 0.25
+
+
+@pytest.mark.parametrize("size", [5, 10])
+def test_blocks_at_each_series_own_times_keep_their_height(noise, response, size):
+    onsets = np.random.default_rng(0).uniform(36, 64, (20, 6)).cumsum(1) - 25
+    bold = size * np.array([response([(onset, 20) for onset in row], 150, 2) for row in onsets])
+    x = noise(80, 150, 0.3)
+    x[:20] += bold
+    assert 0.85 < share_kept(deconvolve(x, tr=2).fitted[:20], bold) < 1.1
+
+
+@pytest.mark.parametrize("size", [1, 2, 6])
+def test_a_small_region_keeps_its_height_with_spatial(noise, response, size):
+    bold, x = size * blocks(response, 20, 150, 2)[0], noise(384, 150, 0.3).reshape(8, 8, 6, -1)
+    x[2:5, 2:5, 2:5] += bold
+    fitted = deconvolve(x, tr=2, spatial="auto").fitted[2:5, 2:5, 2:5].reshape(27, -1)
+    assert 0.9 < share_kept(fitted, bold) < 1.1
 
 
 @pytest.mark.parametrize("boxes", [[(101, 2)], [(41, 30), (133, 12), (250, 45), (371, 20)]])
@@ -72,7 +98,9 @@ def test_a_clear_response_in_a_single_series_is_not_shrunk(noise, response, boxe
     x = 6 * bold / bold.max() + noise(1, 240, 0.2)
     result = deconvolve(x, tr=2)
     unshrunk = deconvolve(x, tr=2, lam=result.summary["lam"])
-    np.testing.assert_allclose(result.activity, unshrunk.activity, atol=0.02 * np.ptp(unshrunk.activity))
+    assert np.corrcoef(result.activity, unshrunk.activity)[0, 1] > 0.999
+    assert share_kept(result.fitted, bold) > share_kept(unshrunk.fitted, bold)
+    assert share_kept(result.fitted, bold) == pytest.approx(share_kept(x, bold), rel=0.1)
 
 
 def test_variance_explained_is_that_of_held_out_frames(noise, response):

@@ -61,7 +61,7 @@ def test_a_series_with_its_own_activity_keeps_it_among_others_that_share_theirs(
     assert correlation(u, ON) < 0
 
 
-def test_haxby_beats_shifting_the_bold_with_and_without_spatial(real):
+def test_haxby_beats_shifting_the_bold_and_keeps_its_height_with_and_without_spatial(real):
     folder = real / "haxby2001"
     mask = nibabel.load(folder / "mask.nii.gz").get_fdata() > 0
     onsets = pd.read_csv(folder / "run-01_events.tsv", sep="\t").onset.to_numpy()
@@ -69,13 +69,30 @@ def test_haxby_beats_shifting_the_bold_with_and_without_spatial(real):
     on, design = ((since >= 0) & (since < 22.5)).any(1) * 1.0, Design.of_scan(2.5, 121)
     first = design.clean(nibabel.load(folder / "run-01_bold.nii.gz").get_fdata()[mask])
     best, leads = np.argsort([-np.corrcoef(row, design.convolved(on))[0, 1] for row in first])[:50], []
+    [task] = design.clean(design.centred(design.convolved(on[None])))
     for run in (2, 3, 4):
         image = nibabel.load(folder / f"run-0{run}_bold.nii.gz")
         for spatial, sd in (0, 0), (None, 1):
-            activity = deconvolve(image, mask=mask, spatial=spatial).activity.get_fdata()[mask][best]
+            result = deconvolve(image, mask=mask, spatial=spatial)
+            activity, fitted, given = (
+                scan.get_fdata()[mask][best] for scan in (result.activity, result.fitted, image)
+            )
+            assert 0.85 < (fitted @ task).sum() / (given @ task).sum() < 1.1
             bold = gaussian_filter(image.get_fdata(), (sd, sd, sd, 0))[mask][best]
             leads.append(correlation(activity, on) - shifted_bold(bold, 2.5, on))
     assert np.reshape(leads, (3, 2)).mean(0).min() > 0.03
+
+
+def test_the_means_of_a_few_regions_keep_their_height_where_they_have_events(real):
+    """Four series are too few to make a shared response clear, but the last shows its blocks by itself."""
+    folder = real / "haxby2001"
+    mask = nibabel.load(folder / "mask.nii.gz").get_fdata() > 0
+    x = nibabel.load(folder / "run-02_bold.nii.gz").get_fdata()[mask]
+    x = pd.DataFrame(x).groupby(np.nonzero(mask)[0] // 10).mean().to_numpy()
+    result = deconvolve(x, tr=2.5, confounds=folder / "run-02_motion.txt")
+    fitted, given = result.design.clean(result.design.centred(np.array([result.fitted[-1], x[-1]])))
+    assert result.detections[-1].any()
+    assert fitted @ given / (fitted @ fitted) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("height", [1.2, 3, 10])

@@ -26,6 +26,8 @@ WAVE_WIDTH = 3
 
 WORTH_LEVELS = -1.0
 """Two levels are tried where a rhythm or a spectrum shaped by the HRF has at least these log odds."""
+SMOOTH_AS_BLOCKS = 2.0
+"""And where a series has these log odds of being smoother than usual noise, as irregular blocks are."""
 MILD_NOISE = 1
 """They are placed under this one of `Spectra.kinds`, since blocks make the noise look smoother than it is."""
 START_RIDGE, START_SMOOTHNESS = 0.1, 8.0
@@ -90,7 +92,8 @@ class Edges:
         against_noise, score = self._odds(spectrum, stationary, heights, free=True)
 
         shaped = spectrum.with_activity - spectrum.as_noise
-        rows = np.flatnonzero(np.maximum(shaped, rhythm.odds) > WORTH_LEVELS)
+        hinted = np.maximum(shaped, rhythm.odds) > WORTH_LEVELS
+        rows = np.flatnonzero(hinted | (spectrum.too_smooth > SMOOTH_AS_BLOCKS))
         if len(rows):
             blocks = self._two_levels(spectrum.cosines[rows])
             odds, block_score = self._odds(spectrum.rows(rows), stationary[rows], blocks, free=False)

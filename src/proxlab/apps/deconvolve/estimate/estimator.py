@@ -1,8 +1,8 @@
-"""From centred series to activity: find the long blocks, take out the noise, solve, and test the edges."""
+"""From centred series to activity: find the long blocks, test the edges, filter, solve, and refit heights."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +12,15 @@ from proxlab.apps.deconvolve.estimate.certified import Deconvolver, flattened
 from proxlab.apps.deconvolve.estimate.detections import SharedSteps
 from proxlab.apps.deconvolve.estimate.edges import Found
 from proxlab.apps.deconvolve.estimate.evidence import STEPS, Prior, chances, own_gain, prior_of
+from proxlab.apps.deconvolve.estimate.refit import height_factors
 from proxlab.apps.deconvolve.estimate.searches import Searches
 from proxlab.apps.deconvolve.estimate.shared import Following, Heights, Shared, shared_in
-from proxlab.apps.deconvolve.estimate.spectra import Spectrum
+from proxlab.apps.deconvolve.estimate.spectra import Spectrum, bold_band
 from proxlab.ops.arrays import evenly, in_parts
 from proxlab.problems.deconvolution import Design
 
 SURELY_ACTIVE = Prior(active_share=1 - 1e-9)
-SMOOTH_LAM = 0.5
+SMOOTH_LAM = 0.25
 """Smooth activity has lost its noise already, so it is flattened at this share of the weight."""
 CLEAR = 0.05
 """If shared responses leave less than this share of a series, it needs no help from them or from a filter."""
@@ -56,6 +57,18 @@ class Parts(NamedTuple):
     found: Found
 
 
+class Wholes(NamedTuple):
+    """Series that follow shared responses, but get no steps from them.
+
+    The responses may have taken the steps of such a series, or its evidence of activity, so it is also judged
+    without them.
+    """
+
+    rows: np.ndarray
+    spectrum: Spectrum
+    found: Found
+
+
 class Assessed(NamedTuple):
     """What is known of some series before TV."""
 
@@ -65,6 +78,8 @@ class Assessed(NamedTuple):
     """What it is to fit, for those."""
     smooth: np.ndarray
     """The activity of the others, before it is flattened."""
+    trusted: np.ndarray
+    """The cosines of each series in the BOLD's band, times its gain. Its height is fitted to these."""
     detections: np.ndarray
     gain: np.ndarray
     has_long_blocks: np.ndarray
@@ -127,7 +142,7 @@ class Estimator:
         return u, self.searches.detector.shared_steps(spectrum.cosines, found, self.context.shared.gains == 1)
 
     def __call__(self, x: np.ndarray, detect: bool = True) -> Estimate:
-        """For each centred row of x. Its NaNs stay out of the fit. Without `detect`, no event is marked."""
+        """For each centred row of x. Its NaNs stay out of the fit. Without `detect`, none is tested."""
         groups = list(self.design.by_gaps(x))
         parts = [
             (self if design is self.design else self.under(design))._complete(x[rows], detect)
@@ -141,31 +156,40 @@ class Estimator:
     def _complete(self, x: np.ndarray, detect: bool) -> Estimate:
         if self.following is not None:
             _ = self.shared_activity  # now, since its solver must not start from two threads at once
-        parts = [x[rows] for rows in in_parts(len(x), max(IN_CACHE // x.shape[1], FEWEST_ROWS))]
+        parts = in_parts(len(x), max(IN_CACHE // x.shape[1], FEWEST_ROWS))
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            by_field = zip(*pool.map(partial(self._assess, detect=detect), parts), strict=True)
+            by_field = zip(*pool.map(lambda rows: self._assess(x[rows], detect), parts), strict=True)
             assessed = Assessed(*map(np.concatenate, by_field))
-        u, gap, sharp = np.empty_like(x), np.empty(len(x)), assessed.sharp
-        u[~sharp], gap[~sharp] = flattened(assessed.smooth, SMOOTH_LAM * self.lam)
-        if sharp.any():
-            u[sharp], gap[sharp] = self.deconvolver(assessed.target)
+            u, gap, sharp = np.empty_like(x), np.empty(len(x)), assessed.sharp
+            u[~sharp], gap[~sharp] = flattened(assessed.smooth, SMOOTH_LAM * self.lam)
+            if sharp.any():
+                u[sharp], gap[sharp] = self.deconvolver(assessed.target)
+            if self.context is not None:
+                list(pool.map(lambda rows: self._restore_heights(u[rows], assessed.trusted[rows]), parts))
         return Estimate(u, assessed.detections, assessed.gain, gap, assessed.has_long_blocks)
 
     def _assess(self, x: np.ndarray, detect: bool) -> Assessed:
         design, long = self.design, self.searches.blocks.long(x, self.shared_blocks)
         has_long, x = np.asarray(long.any(1)), design.detrended(x, long)
         cosines = self.searches.spectra.cosines(x)
-        _, rest, found = parts = self._parts(cosines)
+        heights, rest, found = parts = self._parts(cosines)
+        shared_steps, wholes = self._followed(heights, cosines)
+        events = self._events(parts, shared_steps, wholes) if detect else np.zeros(x.shape, np.int8)
         sharp, smooth, gain = np.ones(len(x), bool), x[:0], np.ones(len(x))
         if self.context is not None:
             chance = chances(rest, found, self.context.prior)
-            smooth, gain = self._smooth_activity(parts, chance, self.context.shared.gains)
             clear = np.vecdot(rest.cosines, rest.cosines) < CLEAR * np.vecdot(cosines, cosines)
             sharp = has_long | clear | (chance[STEPS] > 0.5)
-            smooth, gain[sharp] = smooth[~sharp], 1
+            smooth, by_parts = self._smooth_activity(parts, chance, self.context.shared.gains)
+            # What its parts leave in doubt, a series may still show as a whole.
+            gain = np.maximum(by_parts, sharp | events.any(1))
+            if wholes is not None:
+                as_whole = own_gain(chances(wholes.spectrum, wholes.found, self.context.prior))
+                gain[wholes.rows] = np.maximum(gain[wholes.rows], as_whole)
+            smooth = smooth[~sharp] * (gain / by_parts)[~sharp, None]
         target = design.target(x[sharp], self.lam, long[sharp])
-        events = self._events(parts) if detect else np.zeros(x.shape, np.int8)
-        return Assessed(sharp, target, smooth, events, gain, has_long)
+        trusted = gain[:, None] * cosines[:, bold_band(design)]
+        return Assessed(sharp, target, smooth, trusted, events, gain, has_long)
 
     def _smooth_activity(
         self, parts: Parts, chance: np.ndarray, shared_gains: np.ndarray
@@ -180,18 +204,29 @@ class Estimator:
         shared = gains * heights.shrunk @ self.shared_activity[0]
         return own + shared, np.maximum(gain, (gains * heights.followed).max(1))
 
-    def _events(self, parts: Parts) -> np.ndarray:
-        heights, rest, found = parts
-        detector, spectra = self.searches.detector, self.searches.spectra
-        steps = detector.own(rest, found)
-        if heights is None or self.following is None:
-            return detector.events(steps)
-        shared = detector.followed(heights, self.shared_activity[1])
-        # Shared responses that give a series no steps may have taken some of its own, so they are given back.
-        if (rows := (heights.followed > 0.5).any(1) & ~shared.any(1)).any():
-            whole = spectra.of(rest.cosines[rows] + heights.shrunk[rows] @ self.following.cosines)
-            steps[rows] = detector.own(whole, self.searches.edges(whole))
-        return detector.events(steps + shared)
+    def _restore_heights(self, u: np.ndarray, trusted: np.ndarray) -> None:
+        """In place. After a Wiener filter, what noise adds to this fit makes up for what the filter took."""
+        u *= height_factors(np.diff(u) @ self.searches.edges.responses[1:, : trusted.shape[1]], trusted)
+
+    def _followed(
+        self, heights: Heights | None, cosines: np.ndarray
+    ) -> tuple[np.ndarray | int, Wholes | None]:
+        """The steps that each series has from shared responses, and the series to judge as a whole."""
+        if heights is None:
+            return 0, None
+        steps = self.searches.detector.followed(heights, self.shared_activity[1])
+        rows = np.flatnonzero((heights.followed > 0.5).any(1) & ~steps.any(1))
+        if not len(rows):
+            return steps, None
+        spectrum = self.searches.spectra.of(cosines[rows])
+        return steps, Wholes(rows, spectrum, self.searches.edges(spectrum))
+
+    def _events(self, parts: Parts, shared_steps: np.ndarray | int, wholes: Wholes | None) -> np.ndarray:
+        detector = self.searches.detector
+        steps = detector.own(parts.rest, parts.found)
+        if wholes is not None:
+            steps[wholes.rows] = detector.own(wholes.spectrum, wholes.found)
+        return detector.events(steps + shared_steps)
 
     def _parts(self, cosines: np.ndarray) -> Parts:
         heights = None

@@ -8,7 +8,7 @@ the noise that suits the series best. The odds are multiplied by prior odds, whi
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit, softmax
+from scipy.special import expit, logit, softmax
 
 from proxlab.apps.deconvolve.estimate.edges import Found
 from proxlab.apps.deconvolve.estimate.spectra import Spectrum
@@ -16,6 +16,9 @@ from proxlab.apps.deconvolve.estimate.spectra import Spectrum
 LEAST_GAIN = 0.1
 """What is kept of a series that looks like noise. A response too weak to show in one voxel keeps its shape,
 so it still shows in the mean of a region."""
+HALF_KEPT_AT, DECISIVENESS = 0.6, 3
+"""The chance of noise at which a series is half kept, and the power of the odds around it. The chance is
+over a half, as losing a response does more harm than keeping some noise."""
 NOISE, SHAPED, RHYTHM, STEPS = range(4)
 """The rows of `chances`."""
 DISCOUNT = 1.0
@@ -24,7 +27,7 @@ ACTIVE_SHARES = np.linspace(0.075, 0.95, 36)
 """The shares of a scan's series that may be taken for active, before a series' own evidence is seen."""
 SURE = 5.0
 """Log odds beyond which more evidence changes nothing."""
-SMOOTH_ODDS = 2.5
+SMOOTH_ODDS = 3.0
 """The most log odds that a series gains by being smoother than usual noise."""
 
 
@@ -60,7 +63,9 @@ def chances(spectrum: Spectrum, found: Found, prior: Prior) -> np.ndarray:
 
 
 def own_gain(chance: np.ndarray) -> np.ndarray:
-    return 1 - (1 - LEAST_GAIN) * chance[NOISE]
+    """It is mostly LEAST_GAIN or 1, so that few responses come back at a part of their height."""
+    kept = expit(DECISIVENESS * (logit(HALF_KEPT_AT) - logit(chance[NOISE])))
+    return LEAST_GAIN + (1 - LEAST_GAIN) * kept
 
 
 def _evidence(spectrum: Spectrum, found: Found) -> np.ndarray:

@@ -17,8 +17,8 @@ from proxlab.problems.deconvolution import TINY
 MOST_SHARED = 12
 CHANCE_MARGIN, CLEAR_MARGIN = 1.04, 1.12
 """How many times stronger than chance a response must be to count as shared; and clearly as activity."""
-DOUBTFUL_GAIN, STEEPNESS = 0.4, 6
-"""What is kept of a shared response that just fails to be clear, and the power by which less is of others."""
+STEEPNESS = 20
+"""The gain of a shared response that is not clear falls with this power of its strength."""
 SHIFT = 2
 """Surrogates move by up to this many cosines, or they would share a rhythm that fills one cosine."""
 SHARED_ODDS = 13.5
@@ -102,8 +102,8 @@ def shared_in(edges: Edges, x: np.ndarray) -> Shared:
 def _components(edges: Edges, x: np.ndarray, white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The principal components of the rows of x that are stronger in the BOLD's band than chance allows.
 
-    `white` holds their whitened cosines. Noise that neighbouring voxels share gives components too. Those
-    are strong above the band as well, so the second result, a gain for each, is low for them.
+    `white` holds their whitened cosines. Noise that neighbouring voxels share gives components too, but
+    equally strong ones above the band. So the second result, a gain for each, is low unless it leads those.
     """
     spectra, in_band = edges.spectra, bold_band(edges.design)
     inside, above = _unit_rows(white[:, in_band]), white[:, ~in_band]
@@ -118,10 +118,8 @@ def _components(edges: Edges, x: np.ndarray, white: np.ndarray) -> tuple[np.ndar
     components = mixes @ x
     # Independent noise adds up to this to a component's strength (the Marchenko–Pastur law).
     chance = (len(x) / max(spectra.surviving[in_band].sum(), 1)) ** 0.5
-    as_noise = np.maximum(np.linalg.norm(mixes @ _unit_rows(above), axis=1), 1) + chance
-    as_noise = np.maximum(as_noise, _largest_strength(_unit_rows(above[:, : in_band.sum()])))
-    nearness = strengths / (CLEAR_MARGIN * as_noise)
-    gains = np.where(nearness > 1, 1, DOUBTFUL_GAIN * nearness**STEEPNESS)
+    as_noise = max(1 + chance, _largest_strength(_unit_rows(above[:, : in_band.sum()])))
+    gains = np.minimum(strengths / (CLEAR_MARGIN * as_noise), 1) ** STEEPNESS
     # Brief events reach above the band too, but then the component itself shows that it is activity.
     if (gains < 1).any():
         spectrum = spectra.of(spectra.cosines(components))

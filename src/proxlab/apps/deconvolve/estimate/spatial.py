@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import find_objects
 from tqdm import tqdm
 
+from proxlab.apps.deconvolve.estimate.refit import height_factors
 from proxlab.apps.deconvolve.estimate.spectra import bold_band, cosines_of
 from proxlab.apps.deconvolve.layouts import Array, Layout, Volume
 from proxlab.errors import require
@@ -40,6 +41,8 @@ class Voxelwise(NamedTuple):
     """The standard deviation above the BOLD's band."""
     band: np.ndarray
     """The cosines in the band, in units of that."""
+    power: np.ndarray
+    """Their mean square."""
 
 
 def chosen_weight(spatial: Any, lam: float | None, layout: Layout) -> float:
@@ -74,15 +77,36 @@ def pool(
     inside, axes = places >= 0, tuple(range(1, places.ndim + 1))
     used, frames = places[inside], np.flatnonzero(design.fit)
     nuisance = voxels.nuisance[used]
-    size = voxels.noise[used] * np.sqrt(np.square(voxels.band).mean(1)[used].clip(1))
+    size = voxels.noise[used] * np.sqrt(voxels.power[used].clip(1))
     regressors = np.c_[np.ones(len(frames)), design.basis]
-    parts = in_parts(len(frames), AT_A_TIME // places.size)
+    parts, removed = in_parts(len(frames), AT_A_TIME // places.size), np.zeros(len(used))
     for part in tqdm(parts, "Pooling neighbours", disable=not progress or len(parts) == 1):
         at = np.ix_(frames[part], used)
         given, grids = series[at], np.zeros((len(frames[part]), *places.shape))
         grids[:, inside] = cleaned = (given - regressors[part] @ nuisance.T) / size
         pooled = prox_tv(grids, weight, axes, weights, tol=TOLERANCE)[:, inside]
         series[at] = given + (pooled - cleaned) * size
+        removed += np.vecdot(pooled.T, (cleaned - pooled).T) * size**2
+    _restore_heights(series, used, removed, voxels, design)
+
+
+def _restore_heights(
+    series: np.ndarray, used: np.ndarray, removed: np.ndarray, voxels: Voxelwise, design: Design
+) -> None:
+    """The prox lowers a response that borders on weaker ones, so each is fitted to its voxel's data again.
+
+    `removed` is the product of each pooled series with what the prox took from it. Above the band that is all
+    noise, which tells how much of it is noise in the band too, and must not be put back.
+    """
+    count = voxels.band.shape[1]
+    in_band_over_above = np.median(voxels.power[used]) * count / (len(series) - count)
+    for part in in_parts(len(used), AT_A_TIME // len(series)):
+        chunk = used[part]
+        x = design.centred(_rows(series, chunk))
+        pooled, given = cosines_of(x, design)[:, :count], voxels.band[chunk] * voxels.noise[chunk, None]
+        above = removed[part] - np.vecdot(pooled, given - pooled)
+        factors = height_factors(pooled, given, in_band_over_above * above)
+        series[np.ix_(design.fit, chunk)] += ((factors - 1) * design.clean(x)).T
 
 
 def _measured(series: np.ndarray, columns: np.ndarray, design: Design) -> Voxelwise:
@@ -99,7 +123,7 @@ def _measured(series: np.ndarray, columns: np.ndarray, design: Design) -> Voxelw
         nuisance[chunk], cosines = np.c_[mean, design.counted(x) @ design.basis], cosines_of(x, design)
         noise[chunk] = np.sqrt(np.square(cosines[:, count:]).mean(1) / design.fit.mean())
         band[chunk] = cosines[:, :count] / (noise[chunk, None] + TINY)
-    return Voxelwise(nuisance, noise, band)
+    return Voxelwise(nuisance, noise, band, np.vecdot(band, band).astype(float) / count)
 
 
 def _rows(series: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -123,11 +147,11 @@ def _edge_weights(
         of_noise = np.median(
             _correlation(np.vecdot(one, other), np.vecdot(one, one), np.vecdot(other, other))
         )
-        power, product = np.vecdot(band, band).astype(float), np.vecdot(band[first], band[second])
+        power, product = voxels.power, np.vecdot(band[first], band[second]) / band.shape[1]
         agreement, of_noise = _correlation(product, power[first], power[second]), max(of_noise, 0)
         # The difference of the two correlations after Fisher's transform.
         beyond_noise = (agreement - of_noise) / (1 - agreement * of_noise + TINY)
-        lower = np.minimum(power[first], power[second]) / band.shape[1]
+        lower = np.minimum(power[first], power[second])
         difference = (2 * (1 - agreement) * lower).clip(TINY)
         usual = CLEAR_DIFFERENCE * min(np.median(difference), USUAL_DIFFERENCE)
         in_noise_sds = 1 / np.sqrt(lower.clip(1))
