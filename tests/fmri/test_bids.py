@@ -1,7 +1,7 @@
 """The files that go with a scan."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from proxlab.io import bids
@@ -48,12 +48,28 @@ def test_confounds_are_those_of_the_same_recording(tmp_path, ending):
     assert bids.confounds_of(tmp_path / SCAN) == tmp_path / right
 
 
+def test_a_table_of_confounds_must_name_its_scan(tmp_path):
+    touch(tmp_path, "desc-confounds_timeseries.tsv")
+    assert bids.confounds_of(tmp_path / "bob_bold.nii") is None
+
+
+@pytest.mark.parametrize("name", ["Yeo.dlabel", "atlas-Y_dseg.dlabel", "Yeo_7"])
+def test_an_atlas_finds_its_namesake(tmp_path, name):
+    touch(tmp_path, f"{name}.tsv", "other.tsv")
+    assert bids.region_names_of(tmp_path / f"{name}.nii") == tmp_path / f"{name}.tsv"
+
+
 @settings(max_examples=20, deadline=None, derandomize=True)
+@example({"ann", "ann_2"})
 @given(
-    st.sets(st.tuples(*[st.sampled_from(["ann", "bob", "1", "2"])] * 2).map("_".join), min_size=2, max_size=4)
+    st.sets(
+        st.lists(st.sampled_from(["ann", "bob", "2"]), min_size=1, max_size=3).map("_".join),
+        min_size=2,
+        max_size=4,
+    )
 )
 def test_outside_bids_no_scan_takes_the_files_of_another(tmp_path_factory, names):
-    folder, (bare, *others) = tmp_path_factory.mktemp("scans"), sorted(names)
+    folder, (*others, bare) = tmp_path_factory.mktemp("scans"), sorted(names)
     for find, ending in [
         (bids.confounds_of, "desc-confounds_timeseries.tsv"),
         (bids.events_of, "events.tsv"),

@@ -36,6 +36,7 @@ def test_early_fmriprep_names_are_known():
     [
         (["CSF", "White Matter", "Trans X", "Rot X", "Global Signal"], ["Global Signal"]),
         (["csf", "wm", "mc1", "mc2", "global_signal"], []),
+        (["x", "y", "pitch", "roll", "framewise_displacement"], []),
     ],
 )
 def test_retitled_columns_are_known_and_a_users_own_are_all_used(names, unused):

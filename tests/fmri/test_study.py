@@ -42,7 +42,7 @@ def raw(scan, write, tmp_path):
             )
             write(f"{start}_boldref.nii.gz", scan[..., 0])
         (root / PREP / f"{name}_{BOLD}.json").write_text('{"RepetitionTime": 2, "StartTime": 0.5}')
-        confounds = pd.DataFrame(random.normal(size=(80, 3)), columns=["csf", "trans_x", "global_signal"])
+        confounds = pd.DataFrame(random.normal(size=(80, 3)), columns=["trans_x", "rot_x", "global_signal"])
         ending = "regressors" if place else "timeseries"
         confounds.to_csv(root / PREP / f"{name}_desc-confounds_{ending}.tsv", sep="\t", index=False)
     (root / "task-x_events.tsv").write_text("onset\tduration\n31\t20\n95\t20\n")
@@ -270,7 +270,10 @@ def test_words_are_not_paths_and_events_are_never_replaced(raw, tmp_path, monkey
     Path("fit").mkdir()
     main([bold, "out=fit", "events=auto", "hrf=fit", "confounds=auto", "lam=0.1"])
     summary = json.loads(Path("fit/result.json").read_text())
-    assert summary["events_file"].endswith("task-x_events.tsv") and summary["confounds"] == ["csf", "trans_x"]
+    assert summary["events_file"].endswith("task-x_events.tsv") and summary["confounds"] == [
+        "trans_x",
+        "rot_x",
+    ]
     shutil.copy(raw / "task-x_events.tsv", "fit/lam.tsv")
     for argument, cause in [("events=fit/lam.tsv", "is an input"), ("task=x", "applies only")]:
         with pytest.raises(SystemExit, match="2"):

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ INDEXES = ("run", "echo", "res")
 """Entities whose values are numbers."""
 VERSION_KEYS = ("space", "res", "den", "cohort", "desc", "variant", "proc", "echo", "part", "rec", "hemi")
 """The entities that tell the files of one recording apart."""
+SUFFIXES = ("bold", "preproc", "dseg", "probseg")
+"""Words that say what an image holds, and not whose it is."""
 CONFOUNDS = ("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv", "_bold_confounds.tsv")
 """fMRIPrep's names for its table, the newest first."""
 
@@ -59,7 +62,7 @@ def masks_of(path: Path) -> list[Path]:
 def mask_of(path: Path) -> Path | None:
     """The most specific of `masks_of` whose name puts it on the scan's grid."""
 
-    def grid(file: Path) -> dict[str | int, str]:
+    def grid(file: Path) -> dict[str, str]:
         return {key: value for key, value in _labels(file.name) if key in GRID_ENTITIES}
 
     return next((mask for mask in masks_of(path) if grid(mask) == grid(path)), None)
@@ -69,8 +72,8 @@ def confounds_of(path: Path) -> Path | None:
     """fMRIPrep's table beside the scan. It is never inherited, since it describes one recording."""
     for ending in CONFOUNDS:
         for table in _applying(path, path.parent, ending):
-            lacking = entities(path.name).keys() - entities(table.name).keys()
-            if lacking <= set(VERSION_KEYS):
+            lacking = _labels(path.name) - _labels(table.name, ending)
+            if all(key in VERSION_KEYS for key, _ in lacking):
                 return table
     return None
 
@@ -120,19 +123,21 @@ def _trees(dataset: Path) -> Iterator[Path]:
 def _applying(path: Path, folder: Path, *endings: str) -> list[Path]:
     """The files with one of `endings` and, before it, only labels of `path`; the most specific first."""
     own = _labels(path.name)
-    files = {file: _labels(file.name.removesuffix(end)) for end in endings for file in folder.glob(f"*{end}")}
+    files = {file: _labels(file.name, end) for end in endings for file in folder.glob(f"*{end}")}
     applying = [file for file, labels in files.items() if labels <= own and file.name[0] != "."]
     return sorted(applying, key=lambda file: (-len(files[file]), file.name))
 
 
-def _labels(name: str) -> set[tuple[str | int, str]]:
-    """Its entities, and its other words by their place: outside BIDS, those tell `ann_2` from `bob_2`.
+def _labels(name: str, ending: str = "") -> set[tuple[str, str]]:
+    """The entities before `ending`. Outside BIDS, the words before a suffix, such as `ann_2`, count as one.
 
     Numbers lose their leading zeros, since fMRIPrep writes `run-01` as `run-1`.
     """
-    pairs = entities(name)
-    words = filter(None, pairs.pop("suffix").split("_"))
-    return {*enumerate(words), *((key, v.lstrip("0") if key in INDEXES else v) for key, v in pairs.items())}
+    pairs = entities(stem(name).removesuffix(stem(ending)))
+    words = takewhile(lambda word: word not in SUFFIXES, pairs.pop("suffix").split("_"))
+    if own_name := "_".join(filter(None, words)):
+        pairs["name"] = own_name
+    return {(key, value.lstrip("0") if key in INDEXES else value) for key, value in pairs.items()}
 
 
 def _levels(path: Path) -> list[Path]:

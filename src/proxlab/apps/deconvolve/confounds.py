@@ -17,7 +17,7 @@ FMRIPREP_DEFAULT = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z", 
 FMRIPREP_1_NAMES = ("X", "Y", "Z")
 """Early versions name the translations so, and write the others as RotX or WhiteMatter."""
 FMRIPREP_MARKS = ("global_signal", "framewise_displacement", "dvars", "std_dvars", "a_comp_cor_*", "cosine00")
-"""Beside its own name for a translation, any of these shows a table to be fMRIPrep's."""
+"""Beside its own names for a translation and a rotation, any of these shows a table to be fMRIPrep's."""
 UNSTEADY = ("non_steady_state_outlier*",)
 MOVED = ("motion_outlier*",)
 
@@ -57,7 +57,8 @@ def choose_confounds(confounds: Any, columns: Any, n_frames: int, missing: Any =
     )
     names = [str(name) for name in table.columns]
 
-    from_fmriprep = _matching(names, FMRIPREP_MARKS) and _matching(names, ("trans_?", *FMRIPREP_1_NAMES))
+    signs = FMRIPREP_MARKS, ("trans_?", *FMRIPREP_1_NAMES), ("rot_?",)
+    from_fmriprep = all(_matching(names, patterns) for patterns in signs)
     if columns is not None:
         patterns = [columns] if isinstance(columns, str | int) else list(columns)
         listed = first_few(names, 8)
