@@ -92,6 +92,22 @@ def test_a_small_region_keeps_its_height_with_spatial(noise, response, size):
     assert 0.9 < share_kept(fitted, bold) < 1.1
 
 
+def test_spatial_keeps_each_height_when_most_of_the_mask_is_active(noise, response):
+    bold, x = 20 * blocks(response, 20, 150, 2)[0], noise(384, 150, 0.3).reshape(8, 8, 6, -1)
+    x[:6] += bold
+    fitted = deconvolve(x, tr=2, spatial="auto").fitted[:6].reshape(-1, 1, 150)
+    np.testing.assert_allclose([share_kept(row, bold) for row in fitted], 1, atol=0.05)
+
+
+@pytest.mark.parametrize("period", [8, 9, 12])
+@pytest.mark.parametrize("n_active", [10, 60])
+def test_events_at_a_quick_steady_pace_keep_their_height(noise, response, period, n_active):
+    bold = response([(onset, 1) for onset in range(10, 600, period)], 300, 2)
+    bold, x = bold / bold[30:].std(), noise(60, 300, 0.3)
+    x[:n_active] += bold
+    assert 0.8 < share_kept(deconvolve(x, tr=2).fitted[:n_active], bold) < 1.1
+
+
 @pytest.mark.parametrize("boxes", [[(101, 2)], [(41, 30), (133, 12), (250, 45), (371, 20)]])
 def test_a_clear_response_in_a_single_series_is_not_shrunk(noise, response, boxes):
     bold = response(boxes, 240, 2)

@@ -19,8 +19,8 @@ HEIGHT_COST = 1.0
 SECONDS_A_STEP = 8
 """Steps are at least this far apart on average."""
 
-FASTEST_RHYTHM = 0.125
-"""Hz. The HRF passes little above this, and breathing begins."""
+FASTEST_RHYTHM = 0.135
+"""Hz: just above an event every 8 s. The HRF passes little more, and breathing begins."""
 WAVE_WIDTH = 3
 """How many neighbouring cosines hold most of a wave, whatever its phase."""
 

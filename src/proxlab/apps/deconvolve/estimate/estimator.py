@@ -15,7 +15,7 @@ from proxlab.apps.deconvolve.estimate.evidence import STEPS, Prior, chances, own
 from proxlab.apps.deconvolve.estimate.refit import height_factors
 from proxlab.apps.deconvolve.estimate.searches import Searches
 from proxlab.apps.deconvolve.estimate.shared import Following, Heights, Shared, shared_in
-from proxlab.apps.deconvolve.estimate.spectra import Spectrum, bold_band
+from proxlab.apps.deconvolve.estimate.spectra import Spectrum
 from proxlab.ops.arrays import evenly, in_parts
 from proxlab.problems.deconvolution import Design
 
@@ -79,7 +79,7 @@ class Assessed(NamedTuple):
     smooth: np.ndarray
     """The activity of the others, before it is flattened."""
     trusted: np.ndarray
-    """The cosines of each series in the BOLD's band, times its gain. Its height is fitted to these."""
+    """The cosines of each series that a response can reach, times its gain. Its height is fitted to these."""
     detections: np.ndarray
     gain: np.ndarray
     has_long_blocks: np.ndarray
@@ -188,7 +188,7 @@ class Estimator:
                 gain[wholes.rows] = np.maximum(gain[wholes.rows], as_whole)
             smooth = smooth[~sharp] * (gain / by_parts)[~sharp, None]
         target = design.target(x[sharp], self.lam, long[sharp])
-        trusted = gain[:, None] * cosines[:, bold_band(design)]
+        trusted = gain[:, None] * cosines[:, : self.searches.edges.count]
         return Assessed(sharp, target, smooth, trusted, events, gain, has_long)
 
     def _smooth_activity(
@@ -206,7 +206,7 @@ class Estimator:
 
     def _restore_heights(self, u: np.ndarray, trusted: np.ndarray) -> None:
         """In place. After a Wiener filter, what noise adds to this fit makes up for what the filter took."""
-        u *= height_factors(np.diff(u) @ self.searches.edges.responses[1:, : trusted.shape[1]], trusted)
+        u *= height_factors(np.diff(u) @ self.searches.edges.responses[1:], trusted)
 
     def _followed(
         self, heights: Heights | None, cosines: np.ndarray

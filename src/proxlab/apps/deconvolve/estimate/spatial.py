@@ -27,6 +27,8 @@ USUAL_DIFFERENCE = 12.0
 rest of the scan does."""
 CLEAR_DIFFERENCE = 1.5
 """An edge fades once its voxels differ in shape this many times as much as most do."""
+SMOOTHEST_NOISE = 4.0
+"""Noise has at most this many times the power in the band that it has above. More than that is activity."""
 NOISE_PAIRS = 1000
 AT_A_TIME = 2**21
 """Values."""
@@ -99,7 +101,8 @@ def _restore_heights(
     noise, which tells how much of it is noise in the band too, and must not be put back.
     """
     count = voxels.band.shape[1]
-    in_band_over_above = np.median(voxels.power[used]) * count / (len(series) - count)
+    usual_power = min(np.median(voxels.power[used]), SMOOTHEST_NOISE)
+    in_band_over_above = usual_power * count / (len(series) - count)
     for part in in_parts(len(used), AT_A_TIME // len(series)):
         chunk = used[part]
         x = design.centred(_rows(series, chunk))
