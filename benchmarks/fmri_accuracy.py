@@ -14,7 +14,7 @@ from typing import NamedTuple
 import nibabel
 import numpy as np
 import pandas as pd
-from fmri_signals import PARADIGMS, bold, stimulus
+from fmri_signals import PARADIGMS, band_passed, bold, stimulus
 from scipy.io import loadmat
 from scipy.ndimage import distance_transform_cdt, gaussian_filter, gaussian_filter1d, shift
 from sklearn.linear_model import lasso_path
@@ -145,6 +145,7 @@ def cases(folder: Path) -> Iterator[tuple[str, list[Scan]]]:
     others = [scan._replace(scored=first.scored) for scan in others]
     yield "haxby2001, runs 2 to 6", others[:5]
     yield "haxby2001, runs 7 to 12", others[5:]
+    yield "band-passed, runs 7 to 12", [scan._replace(x=band_passed(scan.x, scan.tr)) for scan in others[5:]]
     table = pd.read_csv(folder / "nitime" / "event_related_fmri.csv")
     runs = zip(np.split(table.bold.to_numpy(), 12), np.split(table.events.to_numpy(), 12), strict=True)
     yield "nitime, 12 pieces", [Scan(x[None], 2.0, (on > 0) * 1.0, np.ones(1, bool)) for x, on in runs]

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from fmri_signals import autoregressive
+from fmri_signals import autoregressive, band_passed
 from scipy.ndimage import binary_dilation, gaussian_filter, gaussian_filter1d
-from scipy.signal import butter, lfilter, sosfiltfilt
+from scipy.signal import lfilter
 from scipy.special import softmax
 from timing import show
 
@@ -26,7 +26,7 @@ def false_alarms() -> pd.DataFrame:
     noises["0.5, smoothed in space"] = gaussian_filter(noise(0.5), (1, 1, 1, 0))
     noises["heavy tails"] = random.standard_t(3, (*GRID, FRAMES))
     noises["smoothed in time"] = gaussian_filter1d(noise(), 1.5)
-    noises["band-passed"] = sosfiltfilt(butter(5, (0.01, 0.1), "bandpass", fs=1 / TR, output="sos"), noise())
+    noises["band-passed"] = band_passed(noise(), TR)
     noises["ringing at 0.03 Hz"] = lfilter([1], [1, -1.6, 0.75], noise())
     noises["through the HRF"] = lfilter(double_gamma(TR), 1, noise()) + 0.2 * noise()
     return pd.DataFrame(

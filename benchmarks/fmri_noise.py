@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from fmri_signals import autoregressive
+from fmri_signals import autoregressive, band_passed
 from scipy.signal import lfilter
 
 from proxlab import deconvolve
@@ -28,6 +28,8 @@ def main() -> None:
     t = np.linspace(-1, 1, FRAMES)
     silent = {f"noise, rho {rho}": noise(200, rho) for rho in (0, 0.5, 0.9)}
     silent["white noise and a drift of 40 SDs"] = noise(200) + 20 * t + 10 * t**2
+    passed = band_passed(silent["noise, rho 0"], TR)
+    silent["band-passed noise"] = passed / passed.std()
     for name, x in silent.items():
         result = deconvolve(x, tr=TR)
         spread, explained = result.activity.std(1).mean(), result.voxels.explained.mean()

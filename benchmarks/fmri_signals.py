@@ -1,7 +1,7 @@
 """Simulated BOLD for the fMRI benchmarks."""
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfiltfilt
 
 from proxlab.problems.hrf import double_gamma
 
@@ -23,6 +23,11 @@ def autoregressive(n_series: int, n_frames: int, rho: float, random: np.random.G
     """Noise of unit variance and this lag-one correlation."""
     white = random.standard_normal((n_series, WARM_UP + n_frames))
     return lfilter([(1 - rho**2) ** 0.5], [1, -rho], white)[:, WARM_UP:]
+
+
+def band_passed(x: np.ndarray, tr: float) -> np.ndarray:
+    """From 0.01 to 0.1 Hz, by the filter that nilearn uses."""
+    return sosfiltfilt(butter(5, (0.01, 0.1), "bandpass", fs=1 / tr, output="sos"), x)
 
 
 def bold(activity: np.ndarray, tr: float, snr: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -4,9 +4,8 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from fmri_signals import bold, stimulus
+from fmri_signals import band_passed, bold, stimulus
 from pySPFM import SparseDeconvolution
-from scipy.signal import butter, sosfiltfilt
 from timing import best_seconds, show, show_ratio
 
 from proxlab import deconvolve
@@ -15,9 +14,9 @@ TR, FRAMES = 0.735, 250
 CASES = ((200, "chosen", None, "bic"), (200, "fixed", 0.03, "mad"), (2000, "fixed", 0.03, "mad"))
 
 
-def band_passed() -> None:
+def filtered_beside_white() -> None:
     white = np.random.default_rng(0).standard_normal((3000, 490))
-    passed = sosfiltfilt(butter(5, (0.01, 0.1), "bandpass", fs=1 / TR, output="sos"), white)
+    passed = band_passed(white, TR)
     plain, slow = best_seconds(*(partial(deconvolve, x, tr=TR) for x in (white, passed)), rounds=1)
     case, ratio = "3000×490 of band-passed noise, s", slow / plain
     show(case, f"{slow:.3g}", f"white noise {plain:.3g}", f"{ratio:.1f}x, target 2x", ratio <= 2)
@@ -42,7 +41,7 @@ def main() -> None:
         )
         case, ratio = f"{n}×6000 at TR {tr}, lam={lam}, s", long / short
         show(case, f"{long:.3g}", f"600 frames {short:.3g}", f"{ratio:.1f}x, target 13x", ratio <= 13)
-    band_passed()
+    filtered_beside_white()
 
 
 if __name__ == "__main__":

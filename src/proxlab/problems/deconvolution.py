@@ -13,6 +13,7 @@ from scipy.linalg import orth
 from proxlab.errors import require
 from proxlab.ops.linear import Convolution, Dense, toeplitz
 from proxlab.problems.hrf import PAPER_SECONDS, double_gamma
+from proxlab.problems.passband import UNFILTERED, Passband
 
 DRIFT = 128.0
 """Seconds, as in SPM."""
@@ -45,6 +46,8 @@ class Design:
     at_rest: bool = False
     """Whether activity is 0 before the scan, and so long before its end that every response is whole.
     Otherwise it has held its first value for ever, and goes on to the end."""
+    passband: Passband = UNFILTERED
+    """What a filter has left of the series. It bears on how they are judged, and is no part of H."""
 
     @classmethod
     def of_scan(cls, tr: float, n_frames: int) -> "Design":
@@ -179,7 +182,8 @@ class Design:
         return min(ANCHOR * lam, 1) ** 0.5
 
     def with_trends(self) -> "Design":
-        return replace(self, confounds=np.c_[self.confounds, self.trends])
+        transients = self.passband.transients(len(self.fit), self.tr)
+        return replace(self, confounds=np.c_[self.confounds, self.trends, transients])
 
     def detrended(self, whole: np.ndarray, known: np.ndarray | float = 0) -> np.ndarray:
         """Each centred row less its trend, if that is so steep that the cosines leave a clear part of it.

@@ -8,6 +8,7 @@ import numpy as np
 
 from proxlab.apps.deconvolve.blas import one_blas_thread
 from proxlab.apps.deconvolve.confounds import found_table
+from proxlab.apps.deconvolve.estimate.filtering import passband_of
 from proxlab.apps.deconvolve.estimate.pieces import cores_of
 from proxlab.apps.deconvolve.estimate.spatial import chosen_weight, pool
 from proxlab.apps.deconvolve.estimate.voxels import Voxels
@@ -93,6 +94,8 @@ def deconvolve(
         design, hrf_name = replace(design, kernel=fitted.used.kernel(timing.tr)), "fitted to the timings"
         design.require_enough_frames()
 
+    if len(columns):
+        design = replace(design, passband=passband_of(design, series, columns))
     chosen = choose_lam(design, series, columns) if lam is None and len(columns) else lam
     voxels = Voxels(series, columns, layout.shown(columns), design, units == "percent")
     if spatial and isinstance(layout, Array):
@@ -101,6 +104,7 @@ def deconvolve(
     if chosen and len(columns):
         voxels.solve(chosen, lam is not None, progress)
 
+    passband = design.passband.summary()
     summary = {
         "bold": _name(bold),
         "mask": source.mask,
@@ -115,8 +119,13 @@ def deconvolve(
         "hrf_fit": fitted and fitted.summary(timing.tr),
         "confounds_file": _name(confounds),
         **counts,
+        "passband": passband,
         "lam": None if chosen is None else float(chosen),
-        "lam_rule": "held-out frames" if lam is None else "given",
+        "lam_rule": "given"
+        if lam is not None
+        else "that of filtered scans"
+        if passband
+        else "held-out frames",
         "spatial": spatial,
         "shared_responses": max((estimator.n_shared for _, estimator in voxels.estimators), default=0),
         "pieces": [[piece.start, piece.stop] for piece, _ in voxels.estimators],

@@ -13,6 +13,8 @@ EXCLUDED = {"non_steady": "non-steady", "flagged": "flagged", "missing": "missin
 
 def in_words(summary: dict[str, Any]) -> dict[str, str]:
     words = {"series": _series(summary), "frames": _frames(summary), "detections": _detections(summary)}
+    if summary["passband"]:
+        words["filter"] = _filter(*summary["passband"])
     if summary["hrf_fit"]:
         words["hrf"] = _fitted_hrf(summary["hrf_fit"])
     if summary["events_note"]:
@@ -52,6 +54,11 @@ def _detections(summary: dict[str, Any]) -> str:
     found = summary["detections"]
     rises, falls = counted(found["rises"], "rise"), counted(found["falls"], "fall")
     return f"Detected {rises} and {falls}, in {found['series']} series."
+
+
+def _filter(lowest: float, highest: float) -> str:
+    band = f"{lowest:.2g} to {highest:.2g} Hz" if lowest else f"under {highest:.2g} Hz"
+    return f"The scan looks filtered to about {band}, so its noise was judged in that band."
 
 
 def _fitted_hrf(fit: dict[str, Any]) -> str:

@@ -113,7 +113,7 @@ class Detector:
         if kind not in self.thresholds:
             spectra, design = self.spectra, self.spectra.design
             white = np.random.default_rng(0).standard_normal((SURROGATES, len(design.fit)))
-            x = design.centred(idct(white * np.sqrt(self.noises[kind]), norm="ortho"))
+            x = design.centred(idct(white * np.sqrt(self.noises[kind] * spectra.passed), norm="ortho"))
             scores = self.edges(spectra.of(spectra.cosines(x))).score
             self.thresholds[kind] = float(np.quantile(scores, 1 - FALSE_ALARMS, method="higher"))
         return self.thresholds[kind]

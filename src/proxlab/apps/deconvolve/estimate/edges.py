@@ -74,7 +74,7 @@ class Edges:
     @cached_property
     def responses(self) -> np.ndarray:
         """(onsets, cosines)"""
-        return self.spectra.cosines(self.design.steps)[:, : self.count].copy()
+        return self.spectra.cosines(self.spectra.through_filter(self.design.steps))[:, : self.count].copy()
 
     @cached_property
     def smooth_inverse(self) -> np.ndarray:
@@ -161,7 +161,8 @@ class Edges:
         precision = 1 / spectrum.variances[:, spectra.band_of]
         variance = precision @ spectra.surviving / precision.shape[1]
         odds = np.square(idct(spectrum.cosines * precision, norm="ortho")) / (2 * variance[:, None])
-        return (odds - np.log(self.count) - SIZE_COST).clip(0).sum(1)
+        # A low-pass spreads each over several frames.
+        return (odds - np.log(self.count) - SIZE_COST).clip(0).sum(1) * spectra.judged.mean()
 
     def _rhythm(self, spectrum: Spectrum, stationary: np.ndarray) -> tuple[Rhythm, np.ndarray]:
         """How much likelier a series is without its strongest neighbouring cosines; and the score of that.

@@ -188,7 +188,8 @@ class Estimator:
                 gain[wholes.rows] = np.maximum(gain[wholes.rows], as_whole)
             smooth = smooth[~sharp] * (gain / by_parts)[~sharp, None]
         target = design.target(x[sharp], self.lam, long[sharp])
-        trusted = gain[:, None] * cosines[:, : self.searches.edges.count]
+        count = self.searches.edges.count
+        trusted = gain[:, None] * cosines[:, :count] * np.sqrt(self.searches.spectra.passed[:count])
         return Assessed(sharp, target, smooth, trusted, events, gain, has_long)
 
     def _smooth_activity(

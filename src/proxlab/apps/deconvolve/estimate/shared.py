@@ -11,8 +11,9 @@ from scipy.special import softmax
 
 from proxlab.apps.deconvolve.estimate.edges import Edges
 from proxlab.apps.deconvolve.estimate.evidence import LEAST_GAIN
-from proxlab.apps.deconvolve.estimate.spectra import Spectra, bold_band
-from proxlab.problems.deconvolution import TINY
+from proxlab.apps.deconvolve.estimate.frequencies import BOLD_HZ, bold_band
+from proxlab.apps.deconvolve.estimate.spectra import Spectra
+from proxlab.problems.deconvolution import TINY, projected_out
 
 MOST_SHARED = 12
 CHANCE_MARGIN, CLEAR_MARGIN = 1.04, 1.12
@@ -106,7 +107,7 @@ def _components(edges: Edges, x: np.ndarray, white: np.ndarray) -> tuple[np.ndar
     equally strong ones above the band. So the second result, a gain for each, is low unless it leads those.
     """
     spectra, in_band = edges.spectra, bold_band(edges.design)
-    inside, above = _unit_rows(white[:, in_band]), white[:, ~in_band]
+    inside, above = _unit_rows(white[:, in_band]), white[:, ~in_band & spectra.judged]
     mixes, strengths, courses = np.linalg.svd(inside, full_matrices=False)
     count, random = 0, np.random.default_rng(0)
     while count < min(MOST_SHARED, len(strengths)):
@@ -118,7 +119,12 @@ def _components(edges: Edges, x: np.ndarray, white: np.ndarray) -> tuple[np.ndar
     components = mixes @ x
     # Independent noise adds up to this to a component's strength (the Marchenko–Pastur law).
     chance = (len(x) / max(spectra.surviving[in_band].sum(), 1)) ** 0.5
-    as_noise = max(1 + chance, _largest_strength(_unit_rows(above[:, : in_band.sum()])))
+    above = _unit_rows(above[:, : in_band.sum()])
+    as_noise = np.full(count, _largest_strength(above))
+    if not spectra.judged[-1] and spectra.hertz[in_band.sum()] < BOLD_HZ:
+        # A low-pass has left only frequencies that quick activity fills too, so only the others count there.
+        as_noise[:] = [_largest_strength(projected_out(above.T, mixes[: k + 1].T).T) for k in range(count)]
+    as_noise = np.maximum(as_noise, 1 + chance)
     gains = np.minimum(strengths / (CLEAR_MARGIN * as_noise), 1) ** STEEPNESS
     # Brief events reach above the band too, but then the component itself shows that it is activity.
     if (gains < 1).any():

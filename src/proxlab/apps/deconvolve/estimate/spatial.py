@@ -10,8 +10,8 @@ import numpy as np
 from scipy.ndimage import find_objects
 from tqdm import tqdm
 
+from proxlab.apps.deconvolve.estimate.frequencies import bold_band, cosines_of, count_passed, passed_by
 from proxlab.apps.deconvolve.estimate.refit import height_factors
-from proxlab.apps.deconvolve.estimate.spectra import bold_band, cosines_of
 from proxlab.apps.deconvolve.layouts import Array, Layout, Volume
 from proxlab.errors import require
 from proxlab.ops.arrays import evenly, in_parts
@@ -40,7 +40,7 @@ class Voxelwise(NamedTuple):
     nuisance: np.ndarray
     """The mean, and the weights of `Design.basis`."""
     noise: np.ndarray
-    """The standard deviation above the BOLD's band."""
+    """The standard deviation above the BOLD's band, before any filter."""
     band: np.ndarray
     """The cosines in the band, in units of that."""
     power: np.ndarray
@@ -82,6 +82,7 @@ def pool(
     size = voxels.noise[used] * np.sqrt(voxels.power[used].clip(1))
     regressors = np.c_[np.ones(len(frames)), design.basis]
     parts, removed = in_parts(len(frames), AT_A_TIME // places.size), np.zeros(len(used))
+    weight *= passed_by(design).mean() ** 0.5  # a filter has left only so much of the noise in a frame
     for part in tqdm(parts, "Pooling neighbours", disable=not progress or len(parts) == 1):
         at = np.ix_(frames[part], used)
         given, grids = series[at], np.zeros((len(frames[part]), *places.shape))
@@ -102,7 +103,7 @@ def _restore_heights(
     """
     count = voxels.band.shape[1]
     usual_power = min(np.median(voxels.power[used]), SMOOTHEST_NOISE)
-    in_band_over_above = usual_power * count / (len(series) - count)
+    in_band_over_above = usual_power * count / passed_by(design)[count:].sum()
     for part in in_parts(len(used), AT_A_TIME // len(series)):
         chunk = used[part]
         x = design.centred(_rows(series, chunk))
@@ -116,7 +117,8 @@ def _measured(series: np.ndarray, columns: np.ndarray, design: Design) -> Voxelw
     """Voxels with gaps of their own are left alone."""
     count, size = int(bold_band(design).sum()), series.shape[1]
     nuisance, band = np.zeros((size, 1 + design.basis.shape[1])), np.zeros((size, count), np.float32)
-    noise = np.zeros(size)
+    noise, above = np.zeros(size), slice(count, count_passed(design))
+    left = design.fit.mean() * passed_by(design)[above].mean()
     for part in in_parts(len(columns), AT_A_TIME // len(series)):
         x = _rows(series, columns[part])
         whole = ~np.isnan(design.counted(x)).any(1)
@@ -124,7 +126,7 @@ def _measured(series: np.ndarray, columns: np.ndarray, design: Design) -> Voxelw
         mean = design.counted(x).mean(1, keepdims=True)
         x -= mean
         nuisance[chunk], cosines = np.c_[mean, design.counted(x) @ design.basis], cosines_of(x, design)
-        noise[chunk] = np.sqrt(np.square(cosines[:, count:]).mean(1) / design.fit.mean())
+        noise[chunk] = np.sqrt(np.square(cosines[:, above]).mean(1) / left)
         band[chunk] = cosines[:, :count] / (noise[chunk, None] + TINY)
     return Voxelwise(nuisance, noise, band, np.vecdot(band, band).astype(float) / count)
 
@@ -146,7 +148,8 @@ def _edge_weights(
     first, second, band = first[paired], second[paired], voxels.band
     if len(first):
         sample = evenly(np.arange(len(first)), NOISE_PAIRS)
-        one, other = (_cosines(series, ends[sample], design)[:, band.shape[1] :] for ends in (first, second))
+        above = slice(band.shape[1], count_passed(design))
+        one, other = (_cosines(series, ends[sample], design)[:, above] for ends in (first, second))
         of_noise = np.median(
             _correlation(np.vecdot(one, other), np.vecdot(one, one), np.vecdot(other, other))
         )

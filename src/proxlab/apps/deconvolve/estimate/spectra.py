@@ -9,14 +9,21 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct, idct, rfft
+from scipy.fft import dct, idct
 
 from proxlab.apps.deconvolve.estimate.autoregression import Autoregression
+from proxlab.apps.deconvolve.estimate.frequencies import (
+    EMPTIED,
+    autoregressive,
+    cosines_of,
+    count_passed,
+    gain_of,
+    hertz_of,
+    passed_by,
+)
 from proxlab.problems.deconvolution import TINY, Design
 
 BANDS_AN_OCTAVE = 4
-BOLD_HZ, BOLD_SHARE = 0.1, 0.6
-"""The BOLD's band ends at this frequency, or at this share of the highest if the TR is long."""
 HIGHEST_HZ = 0.5
 """Above this lie the heartbeat and no BOLD."""
 FEWEST_COSINES, FEWEST_DEGREES = 16, 0.25
@@ -78,7 +85,8 @@ class Spectra:
     def __init__(self, design: Design) -> None:
         self.design = design
         n = len(design.fit)
-        self.hertz = hertz_of(design)
+        self.hertz, self.passed = hertz_of(design), passed_by(design)
+        self.judged = self.passed > EMPTIED
         count = max(self.count_below(HIGHEST_HZ), min(n, FEWEST_COSINES))
         octaves = np.arange(0, np.log2(count), 1 / BANDS_AN_OCTAVE)
         self.starts, self.count = np.unique((2**octaves).astype(int)), count
@@ -89,7 +97,7 @@ class Spectra:
         self.surviving, spread = left.diagonal().copy(), self._in_bands(np.square(left))
         self.kept = spread.sum(0) > FEWEST_DEGREES
         self.degrees = spread.sum(0)[self.kept]
-        self.mixing = spread[:, self.kept] / self.degrees
+        self.mixing = self.passed[:, None] * spread[:, self.kept] / self.degrees
         self.band_of = np.maximum(np.searchsorted(self.starts[self.kept], np.arange(n), "right") - 1, 0)
         self.caution = min(1, MOST_DEGREES / max(self.degrees.sum(), 1))
 
@@ -100,9 +108,9 @@ class Spectra:
     @cached_property
     def noise_spectra(self) -> np.ndarray:
         """(spectra, cosines)"""
-        pure = [self._autoregressive(memory) for memory in MEMORIES]
+        pure = [autoregressive(self.design, memory) for memory in MEMORIES]
         mixed = [
-            1 - share + share * self._autoregressive(memory)
+            1 - share + share * autoregressive(self.design, memory)
             for memory, share in product(MIXED_MEMORIES, MIXED_SHARES)
         ]
         pink = [1 + corner / np.maximum(self.hertz, self.hertz[1]) for corner in PINK_CORNERS]
@@ -111,9 +119,9 @@ class Spectra:
     @cached_property
     def filtered_spectra(self) -> np.ndarray:
         """(spectra, cosines). These are as smooth as activity, but have no white noise beneath them."""
-        twice = [self._autoregressive(memory) ** 2 for memory in FILTER_SECONDS]
+        twice = [autoregressive(self.design, memory) ** 2 for memory in FILTER_SECONDS]
         ringing = [
-            self._autoregressive(memory, hertz) * self._autoregressive(memory, -hertz)
+            autoregressive(self.design, memory, hertz) * autoregressive(self.design, memory, -hertz)
             for hertz, memory in RINGING
         ]
         return np.array([*twice, *ringing])
@@ -143,8 +151,8 @@ class Spectra:
     @cached_property
     def with_activity(self) -> tuple[np.ndarray, np.ndarray]:
         """(spectra, bands) of noise with activity, and the activity's share in each."""
-        activities = np.array([self._autoregressive(memory) for memory in ACTIVITY_MEMORIES])
-        bold = (activities * self.gain(self.design.kernel) ** 2 @ self.mixing)[:, None] + TINY
+        activities = np.array([autoregressive(self.design, memory) for memory in ACTIVITY_MEMORIES])
+        bold = (activities * gain_of(self.design) ** 2 @ self.mixing)[:, None] + TINY
         bold = np.multiply.outer(STRENGTHS, bold / (bold / self.kinds).max(2, keepdims=True))
         total = bold + self.kinds
         return total.reshape(-1, len(self.degrees)), (bold / total).reshape(-1, len(self.degrees))
@@ -166,7 +174,16 @@ class Spectra:
         return Spectrum(cosines, power, variances, as_noise, with_activity, too_smooth, weights @ shares)
 
     def cosines(self, x: np.ndarray) -> np.ndarray:
-        return cosines_of(x, self.design)
+        """Those that a filter has emptied are 0."""
+        cosines = cosines_of(x, self.design)
+        cosines[:, ~self.judged] = 0
+        return cosines
+
+    def through_filter(self, x: np.ndarray) -> np.ndarray:
+        """What the scan's filter would leave of each centred row."""
+        if (self.passed == 1).all():
+            return x
+        return self.design.centred(idct(dct(x) * np.sqrt(self.passed)))
 
     def power(self, cosines: np.ndarray) -> np.ndarray:
         return self._in_bands(np.square(cosines[:, : self.count]))[:, self.kept]
@@ -200,40 +217,14 @@ class Spectra:
         return -self.caution / 2 * (misfit + np.log(spectra) @ self.degrees)
 
     def count_below(self, hertz: float) -> int:
-        return int(np.count_nonzero(self.hertz < hertz))
-
-    def gain(self, kernel: np.ndarray) -> np.ndarray:
-        """How much of each cosine a convolution passes."""
-        n = len(self.hertz)
-        finer = -(-len(kernel) // (2 * n))  # a kernel longer than the transform would be cut short
-        return np.abs(rfft(kernel, 2 * n * finer))[::finer][:n]
+        return min(int(np.count_nonzero(self.hertz < hertz)), count_passed(self.design))
 
     def _scaled(self, spectra: np.ndarray, power: np.ndarray) -> np.ndarray:
         """Each series' own spectrum, at the scale that suits its power best."""
         return spectra * (power / spectra).sum(1, keepdims=True) / self.degrees.sum() + TINY**0.5
 
-    def _autoregressive(self, memory: float, centre: float = 0.0) -> np.ndarray:
-        """The spectrum of unit variance whose correlation falls by e in `memory` seconds."""
-        rho, turn = np.exp(-self.design.tr / memory), 2 * np.pi * (self.hertz - centre) * self.design.tr
-        return (1 - rho**2) / (1 + rho**2 - 2 * rho * np.cos(turn))
-
     def _in_bands(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values[:, : self.count], self.starts, axis=1)
-
-
-def cosines_of(x: np.ndarray, design: Design) -> np.ndarray:
-    """The cosine transform of each centred row, less its nuisance."""
-    return dct(design.filled(design.clean(x)), norm="ortho")
-
-
-def bold_band(design: Design) -> np.ndarray:
-    """Which cosines hold nearly all of a response."""
-    hertz = hertz_of(design)
-    return hertz < min(BOLD_HZ, BOLD_SHARE * hertz[-1])
-
-
-def hertz_of(design: Design) -> np.ndarray:
-    return np.arange(len(design.fit)) / (2 * len(design.fit) * design.tr)
 
 
 def _averaged(log_likelihoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

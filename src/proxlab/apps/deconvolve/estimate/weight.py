@@ -15,6 +15,7 @@ from proxlab.apps.deconvolve.estimate.held_out import folds_of, prediction_error
 from proxlab.io.gaps import bridged
 from proxlab.ops.arrays import evenly
 from proxlab.problems.deconvolution import TINY, Design
+from proxlab.problems.passband import UNFILTERED
 
 LAMS = (0.03, 0.015, 0.0075, 0.004)
 CLEAR_GAIN = 0.03
@@ -28,6 +29,8 @@ WINDOW = 600
 
 def choose_lam(design: Design, series: np.ndarray, columns: np.ndarray) -> float:
     """For the usable `columns` of `series`, which has shape (frames, series)."""
+    if design.passband != UNFILTERED:  # filtered noise predicts its held-out frames too
+        return LAMS[0]
     errors = errors_by_lam(design, series, columns, LAMS)
     for lam, (error, next_error) in zip(LAMS, pairwise(errors), strict=False):
         if not next_error < (1 - CLEAR_GAIN) * error:

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from proxlab.apps.deconvolve.estimate.edges import EDGE_HZ, WAVE_WIDTH, Found
 from proxlab.apps.deconvolve.estimate.evidence import RHYTHM, own_gain
+from proxlab.apps.deconvolve.estimate.frequencies import gain_of
 from proxlab.apps.deconvolve.estimate.spectra import Spectra, Spectrum
 from proxlab.problems.deconvolution import TINY
 
@@ -56,6 +57,6 @@ class Wiener:
         spectra = self.spectra
         power = gaussian_filter1d(np.square(spectrum.cosines), PEAK_COSINES) @ spectra.mixing
         kept = power / (power + BESIDE_THE_PEAK * power.max(1, keepdims=True) + TINY) * (1 + BESIDE_THE_PEAK)
-        passed = spectra.gain(spectra.design.kernel) ** 2 @ spectra.mixing
+        passed = gain_of(spectra.design) ** 2 @ spectra.mixing
         by_ridge = passed / (passed + RIDGE) * (1 + RIDGE) + TINY
         return spectrum._replace(signal_share=spectrum.signal_share * np.minimum(kept / by_ridge, 1))
