@@ -2,6 +2,7 @@
 
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +10,7 @@ from scipy.fft import irfft, rfft, rfftfreq
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import butter, sosfiltfilt, sosfreqz
 
-from proxlab import deconvolve
+from proxlab import InputError, deconvolve
 from proxlab.apps.deconvolve.estimate.filtering import passband_of
 from proxlab.apps.deconvolve.tally import in_words
 from proxlab.problems.deconvolution import Design
@@ -87,9 +88,43 @@ def test_a_shared_response_keeps_the_height_that_the_filter_left(noise, response
     assert result.activity[30:].std(1).mean() < 0.15
 
 
+@pytest.mark.parametrize("kind", ["gentle", "gaussian"])
+def test_clear_blocks_at_each_series_own_times_are_detected_and_keep_their_height(noise, response, kind):
+    onsets = np.random.default_rng(0).uniform(40, 70, (20, 6)).cumsum(1) - 20
+    bold = 8 * np.array([response([(onset, 20) for onset in row], 400, 1) for row in onsets])
+    result = deconvolve(FILTERS[kind](np.r_[bold, np.zeros((130, 400))] + noise(150, 400, 0.3), 1), tr=1)
+    assert result.summary["passband"]
+    near = np.abs(np.arange(400)[:, None] - onsets[:, None]) <= 2
+    assert (near & (result.detections[:20, :, None] > 0)).any(1).mean() > 0.9
+    left = result.design.clean(result.design.centred(FILTERS[kind](bold, 1)))
+    assert np.vdot(result.fitted[:20], left) / np.vdot(left, left) == pytest.approx(1, abs=0.025)
+
+
+def test_the_fitted_hrf_does_not_take_on_the_filter(noise, response):
+    events = pd.DataFrame({"onset": np.random.default_rng(0).uniform(30, 50, 14).cumsum(), "duration": 15})
+    x = noise(100, 300, 0.3)
+    x[:30] += 3 * response(events.to_numpy(), 300, 2)
+    fit = deconvolve(band_passed(x, 2, 5, 0.01, 0.08), tr=2, events=events, hrf="fit").summary["hrf_fit"]
+    assert fit["width"] == pytest.approx(1, abs=0.15) and fit["delay"] == pytest.approx(0, abs=0.4)
+
+
+@pytest.mark.parametrize("n_confounds", [0, 12, 20, 22, 24, 26, 28, 36])
+@pytest.mark.parametrize("drift", [128, 10])
+def test_a_nuisance_that_fills_the_band_is_refused_and_any_other_is_solved(noise, n_confounds, drift):
+    x, confounds = np.split(band_passed(noise(40 + n_confounds, 120), 2, 5, 0.01, 0.08), [40])
+    x[0, 30:60] = np.nan
+    try:
+        result = deconvolve(x, tr=2, drift=drift, confounds=confounds.T if n_confounds else None)
+    except InputError as error:
+        assert "choose fewer" in str(error) and (drift == 10 or n_confounds > 20)
+    else:
+        assert np.isfinite(result.voxels.explained).all() and n_confounds < 36 and drift == 128
+
+
 def test_the_band_is_reported(noise):
     summary = deconvolve(band_passed(noise(50, 200), 2), tr=2).summary
     assert summary["passband"] == pytest.approx([0.01, 0.1], rel=0.1)
+    assert summary["lam"] == 0.03  # held-out frames would lower it to follow the noise
     assert "0.01 to 0.1 Hz" in in_words(summary)["filter"]
     assert deconvolve(noise(50, 200), tr=2).summary["passband"] is None
 
@@ -132,6 +167,8 @@ def test_a_real_scan_gives_much_the_same_activity_once_band_passed(real):
     x = nibabel.load(real / "haxby2001" / "run-02_bold.nii.gz").get_fdata()[mask]
     raw, filtered = deconvolve(x, tr=2.5), deconvolve(band_passed(x, 2.5), tr=2.5)
     assert raw.summary["passband"] is None
+    regions = np.array([voxels.mean(0) for voxels in np.array_split(band_passed(x, 2.5), 20)])
+    assert deconvolve(regions, tr=2.5).summary["passband"]
     with_blocks = (raw.detections > 0).sum(1) >= 6  # of eight
     assert with_blocks.sum() > 20
     pairs = zip(raw.activity[with_blocks], filtered.activity[with_blocks], strict=True)

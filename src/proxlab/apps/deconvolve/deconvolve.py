@@ -8,7 +8,7 @@ import numpy as np
 
 from proxlab.apps.deconvolve.blas import one_blas_thread
 from proxlab.apps.deconvolve.confounds import found_table
-from proxlab.apps.deconvolve.estimate.filtering import passband_of
+from proxlab.apps.deconvolve.estimate.filtering import with_passband
 from proxlab.apps.deconvolve.estimate.pieces import cores_of
 from proxlab.apps.deconvolve.estimate.spatial import chosen_weight, pool
 from proxlab.apps.deconvolve.estimate.voxels import Voxels
@@ -61,8 +61,8 @@ def deconvolve(
         They are compared with the activity, and steer it only through `hrf="fit"`.
     hrf: a file or array of two columns, seconds and response, or `fit` to fit it to the timings;
         by default the canonical double gamma.
-    lam: the weight, as a fraction of each series' λmax; by default it is chosen on held-out frames,
-        and each series is filtered by its own noise and by what the others show. Giving it turns that off.
+    lam: the weight, as a fraction of each series' λmax; by default it is chosen for the scan, and each
+        series is filtered by its own noise and by what the others show. Giving it turns that off.
     spatial: the weight of TV across neighbouring voxels, in noise SDs: a number, `auto`, or 0 for none.
         By default a volume gets `auto`, unless `lam` is given.
     drift: fluctuations slower than this many seconds are nuisance; None keeps them.
@@ -85,6 +85,7 @@ def deconvolve(
     design, columns, counts = prepare(
         source, kernel, drift, confounds, confound_columns, find_outliers, units
     )
+    design = with_passband(design, series, columns) if len(columns) else design
 
     task = fitted = None
     if timings.events and len(columns):
@@ -94,8 +95,6 @@ def deconvolve(
         design, hrf_name = replace(design, kernel=fitted.used.kernel(timing.tr)), "fitted to the timings"
         design.require_enough_frames()
 
-    if len(columns):
-        design = replace(design, passband=passband_of(design, series, columns))
     chosen = choose_lam(design, series, columns) if lam is None and len(columns) else lam
     voxels = Voxels(series, columns, layout.shown(columns), design, units == "percent")
     if spatial and isinstance(layout, Array):
@@ -123,7 +122,7 @@ def deconvolve(
         "lam": None if chosen is None else float(chosen),
         "lam_rule": "given"
         if lam is not None
-        else "that of filtered scans"
+        else "fixed, as the scan is filtered"
         if passband
         else "held-out frames",
         "spatial": spatial,

@@ -58,7 +58,10 @@ def _detections(summary: dict[str, Any]) -> str:
 
 def _filter(lowest: float, highest: float) -> str:
     band = f"{lowest:.2g} to {highest:.2g} Hz" if lowest else f"under {highest:.2g} Hz"
-    return f"The scan looks filtered to about {band}, so its noise was judged in that band."
+    return (
+        f"The scan looks filtered to about {band}, where rapid activity that series do not share cannot be "
+        "told from noise. Give the unfiltered scan, or lam=0.03 to keep both."
+    )
 
 
 def _fitted_hrf(fit: dict[str, Any]) -> str:

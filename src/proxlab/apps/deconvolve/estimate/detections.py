@@ -109,7 +109,7 @@ class Detector:
         return self.spectra.design.tr
 
     def _threshold(self, kind: int) -> float:
-        """The seed is fixed, so a series' detections depend neither on the run nor on the other series."""
+        """The seed is fixed, so the threshold depends on the design alone."""
         if kind not in self.thresholds:
             spectra, design = self.spectra, self.spectra.design
             white = np.random.default_rng(0).standard_normal((SURROGATES, len(design.fit)))

@@ -19,8 +19,8 @@ HEIGHT_COST = 1.0
 SECONDS_A_STEP = 8
 """Steps are at least this far apart on average."""
 
-FASTEST_RHYTHM = 0.135
-"""Hz: just above an event every 8 s. The HRF passes little more, and breathing begins."""
+FASTEST_RHYTHM = 0.13
+"""Hz: just above an event every 8 s. A quicker wave is more likely to be breathing."""
 WAVE_WIDTH = 3
 """How many neighbouring cosines hold most of a wave, whatever its phase."""
 
@@ -161,8 +161,7 @@ class Edges:
         precision = 1 / spectrum.variances[:, spectra.band_of]
         variance = precision @ spectra.surviving / precision.shape[1]
         odds = np.square(idct(spectrum.cosines * precision, norm="ortho")) / (2 * variance[:, None])
-        # A low-pass spreads each over several frames.
-        return (odds - np.log(self.count) - SIZE_COST).clip(0).sum(1) * spectra.judged.mean()
+        return (odds - np.log(self.count) - SIZE_COST).clip(0).sum(1)
 
     def _rhythm(self, spectrum: Spectrum, stationary: np.ndarray) -> tuple[Rhythm, np.ndarray]:
         """How much likelier a series is without its strongest neighbouring cosines; and the score of that.

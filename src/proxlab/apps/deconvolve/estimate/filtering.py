@@ -4,6 +4,7 @@ Clean activity has little quick power too. So a fall in the spectrum counts as a
 it far better than any mixture of noise and of activity does.
 """
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.fft import dct
 from scipy.optimize import nnls
 
 from proxlab.apps.deconvolve.estimate.frequencies import autoregressive, gain_of, hertz_of
-from proxlab.apps.deconvolve.estimate.spectra import ACTIVITY_MEMORIES, HIGHEST_HZ
+from proxlab.apps.deconvolve.estimate.pieces import cores_of
+from proxlab.apps.deconvolve.estimate.spectra import ACTIVITY_MEMORIES, HIGHEST_HZ, Spectra
+from proxlab.errors import require
 from proxlab.io.gaps import bridged
 from proxlab.ops.arrays import evenly
 from proxlab.problems.deconvolution import TINY, Design
@@ -41,15 +44,27 @@ EVENT_SECONDS = (4, 6, 8, 10, 12)
 """Events of one length have no power at its inverse, much as if a filter had taken it."""
 COST_A_HERTZ = 0.05
 """Added to the misfit. If two filters fit alike, the one that needs no help from activity is chosen."""
-MARGIN, CLEARLY_BETTER, MOST_MISFIT = 0.007, 3.0, 0.06
-"""A low-pass must lower the misfit by the first, then by the second as a factor, and to under the third."""
+MARGIN, CLEARLY_BETTER = 0.007, 3.0
+"""A low-pass must lower the misfit by the first, and then by the second as a factor."""
+
+
+def with_passband(design: Design, series: np.ndarray, columns: np.ndarray) -> Design:
+    """The design with the filter that the scan shows, if any."""
+    passband = passband_of(design, series, columns)
+    design = replace(design, passband=passband)
+    require(
+        passband == UNFILTERED or Spectra(design.within(cores_of(design)[0])).has_room,
+        f"the scan looks filtered at {passband.highest:.2g} Hz, and its confounds and drifts leave nearly "
+        "nothing below that; choose fewer with confound_columns= or drift=",
+    )
+    return design
 
 
 def passband_of(design: Design, series: np.ndarray, columns: np.ndarray) -> Passband:
     """For the usable `columns` of `series`, which has shape (frames, series)."""
     hertz = hertz_of(design)
     highs = HIGHS[hertz[-1] > HIGHS].tolist()
-    if not highs or design.fit.sum() * design.tr < SHORTEST_SECONDS:
+    if not highs or len(hertz) * design.tr < SHORTEST_SECONDS:
         return UNFILTERED
     bands = np.digitize(hertz, BAND_EDGES)[:, None] == np.arange(1, len(BAND_EDGES))
     averaging = bands[:, bands.any(0)] / bands[:, bands.any(0)].sum(0)
@@ -81,7 +96,7 @@ def passband_of(design: Design, series: np.ndarray, columns: np.ndarray) -> Pass
     steep = product(LOWS, highs if fall > QUICK_FALL else slow, STEEP_ORDERS)
     filters += [Passband(*settings) for settings in steep]
     best = min(filters, key=lambda passband: misfit(passband) + COST_A_HERTZ * passband.highest)
-    return best if misfit(best) < min((without - MARGIN) / CLEARLY_BETTER, MOST_MISFIT) else UNFILTERED
+    return best if misfit(best) < (without - MARGIN) / CLEARLY_BETTER else UNFILTERED
 
 
 def _mean_spectrum(design: Design, x: np.ndarray, averaging: np.ndarray) -> np.ndarray:

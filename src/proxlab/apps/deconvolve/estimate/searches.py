@@ -6,7 +6,7 @@ from functools import cached_property
 from proxlab.apps.deconvolve.estimate.blocks import Blocks
 from proxlab.apps.deconvolve.estimate.detections import Detector
 from proxlab.apps.deconvolve.estimate.edges import Edges
-from proxlab.apps.deconvolve.estimate.spectra import Spectra
+from proxlab.apps.deconvolve.estimate.spectra import Spectra, spectra_of
 from proxlab.apps.deconvolve.estimate.wiener import Wiener
 from proxlab.problems.deconvolution import Design
 
@@ -19,7 +19,7 @@ class Searches:
 
     @cached_property
     def spectra(self) -> Spectra:
-        return Spectra(self.design.with_trends())
+        return spectra_of(self.design)
 
     @cached_property
     def edges(self) -> Edges:

@@ -4,6 +4,7 @@ fMRI noise is correlated in time, so it predicts its own neighbours and a good f
 marks activity is the shape that the HRF gives it: power below about 0.15 Hz that falls away steeply above.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -22,12 +23,14 @@ from proxlab.apps.deconvolve.estimate.frequencies import (
     passed_by,
 )
 from proxlab.problems.deconvolution import TINY, Design
+from proxlab.problems.passband import UNFILTERED
 
 BANDS_AN_OCTAVE = 4
 HIGHEST_HZ = 0.5
 """Above this lie the heartbeat and no BOLD."""
 FEWEST_COSINES, FEWEST_DEGREES = 16, 0.25
 """A scan is judged on at least this many cosines, and on the bands left with this much after cleaning."""
+FEWEST_IN_BAND = 4
 MOST_DEGREES = 600
 """Evidence from more cosines than this is scaled down, or small errors in the models would decide."""
 
@@ -83,7 +86,7 @@ class Spectra:
     """Likelihoods of series under one design, from the power in bands of their cosine transform (Whittle)."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
+        self.design = design = design.with_trends()
         n = len(design.fit)
         self.hertz, self.passed = hertz_of(design), passed_by(design)
         self.judged = self.passed > EMPTIED
@@ -100,6 +103,11 @@ class Spectra:
         self.mixing = self.passed[:, None] * spread[:, self.kept] / self.degrees
         self.band_of = np.maximum(np.searchsorted(self.starts[self.kept], np.arange(n), "right") - 1, 0)
         self.caution = min(1, MOST_DEGREES / max(self.degrees.sum(), 1))
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the nuisance leaves enough of what a filter has passed."""
+        return self.design.passband == UNFILTERED or self.degrees.sum() >= FEWEST_IN_BAND
 
     @cached_property
     def autoregression(self) -> Autoregression:
@@ -225,6 +233,12 @@ class Spectra:
 
     def _in_bands(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values[:, : self.count], self.starts, axis=1)
+
+
+def spectra_of(design: Design) -> Spectra:
+    """A piece, a fold or a series with gaps may lack the room that its scan has. Then no filter counts."""
+    spectra = Spectra(design)
+    return spectra if spectra.has_room else Spectra(replace(design, passband=UNFILTERED))
 
 
 def _averaged(log_likelihoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

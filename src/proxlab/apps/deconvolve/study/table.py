@@ -18,7 +18,7 @@ from proxlab.io.scans import LABELS, Candidate, name_of
 
 FILES = ("mask", "confounds", "events")
 COUNTS = ("frames", "excluded_frames", "solved", "with_detections")
-FIGURES = ("tr", *COUNTS, "lam", "spatial", "lag")
+FIGURES = ("tr", *COUNTS, "lam", "spatial", "low_pass", "lag")
 COLUMNS = ("file", "subject", *LABELS, "status", "reason", "report", *FIGURES, *FILES)
 STATUSES = ("failed", "changed", "done", "skipped")
 
@@ -80,6 +80,7 @@ def _finished(destination: ScanDestination, out: Path) -> dict[str, Any]:
         "with_detections": summary["detections"]["series"],
         "lam": summary["lam"],
         "spatial": summary["spatial"],
+        "low_pass": (summary.get("passband") or [None])[-1],
         "lag": summary["lag"],
         "mask": record["inputs"].get("mask", {}).get("path", ""),
         "confounds": summary["confounds_file"] or "",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxlab.apps.deconvolve.estimate.pieces import cores_of
-from proxlab.apps.deconvolve.estimate.spectra import Spectra
+from proxlab.apps.deconvolve.estimate.spectra import spectra_of
 from proxlab.problems.deconvolution import TINY, Design
 
 RIDGE = 1e-6
@@ -26,15 +26,18 @@ class Pieces:
 
     def __init__(self, design: Design) -> None:
         self.cores = cores_of(design)
-        self.spectra = [Spectra(design.within(core).with_trends()) for core in self.cores]
+        self.spectra = [spectra_of(design.within(core)) for core in self.cores]
         self.degrees = sum(spectra.degrees.sum() for spectra in self.spectra)
 
-    def cosines(self, x: np.ndarray) -> np.ndarray:
-        """Of each row of x, less its nuisance."""
-        pieces = zip(self.spectra, self.cores, strict=True)
-        return np.hstack(
-            [one.cosines(one.design.centred(x[:, core]))[:, : one.count] for one, core in pieces]
-        )
+    def cosines(self, x: np.ndarray, modelled: bool = False) -> np.ndarray:
+        """Of each row of x, less its nuisance. `modelled` rows first go through the scan's filter."""
+        cosines = []
+        for spectra, core in zip(self.spectra, self.cores, strict=True):
+            rows = spectra.design.centred(x[:, core])
+            cosines.append(
+                spectra.cosines(spectra.through_filter(rows) if modelled else rows)[:, : spectra.count]
+            )
+        return np.hstack(cosines)
 
     def variances(self, x: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the cosines of the noise in x: the variance of each, and each row's mean log variance."""

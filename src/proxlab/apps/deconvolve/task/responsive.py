@@ -32,7 +32,7 @@ class Task:
 
     def regressors(self, response: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """(trial types, cosines)"""
-        return self.pieces.cosines(self.stimulus.through(response))
+        return self.pieces.cosines(self.stimulus.through(response), modelled=True)
 
 
 class Responsive(NamedTuple):
