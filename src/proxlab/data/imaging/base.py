@@ -1,10 +1,9 @@
 """What the imaging data sets share: an endless, repeatable stream of training batches."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import islice, repeat, takewhile
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -79,18 +78,11 @@ class _Stream:
 
 def _prefetched(batches: Iterator[Split]) -> Iterator[Split]:
     """The same batches, made by another thread while the earlier ones are in use."""
-    made = made_ahead(repeat(partial(next, batches, None)), threads=1, ahead=PREFETCHED)
-    return takewhile(lambda batch: batch is not None, made)
-
-
-def made_ahead(endless_calls: Iterable[Callable[[], Any]], threads: int, ahead: int) -> Iterator[Any]:
-    """Their results in order. While one is in use, other threads work on the next `ahead`."""
-    with ThreadPoolExecutor(threads) as makers:
-        pending: deque = deque()
-        for call in endless_calls:
-            pending.append(makers.submit(call))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
+    with ThreadPoolExecutor(1) as maker:
+        pending = deque(maker.submit(next, batches, None) for _ in range(PREFETCHED))
+        while (batch := pending.popleft().result()) is not None:
+            pending.append(maker.submit(next, batches, None))
+            yield batch
 
 
 def require_views(views: int) -> None:

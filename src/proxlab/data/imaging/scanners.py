@@ -1,8 +1,8 @@
 """What data sets share whose scanner changes from batch to batch, and whose objects are finer than pixels."""
 
+import gc
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ import joblib
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from proxlab.data.base import Split
-from proxlab.data.imaging.base import ImagingData, made_ahead
+from proxlab.data.imaging.base import ImagingData
 from proxlab.ops.device import send
 from proxlab.ops.radon import Radon
 from proxlab.ops.record import per_record
@@ -22,6 +23,8 @@ FINER = 2
 """Objects are drawn on a grid this many times finer than the images."""
 SCANNERS = 16
 """An epoch draws this many, which take turns."""
+MOST_PROCESSES = 12
+"""That draw objects for one GPU."""
 
 
 class Objects(NamedTuple):
@@ -33,8 +36,8 @@ class Objects(NamedTuple):
 
 
 class ManyScanners(ImagingData):
-    """A subclass gives `scanner`, `objects` and `measure`. Objects are drawn by the CPU's threads, and
-    measured where the solver trains."""
+    """A subclass gives `scanner`, `objects` and `measure`. Objects are drawn on the CPU, and measured
+    where the solver trains."""
 
     poses = Tomography
     settling = 0.02
@@ -62,12 +65,38 @@ class ManyScanners(ImagingData):
 
     def batches(self, n: int, rng: np.random.Generator) -> Iterator[Any]:
         scanners = [self.scanner(turn, rng) for turn in range(SCANNERS)]
-        threads = max(joblib.cpu_count() // 2, 1)
-        draws = (partial(self.drawn, scanner, n, rng.spawn(1)[0]) for scanner in cycle(scanners))
-        return made_ahead(draws, threads, ahead=2 * (threads - 1))
+        on_gpu = self.trainer is not None and self.trainer.lightning_module.on_gpu
+        # Threads would compete for Python's lock with the thread that keeps the GPU busy.
+        processes = min(joblib.cpu_count() * 3 // 4, MOST_PROCESSES) if on_gpu else 0
+        drawings: DataLoader = DataLoader(
+            _Drawings(self, scanners, n),
+            batch_size=None,
+            sampler=((turn, rng.spawn(1)[0]) for turn in cycle(range(SCANNERS))),
+            collate_fn=tuple,
+            num_workers=processes,
+            multiprocessing_context="fork" if processes else None,
+            worker_init_fn=lambda _: gc.freeze(),  # a forked process must not free the GPU's tensors
+            generator=torch.Generator(),  # or it would draw from the global one
+        )
+        for scanner, (fine, seed) in zip(cycle(scanners), drawings):
+            yield Objects(scanner, torch.from_numpy(fine), seed)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Split:
         return super().transfer_batch_to_device(self.measured(batch, device), device, dataloader_idx)
+
+
+@dataclass
+class _Drawings(Dataset):
+    """Gives arrays, since tensors would travel through shared memory, of which a container has little."""
+
+    data: ManyScanners
+    scanners: list[Radon]
+    n: int
+
+    def __getitem__(self, order: tuple[int, np.random.Generator]) -> tuple[np.ndarray, int]:
+        turn, rng = order
+        _, fine, seed = self.data.drawn(self.scanners[turn], self.n, rng)
+        return fine.numpy(), seed
 
 
 def line_integrals(scanner: Radon, fine: Tensor) -> Tensor:
