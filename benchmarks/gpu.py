@@ -87,9 +87,10 @@ def main() -> None:
         sys.exit("this benchmark needs a CUDA device")
     print(f"{torch.cuda.get_device_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     torch.manual_seed(0)
-    where = "CUDA" if cuda_kernels(torch.zeros(1).cuda()) else "the CPU"
     for n, k in [(1000, 8), (1_000_000, 8), (8000, 250), (200_000, 490), (4, 100_000)]:
-        beside_the_cpu(f"prox and gradient on {where}, {n} × {k}", prox_both_passes, torch.randn(n, k))
+        y = torch.randn(n, k)
+        where = "on CUDA" if cuda_kernels(y.cuda()) else "through the CPU"
+        beside_the_cpu(f"prox and gradient {where}, {n} × {k}", prox_both_passes, y)
     for n, size, views in [(16, 128, 30), (4, 256, 60), (1, 362, 1000), (16, 512, 360), (1, 2048, 1800)]:
         projector(Radon.standard(size, views), n)
     for n in 1, 16:

@@ -139,8 +139,10 @@ def test_another_process_gets_the_geometry_without_the_matrix(standard):
 def test_cuda_equals_cpu(radon):
     u, r = random_pair(radon, torch.float32)
     there = radon.to("cuda")
-    torch.testing.assert_close(there(u.cuda()).cpu(), radon(u), atol=1e-3, rtol=1e-4)
-    torch.testing.assert_close(there.adjoint(r.cuda()).cpu(), radon.adjoint(r), atol=1e-3, rtol=1e-4)
+    # At the larger size the CPU's default is the Fourier projector, which differs on white noise.
+    projected, back = torch.autograd.functional.vjp(radon.by_strips, u, r)
+    torch.testing.assert_close(there(u.cuda()).cpu(), projected, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(there.adjoint(r.cuda()).cpu(), back, atol=1e-3, rtol=1e-4)
 
 
 def test_lodopab_geometry_fits_in_2_gb():

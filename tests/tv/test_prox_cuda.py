@@ -95,12 +95,13 @@ def test_the_kernels_compile_to_ptx(dtype, monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("error:Grid size")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("k", [8, 250])
-def test_the_device_matches_the_cpu(dtype, k):
+@pytest.mark.parametrize(("k", "stays"), [(8, True), (250, True), (5000, False)])
+def test_the_device_matches_the_cpu(dtype, k, stays):
     torch.manual_seed(0)
     inputs = torch.randn(100, k, dtype=dtype), torch.rand(100, dtype=dtype), torch.randn(100, k, dtype=dtype)
-    assert prox_device.cuda_kernels(inputs[0].cuda()) is not None
+    assert (prox_device.cuda_kernels(inputs[0].cuda()) is not None) == stays
     on_device = prox_and_gradients(*(value.cuda() for value in inputs))
     assert all(value.is_cuda for value in on_device)
     torch.testing.assert_close(on_device, prox_and_gradients(*inputs), check_device=False)

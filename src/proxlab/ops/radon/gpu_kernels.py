@@ -2,7 +2,7 @@
 
 A program sums one part of the work for BLOCK rays or pixels, and for a group of LANES samples. The samples of
 a group are innermost in memory, so they share one load and one computation of each entry.
-Positions on the detector are in bins from the axis. Nothing about the geometry is compiled in.
+Positions on the detector are in bins from the axis. Only the kind of beam is compiled in.
 """
 
 # Triton would read annotations as types to compile for.
@@ -16,14 +16,17 @@ kernel = triton.jit(do_not_specialize=["n", "size", "views", "bins", "taps", "sh
 
 
 @triton.jit
-def _shadow(x, y, cos, sin, bin_width, vergence, gain):
+def _shadow(x, y, cos, sin, bin_width, vergence, gain, FAN: tl.constexpr):
     """Where the trapezoid of the pixel at (x, y) starts, its two widths, and its height.
 
     `gain` is `Strips.depth_weighted`, as 0 or 1.
     """
-    magnification = 1 / (1 + (y * cos - x * sin) * vergence)
-    middle = (x * cos + y * sin) * magnification
-    slope, scale = middle * vergence, magnification * (1 / bin_width)
+    middle, magnification, slope = x * cos + y * sin, 1.0, 0.0
+    if FAN:  # else the shape is the same for all pixels, and the compiler lifts it out of the loops
+        magnification = 1 / (1 + (y * cos - x * sin) * vergence)
+        middle = middle * magnification
+        slope = middle * vergence
+    scale = magnification * (1 / bin_width)
     across, along = tl.abs(cos + slope * sin) * scale, tl.abs(sin - slope * cos) * scale
     wide, narrow = tl.maximum(across, along), tl.minimum(across, along)
     left = middle * (1 / bin_width) - (wide + narrow) * 0.5
@@ -59,7 +62,7 @@ def _store(out, total, item, items, n, LANES: tl.constexpr):
 @kernel
 def project(
     images, out, directions, n, size, views, bins, taps, share, bin_width, center, vergence, gain,
-    BLOCK: tl.constexpr, LANES: tl.constexpr,
+    BLOCK: tl.constexpr, LANES: tl.constexpr, FAN: tl.constexpr,
 ):  # fmt: skip
     """Each ray walks over `share` rows. `images` is (groups, 2, size, size, LANES), the second transposed."""
     rays = views.to(tl.int64) * bins
@@ -91,7 +94,7 @@ def project(
             values = tl.load(row + j * LANES, j < size, 0.0)
             c = tl.minimum(j, size - 1) - half
             x, y = tl.where(turned, c, r), tl.where(turned, r, c)
-            left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence, gain)
+            left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence, gain, FAN)
             area = _area_before(edge + 1 - left, wide, narrow) - _area_before(edge - left, wide, narrow)
             total += height * area * values
     _store(out, total, ray, rays, n, LANES)
@@ -100,7 +103,7 @@ def project(
 @kernel
 def back_project(
     sinograms, out, directions, n, size, views, bins, taps, share, bin_width, center, vergence, gain,
-    BLOCK: tl.constexpr, LANES: tl.constexpr,
+    BLOCK: tl.constexpr, LANES: tl.constexpr, FAN: tl.constexpr,
 ):  # fmt: skip
     """Each pixel gathers from `share` views. `sinograms` is (groups, views, bins, LANES)."""
     pixel = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)[:, None]
@@ -110,7 +113,7 @@ def back_project(
     top = tl.program_id(2) * share
     for view in range(top, tl.minimum(top + share, views)):
         cos, sin = tl.load(directions + view), tl.load(directions + views + view)
-        left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence, gain)
+        left, wide, narrow, height = _shadow(x, y, cos, sin, bin_width, vergence, gain, FAN)
         first = tl.floor(left + (center + 0.5)).to(tl.int32)
         row = sinograms + (tl.program_id(1).to(tl.int64) * views + view) * bins * LANES
         before = tl.zeros((BLOCK, 1), tl.float32)

@@ -1,5 +1,6 @@
 """prox-TV on CUDA tensors: the CPU's scalar kernels, one GPU thread a signal, on torch's stream."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -41,7 +42,8 @@ def backward(u: Tensor, mu: Tensor, grad_u: Tensor) -> tuple[Tensor, Tensor]:
 def _launch(kernel: Any, *tensors: Tensor) -> None:
     rows, device = len(tensors[0]), tensors[0].device
     if rows:
-        with cuda.gpus[device.index]:
+        with cuda.gpus[device.index], warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Grid size")  # a small batch cannot fill a GPU
             stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
             arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
             kernel[-(-rows // THREADS_A_BLOCK), THREADS_A_BLOCK, stream](*arrays)

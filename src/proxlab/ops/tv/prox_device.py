@@ -11,10 +11,15 @@ from torch import Tensor
 
 log = logging.getLogger(__name__)
 
+FEW_ROWS, LONG_ROW = 128, 1000
+"""A GPU gives each row one slow thread, so the CPU is quicker with a few long ones."""
 
-def cuda_kernels(like: Tensor) -> ModuleType | None:
-    """`prox_cuda`, if it works for tensors like this one."""
-    return _tried_kernels(like.device, like.dtype) if like.is_cuda else None
+
+def cuda_kernels(rows: Tensor) -> ModuleType | None:
+    """`prox_cuda`, if it works for rows like these and is worth it."""
+    if not rows.is_cuda or (len(rows) < FEW_ROWS and rows.shape[-1] > LONG_ROW):
+        return None
+    return _tried_kernels(rows.device, rows.dtype)
 
 
 @cache
