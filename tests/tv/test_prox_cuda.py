@@ -95,7 +95,7 @@ def test_the_kernels_compile_to_ptx(dtype, monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.filterwarnings("error:Grid size")
+@pytest.mark.filterwarnings("error:.*Grid size")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(("k", "stays"), [(8, True), (250, True), (5000, False)])
 def test_the_device_matches_the_cpu(dtype, k, stays):

@@ -13,8 +13,8 @@ from torch.nn.functional import pad
 from proxlab.ops.radon.strips import Strips
 from proxlab.ops.record import per_record
 
-BLOCK = 128
-"""Rays or pixels a program: one for each thread."""
+BLOCK = 256
+"""Rays or pixels a program: two for each thread."""
 LANES = 4
 """Samples a thread: the most that one load fetches."""
 ENOUGH_PROGRAMS, SMALLEST_SHARE = 4096, 8

@@ -43,7 +43,7 @@ def _launch(kernel: Any, *tensors: Tensor) -> None:
     rows, device = len(tensors[0]), tensors[0].device
     if rows:
         with cuda.gpus[device.index], warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Grid size")  # a small batch cannot fill a GPU
+            warnings.filterwarnings("ignore", ".*Grid size")  # a small batch cannot fill a GPU
             stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
             arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
             kernel[-(-rows // THREADS_A_BLOCK), THREADS_A_BLOCK, stream](*arrays)
