@@ -121,6 +121,17 @@ def test_a_nuisance_that_fills_the_band_is_refused_and_any_other_is_solved(noise
         assert np.isfinite(result.voxels.explained).all() and n_confounds < 36 and drift == 128
 
 
+@pytest.mark.parametrize("lam", [None, 0.03])
+def test_noise_whose_gaps_leave_nothing_in_the_band_is_not_taken_for_activity(noise, lam):
+    x, confounds = np.split(band_passed(noise(138, 120), 2, 5, 0.01, 0.08), [120])
+    x[:40, 30:85] = np.nan
+    result = deconvolve(x, tr=2, confounds=confounds.T, lam=lam)
+    assert result.summary["passband"] and not result.detections[:40].any()
+    assert ("set lam=" in in_words(result.summary)["filter"]) == (lam is None)
+    if lam is None:
+        assert result.activity[:40].std(1).mean() < 0.2 * np.nanstd(x)
+
+
 def test_the_band_is_reported(noise):
     summary = deconvolve(band_passed(noise(50, 200), 2), tr=2).summary
     assert summary["passband"] == pytest.approx([0.01, 0.1], rel=0.1)

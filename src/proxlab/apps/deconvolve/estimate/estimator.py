@@ -19,7 +19,7 @@ from proxlab.apps.deconvolve.estimate.spectra import Spectrum
 from proxlab.ops.arrays import evenly, in_parts
 from proxlab.problems.deconvolution import Design
 
-SURELY_ACTIVE = Prior(active_share=1 - 1e-9)
+SURELY_ACTIVE, NEVER_ACTIVE = Prior(active_share=1 - 1e-9), Prior(active_share=0)
 SMOOTH_LAM = 0.25
 """Smooth activity has lost its noise already, so it is flattened at this share of the weight."""
 CLEAR = 0.05
@@ -174,17 +174,21 @@ class Estimator:
         cosines = self.searches.spectra.cosines(x)
         heights, rest, found = parts = self._parts(cosines)
         shared_steps, wholes = self._followed(heights, cosines)
-        events = self._events(parts, shared_steps, wholes) if detect else np.zeros(x.shape, np.int8)
+        blind = self.searches.is_blind
+        events = (
+            self._events(parts, shared_steps, wholes) if detect and not blind else np.zeros(x.shape, np.int8)
+        )
         sharp, smooth, gain = np.ones(len(x), bool), x[:0], np.ones(len(x))
         if self.context is not None:
-            chance = chances(rest, found, self.context.prior)
+            prior = NEVER_ACTIVE if blind else self.context.prior
+            chance = chances(rest, found, prior)
             clear = np.vecdot(rest.cosines, rest.cosines) < CLEAR * np.vecdot(cosines, cosines)
             sharp = has_long | clear | (chance[STEPS] > 0.5)
             smooth, by_parts = self._smooth_activity(parts, chance, self.context.shared.gains)
             # What its parts leave in doubt, a series may still show as a whole.
             gain = np.maximum(by_parts, sharp | events.any(1))
             if wholes is not None:
-                as_whole = own_gain(chances(wholes.spectrum, wholes.found, self.context.prior))
+                as_whole = own_gain(chances(wholes.spectrum, wholes.found, prior))
                 gain[wholes.rows] = np.maximum(gain[wholes.rows], as_whole)
             smooth = smooth[~sharp] * (gain / by_parts)[~sharp, None]
         target = design.target(x[sharp], self.lam, long[sharp])

@@ -2,7 +2,7 @@
 
 There are three kinds of evidence: a spectrum shaped by the HRF, a rhythm, and steps. Each gives odds against
 the noise that suits the series best. The odds are multiplied by prior odds, which are higher if
- much of the scan is active, or if the series is smoother than fMRI noise usually is.
+much of the scan is active, or if the series is smoother than fMRI noise usually is.
 """
 
 from typing import NamedTuple

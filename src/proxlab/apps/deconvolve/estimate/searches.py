@@ -21,6 +21,11 @@ class Searches:
     def spectra(self) -> Spectra:
         return spectra_of(self.design)
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether too little of a filter's band is left to tell activity from noise."""
+        return self.spectra.design.passband != self.design.passband
+
     @cached_property
     def edges(self) -> Edges:
         return Edges(self.spectra)
