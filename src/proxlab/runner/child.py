@@ -6,7 +6,6 @@ Children are forked from the `server`.
 import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Collection
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -15,6 +14,7 @@ from pickle import UnpicklingError
 from typing import Any
 
 from proxlab import data
+from proxlab.processes import die_with_parent
 from proxlab.runner import server
 from proxlab.runner.link import Link, redirect_output
 
@@ -69,7 +69,7 @@ def _enter(
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    die_with_parent()
     redirect_output(log)
     data.with_lightning = server.TRAINING in modules
     with server.uncollected():
@@ -77,9 +77,3 @@ def _enter(
     from proxlab.runner.job.execute import execute  # only the child may pay for importing torch
 
     execute(Link(connection), *arguments)
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

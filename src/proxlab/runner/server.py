@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import signal
 import tempfile
-import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -67,16 +66,3 @@ def uncollected() -> Iterator[None]:
     yield
     gc.freeze()
     gc.enable()
-
-
-def die_with(parent: int, until: threading.Event) -> threading.Thread:
-    """Start a thread that ends this process if `parent` goes before the event is set."""
-
-    def watch() -> None:
-        while not until.wait(0.05):
-            if os.getppid() != parent:
-                os._exit(1)
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    return watcher

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,13 +17,14 @@ from proxlab.ops.device import send
 from proxlab.ops.radon import Radon
 from proxlab.ops.record import per_record
 from proxlab.problems.tomography import Tomography
+from proxlab.processes import die_with_parent
 
 FINER = 2
 """Objects are drawn on a grid this many times finer than the images."""
 SCANNERS = 16
 """An epoch draws this many, which take turns."""
 MOST_PROCESSES = 12
-"""That draw objects for one GPU."""
+"""That draw objects for one job."""
 
 
 class Objects(NamedTuple):
@@ -67,7 +67,7 @@ class ManyScanners(ImagingData):
         scanners = [self.scanner(turn, rng) for turn in range(SCANNERS)]
         on_gpu = self.trainer is not None and self.trainer.lightning_module.on_gpu
         # Threads would compete for Python's lock with the thread that keeps the GPU busy.
-        processes = min(joblib.cpu_count() * 3 // 4, MOST_PROCESSES) if on_gpu else 0
+        processes = min(torch.get_num_threads() * (3 if on_gpu else 1) // 4, MOST_PROCESSES)
         drawings: DataLoader = DataLoader(
             _Drawings(self, scanners, n),
             batch_size=None,
@@ -75,7 +75,7 @@ class ManyScanners(ImagingData):
             collate_fn=tuple,
             num_workers=processes,
             multiprocessing_context="fork" if processes else None,
-            worker_init_fn=lambda _: gc.freeze(),  # a forked process must not free the GPU's tensors
+            worker_init_fn=_start_drawing,
             generator=torch.Generator(),  # or it would draw from the global one
         )
         for scanner, (fine, seed) in zip(cycle(scanners), drawings):
@@ -97,6 +97,11 @@ class _Drawings(Dataset):
         turn, rng = order
         _, fine, seed = self.data.drawn(self.scanners[turn], self.n, rng)
         return fine.numpy(), seed
+
+
+def _start_drawing(_: int) -> None:
+    gc.freeze()  # a forked process must not free the GPU's tensors
+    die_with_parent()  # torch's own watch would wait for ever on a full pipe
 
 
 def line_integrals(scanner: Radon, fine: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def _launch(kernel: Any, radon: Strips, groups: Tensor, shape: tuple[int, int, i
             *map(float, geometry),
             BLOCK=BLOCK,
             LANES=groups.shape[-1],
-            FAN=radon.vergence != 0,
+            FAN=radon.source_distance is not None,
         )
     return parts.sum(0)
 

@@ -4,12 +4,13 @@ import atexit
 import os
 import threading
 
+from proxlab.processes import die_with
 from proxlab.runner import server
 
 
 def preload(modules: list[str]) -> None:
     # A command that is refused may end long before these imports do.
-    watcher = server.die_with(os.getppid(), ready := threading.Event())
+    watcher = die_with(os.getppid(), ready := threading.Event())
     with server.uncollected():
         from numba.core.registry import cpu_target
 

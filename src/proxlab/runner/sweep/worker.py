@@ -11,7 +11,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from proxlab.runner import server
+from proxlab.processes import die_with
 from proxlab.runner.lock import LockedError, take_lock
 from proxlab.runner.spec import Launch, Outcome
 from proxlab.runner.supervisor import Supervisor
@@ -68,4 +68,4 @@ def visible_gpus() -> list[str]:
 @cache
 def _die_with(parent: int) -> None:
     """joblib's workers would outlive a killed command, and go on holding its folders."""
-    server.die_with(parent, until=threading.Event())
+    die_with(parent, until=threading.Event())
