@@ -184,3 +184,14 @@ def test_a_real_scan_gives_much_the_same_activity_once_band_passed(real):
     assert with_blocks.sum() > 20
     pairs = zip(raw.activity[with_blocks], filtered.activity[with_blocks], strict=True)
     assert np.mean([np.corrcoef(pair)[0, 1] for pair in pairs]) > 0.85
+
+
+def test_variance_explained_is_no_more_than_the_fit_shows(real):
+    """Frames that are held out of a filtered scan follow from their neighbours, with or without activity."""
+    x = nibabel.load(real / "haxby2001" / "run-03_bold.nii.gz").get_fdata().reshape(800, -1)
+    x = band_passed(x[x.std(1) > 0], 2.5)
+    result = deconvolve(x, tr=2.5)
+    in_fit = 1 - (x - result.fitted).var(1) / x.var(1)
+    best = np.argsort(result.voxels.explained)[-10:]
+    assert result.voxels.explained[best].min() > 0.4
+    assert (result.voxels.explained[best] - in_fit[best]).max() < 0.25  # drifts are not in `fitted`

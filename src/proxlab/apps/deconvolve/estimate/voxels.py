@@ -1,6 +1,7 @@
 """The solution of a whole scan, filled in as its series are solved."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -12,7 +13,8 @@ from proxlab.apps.deconvolve.estimate.pieces import pieces_of
 from proxlab.apps.deconvolve.estimate.searches import Searches
 from proxlab.io.gaps import bridged, column_means
 from proxlab.ops.arrays import evenly
-from proxlab.problems.deconvolution import Design
+from proxlab.problems.deconvolution import TINY, Design
+from proxlab.problems.passband import UNFILTERED
 
 SAMPLE = 4000
 """How many series stand for the scan, in the search for shared responses."""
@@ -78,7 +80,20 @@ class Voxels:
         errors = sum(held_out_errors(estimator, self.bold[:, piece]) for piece, estimator in self.estimators)
         explained = np.full(len(self.gap), np.nan)
         explained[self.shown] = 1 - np.divide(*errors) if self.estimators else 0  # type: ignore[misc]
+        if self.design.passband != UNFILTERED:  # then held-out frames follow from their neighbours
+            bold, fitted, _ = self.curves(self.shown)
+            in_fit = 1 - np.nanvar(bold - fitted, axis=1) / (np.nanvar(bold, axis=1) + TINY)
+            explained[self.shown] = np.minimum(explained[self.shown], in_fit)
         return explained
+
+    def curves(self, columns: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For some of the `shown` columns: BOLD less its mean and nuisance, the fit and the activity."""
+        bold, activity = self.bold[np.searchsorted(self.shown, columns)], self.activity[:, columns].T
+        fitted, cleaned = self.design.convolved(activity), np.full(bold.shape, np.nan)
+        for design, rows in self.design.by_gaps(bold):
+            counted = np.ix_(rows, design.fit)
+            cleaned[counted] = fitted[counted] + design.with_trends().clean(bold[rows] - fitted[rows])
+        return cleaned, fitted, activity
 
 
 def _alike(one: Design, other: Design) -> bool:

@@ -23,7 +23,7 @@ NAMED = 40
 
 
 def carpets(voxels: Voxels, summary: dict[str, Any]) -> Figure:
-    bold, fitted, activity = _series(voxels, evenly(voxels.shown, CARPET_ROWS))
+    bold, fitted, activity = voxels.curves(evenly(voxels.shown, CARPET_ROWS))
     times, tr = summary["frame_times"], summary["tr"]
     scale = np.nanstd(bold, axis=1, keepdims=True) + TINY
     figure = Figure((WIDTH, 5.5), layout="constrained")
@@ -82,7 +82,7 @@ def samples(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> Figure:
     columns = list(dict.fromkeys([*ranked[:BEST], ranked[len(ranked) // 2]]))
     figure = Figure((WIDTH, 0.8 + 1.4 * len(columns)), layout="constrained")
     panels = figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
-    for axes, column, bold, fitted, activity in zip(panels, columns, *_series(voxels, columns), strict=True):
+    for axes, column, bold, fitted, activity in zip(panels, columns, *voxels.curves(columns), strict=True):
         axes.plot(times, bold, color="0.65", linewidth=0.8, label="Cleaned BOLD")
         axes.plot(times, fitted, color="#0173b2", linewidth=1.3, label="Fit")
         axes.step(times, activity, color=ACTIVITY, linewidth=1.1, where="mid", label="Activity")
@@ -97,14 +97,3 @@ def samples(layout: Layout, voxels: Voxels, summary: dict[str, Any]) -> Figure:
     figure.supylabel("Percent signal change" if "percent" in summary["units"] else "Scan units", size=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=6, frameon=False)
     return figure
-
-
-def _series(voxels: Voxels, columns: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """BOLD less its mean and fitted nuisance, the fit and the activity."""
-    whole = voxels.design
-    bold, activity = voxels.bold[np.searchsorted(voxels.shown, columns)], voxels.activity[:, columns].T
-    fitted, cleaned = whole.convolved(activity), np.full(bold.shape, np.nan)
-    for design, rows in whole.by_gaps(bold):
-        counted = np.ix_(rows, design.fit)
-        cleaned[counted] = fitted[counted] + design.with_trends().clean(bold[rows] - fitted[rows])
-    return cleaned, fitted, activity
