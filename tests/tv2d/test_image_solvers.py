@@ -73,6 +73,11 @@ def test_the_optimum_of_denoising_is_the_prox(shape, mu):
     torch.testing.assert_close(solution.u, expected, rtol=0, atol=1e-5)
 
 
+def test_an_image_on_which_over_relaxation_can_cycle_is_certified():
+    problem = Images(lam=0.7, lam_scale="signal", n=200, size=64, blur=2.0, seed=2).splits.test.problem
+    assert optimum(problem[:1]).converged.all()
+
+
 def test_proximal_gradient_and_its_network_serve_volumes():
     problem = problem_of(3)
     assert relative_gap(problem, ready(ProximalGradient(depth=60, momentum=True), problem)(problem)) < 1e-4

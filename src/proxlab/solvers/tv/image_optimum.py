@@ -43,7 +43,7 @@ def _solve(problem: ImageRegression, tol: float) -> tuple[Tensor, Tensor]:
 
     if not problem.mu.all():
         keep_the_better(problem.least_squares(), torch.zeros_like(problem.x))
-    solver = ImageADMM(depth=MAX_STEPS, inner_depth=30, relaxation=1.75)
+    solver = ImageADMM(depth=MAX_STEPS, inner_depth=30)  # with more relaxation, a few images cycle for ever
     bound, check = problem.mu.view(-1, *[1] * problem.x.ndim), FIRST_CHECK
     for step, state in enumerate(islice(solver.states(problem, torch.float64), MAX_STEPS), 1):
         if step == check:
