@@ -168,7 +168,8 @@ def test_each_worker_takes_another_gpu(tmp_path, monkeypatch):
     assert [worker.take_gpu.__wrapped__(tmp_path) for _ in range(3)] == ["4", "7", "4"]
 
 
-def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
+def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # for the job, so one for each process
     lab(
         "solver=learned_shrink",
         "trainer=ddp",
@@ -178,7 +179,7 @@ def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
     )
     lab("solver=learned_shrink", "train=false", "model=run/model.ckpt", "out=evaluated")
     lab("solver=learned_shrink", "train=false", "out=untrained")
-    assert "unloading Python" not in lab.journal()
+    assert "unloading Python" not in lab.journal() and lab.journal().count("threads: 1") == 2
     assert lab.journal().count("epoch 3") == 2 and lab.result()["data"]["n_test"] == 7
     assert lab.curve() == lab.curve("evaluated") != lab.curve("untrained")
     assert len(lab.history()) == 4 * 2

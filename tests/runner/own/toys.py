@@ -156,6 +156,8 @@ class NoisyAdam(Training):
 
     def on_train_start(self):
         atexit.register(note, "unloading Python")
+        if self.trainer.world_size > 1:
+            note(f"threads: {torch.get_num_threads()}")
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), lr=0.05)

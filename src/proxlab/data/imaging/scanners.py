@@ -24,7 +24,7 @@ FINER = 2
 SCANNERS = 16
 """An epoch draws this many, which take turns."""
 MOST_PROCESSES = 12
-"""That draw objects for one job."""
+"""That draw objects for one training process."""
 
 
 class Objects(NamedTuple):
@@ -66,7 +66,7 @@ class ManyScanners(ImagingData):
     def batches(self, n: int, rng: np.random.Generator) -> Iterator[Any]:
         scanners = [self.scanner(turn, rng) for turn in range(SCANNERS)]
         on_gpu = self.trainer is not None and self.trainer.lightning_module.on_gpu
-        # Threads would compete for Python's lock with the thread that keeps the GPU busy.
+        # Threads would compete with training for Python's lock. On the CPU, training needs most cores.
         processes = min(torch.get_num_threads() * (3 if on_gpu else 1) // 4, MOST_PROCESSES)
         drawings: DataLoader = DataLoader(
             _Drawings(self, scanners, n),

@@ -1,6 +1,7 @@
 """Train a solver with Lightning, from the start or from where it stopped."""
 
 import logging
+import os
 import re
 import warnings
 from pathlib import Path
@@ -76,6 +77,8 @@ class Fitting:
         self.relay.follow(self.path.with_name(HISTORY))
         self.clock.start(before or 0.0)
         resume = None if before is None else self.path
+        if self.trainer.strategy.launcher:  # or Lightning would share out the whole machine
+            os.environ["OMP_NUM_THREADS"] = str(max(torch.get_num_threads() // self.trainer.num_devices, 1))
         try:
             self.trainer.fit(self.training, datamodule=self.data, ckpt_path=resume, weights_only=True)
         except ProcessRaisedException as error:
