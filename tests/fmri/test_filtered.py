@@ -132,6 +132,14 @@ def test_noise_whose_gaps_leave_nothing_in_the_band_is_not_taken_for_activity(no
         assert result.activity[:40].std(1).mean() < 0.2 * np.nanstd(x)
 
 
+@pytest.mark.parametrize("piece", [slice(0, 500), slice(500, 1000)])
+def test_confounds_that_fill_the_band_of_one_piece_do_not_stop_the_other(noise, piece):
+    x, confounds = band_passed(noise(20, 1000), 1, 5, 0.01, 0.08), np.zeros((1000, 75))
+    confounds[piece] = band_passed(noise(75, 500, seed=1), 1, 5, 0.01, 0.08).T
+    result = deconvolve(x, tr=1, confounds=confounds)
+    assert result.summary["passband"] and not result.detections[:, piece][:, 50:-50].any()
+
+
 def test_the_band_is_reported(noise):
     summary = deconvolve(band_passed(noise(50, 200), 2), tr=2).summary
     assert summary["passband"] == pytest.approx([0.01, 0.1], rel=0.1)

@@ -53,7 +53,7 @@ def with_passband(design: Design, series: np.ndarray, columns: np.ndarray) -> De
     passband = passband_of(design, series, columns)
     design = replace(design, passband=passband)
     require(
-        passband == UNFILTERED or Spectra(design.within(cores_of(design)[0])).has_room,
+        passband == UNFILTERED or any(Spectra(design.within(core)).has_room for core in cores_of(design)),
         f"the scan looks filtered at {passband.highest:.2g} Hz, and its confounds and drifts leave nearly "
         "nothing below that; choose fewer with confound_columns= or drift=",
     )
