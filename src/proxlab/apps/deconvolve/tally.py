@@ -14,7 +14,7 @@ EXCLUDED = {"non_steady": "non-steady", "flagged": "flagged", "missing": "missin
 def in_words(summary: dict[str, Any]) -> dict[str, str]:
     words = {"series": _series(summary), "frames": _frames(summary), "detections": _detections(summary)}
     if summary["passband"]:
-        words["filter"] = _filter(*summary["passband"], summary["lam_rule"] == "given")
+        words["filter"] = _filter(summary["passband"], summary["lam_rule"] == "given")
     if summary["hrf_fit"]:
         words["hrf"] = _fitted_hrf(summary["hrf_fit"])
     if summary["events_note"]:
@@ -56,7 +56,8 @@ def _detections(summary: dict[str, Any]) -> str:
     return f"Detected {rises} and {falls}, in {found['series']} series."
 
 
-def _filter(lowest: float, highest: float, lam_is_given: bool) -> str:
+def _filter(passband: list[float], lam_is_given: bool) -> str:
+    lowest, highest = passband
     band = f"{lowest:.2g} to {highest:.2g} Hz" if lowest else f"under {highest:.2g} Hz"
     advice = "Both are kept." if lam_is_given else "Give the unfiltered scan, or set lam= to keep both."
     return (
