@@ -168,15 +168,10 @@ def test_each_worker_takes_another_gpu(tmp_path, monkeypatch):
     assert [worker.take_gpu.__wrapped__(tmp_path) for _ in range(3)] == ["4", "7", "4"]
 
 
-def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # for the job, so one for each process
-    lab(
-        "solver=learned_shrink",
-        "trainer=ddp",
-        "trainer.accelerator=cpu",
-        "trainer.devices=2",
-        "save_estimate=true",
-    )
+def test_ddp_trains_on_two_processes_and_counts_each_test_sample_once(lab):
+    ddp = "solver=learned_shrink trainer=ddp trainer.accelerator=cpu trainer.devices=2 save_estimate=true"
+    two_threads = os.environ | {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}  # so one for each process
+    assert lab.start(*ddp.split(), env=two_threads).wait() == 0
     lab("solver=learned_shrink", "train=false", "model=run/model.ckpt", "out=evaluated")
     lab("solver=learned_shrink", "train=false", "out=untrained")
     assert "unloading Python" not in lab.journal() and lab.journal().count("threads: 1") == 2

@@ -78,7 +78,8 @@ class Fitting:
         self.clock.start(before or 0.0)
         resume = None if before is None else self.path
         if self.trainer.strategy.launcher:  # or Lightning would share out the whole machine
-            os.environ["OMP_NUM_THREADS"] = str(max(torch.get_num_threads() // self.trainer.num_devices, 1))
+            threads = max(torch.get_num_threads() // self.trainer.num_devices, 1)
+            os.environ |= {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "MKL", "OPENBLAS")}
         try:
             self.trainer.fit(self.training, datamodule=self.data, ckpt_path=resume, weights_only=True)
         except ProcessRaisedException as error:
